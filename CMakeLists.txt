@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.21)
+
+file(STRINGS include/dlpar/core/version.hpp version_lines REGEX "^#define DLPAR_VERSION_")
+string(REGEX MATCHALL "[0-9]+" version_parts "${version_lines}")
+list(JOIN version_parts . version)
+project(dlpar VERSION ${version} DESCRIPTION "Parallel deep learning in C++20" LANGUAGES CXX)
+
+option(DLPAR_BUILD_EXAMPLES "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(DLPAR_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(DLPAR_INSTALL "Make install rules" ${PROJECT_IS_TOP_LEVEL})
+
+include(GNUInstallDirs)
+
+# A parent project may have brought its own copies of the dependencies.
+if(NOT TARGET Eigen3::Eigen)
+  # No version is asked for: Eigen's version file takes 3.4 to rule out 5.
+  find_package(Eigen3 REQUIRED NO_MODULE)
+endif()
+find_package(Threads REQUIRED)
+
+add_library(dlpar INTERFACE)
+add_library(dlpar::dlpar ALIAS dlpar)
+target_compile_features(dlpar INTERFACE cxx_std_20)
+target_link_libraries(dlpar INTERFACE Eigen3::Eigen Threads::Threads)
+target_include_directories(dlpar INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+
+include(cmake/dlparIo.cmake)
+dlpar_add_io(GLOBAL)
+if(NOT TARGET dlpar::io)
+  message(STATUS "dlpar: leaving out dlpar::io, which needs ${dlpar_io_MISSING}")
+endif()
+
+if(DLPAR_INSTALL)
+  include(cmake/Install.cmake)
+endif()
+
+if(DLPAR_BUILD_EXAMPLES OR DLPAR_BUILD_TESTS)
+  include(cmake/Development.cmake)
+endif()
+if(DLPAR_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+  add_subdirectory(benchmarks)
+endif()
+if(DLPAR_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,104 @@
+// Times whole training steps through the public trainer, on random data: forward, cross-entropy,
+// backward and SGD with momentum and weight decay.
+
+#include <sys/resource.h>
+
+#include <iomanip>
+#include <iostream>
+#include <string>
+
+#include "command_line.hpp"
+#include "networks.hpp"
+#include "timing.hpp"
+
+using namespace dlpar;
+
+namespace {
+
+struct Settings {
+  Parallelism parallelism;
+  std::string net = "fashion";
+  std::string convolution = "automatic";
+  Index batch = 128;
+  Index steps = 20;
+  bool forward_only = false;
+  bool json = false;
+};
+
+Index peak_rss_mb() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+  return usage.ru_maxrss >> 20;
+#else
+  return usage.ru_maxrss >> 10;
+#endif
+}
+
+template <class Network>
+double seconds_per_step(const Network& network, const Settings& settings) {
+  const auto images = Tensor<float>::uniform(network.input_shape().batched(settings.batch), Random(1));
+  Tensor<Index> labels({settings.batch});
+  for (Index i = 0; i < settings.batch; ++i) labels(i) = Random(2).below(network.output_shape()[0], i);
+  const CpuOptions backend{.threads = static_cast<int>(settings.parallelism.threads),
+                           .convolution = settings.convolution == "direct"
+                                              ? ConvolutionAlgorithm::direct
+                                              : ConvolutionAlgorithm::automatic};
+  double seconds = 0;
+  launch({.workers = static_cast<int>(settings.parallelism.workers)}, [&](Group& world) {
+    auto trainer = make_trainer<Cpu<float>>(
+        settings.parallelism.make_plan(), world, network, SoftmaxCrossEntropy{},
+        Sgd{.lr = 1e-3, .momentum = 0.9, .weight_decay = 5e-4}, {.backend = backend});
+    // A step ends with a reduction over all workers, so any one's clock times them all.
+    const double median = median_seconds(settings.steps, [&] {
+      if (settings.forward_only) {
+        trainer.predict(images, {.batch = settings.batch});
+      } else {
+        trainer.step(Batch{images, labels});
+      }
+    });
+    if (world.rank() == 0) seconds = median;
+  });
+  return seconds;
+}
+
+void measure(const Settings& settings) {
+  double seconds = 0;
+  if (settings.net == "fashion") seconds = seconds_per_step(networks::fashion, settings);
+  if (settings.net == "alexnet") seconds = seconds_per_step(networks::alexnet, settings);
+  if (settings.net == "vgg16") seconds = seconds_per_step(networks::vgg16, settings);
+  if (settings.net == "mlp") seconds = seconds_per_step(networks::mlp, settings);
+  const double speed = static_cast<double>(settings.batch) / seconds;
+  const std::string isa(name_of(Cpu<float>().isa()));
+
+  if (settings.json) {
+    return print_json({{"net", settings.net},
+                       {"batch", settings.batch},
+                       {"workers", settings.parallelism.workers},
+                       {"threads", settings.parallelism.threads},
+                       {"plan", settings.parallelism.plan},
+                       {"comm", settings.parallelism.comm},
+                       {"isa", isa},
+                       {"images_per_second", speed},
+                       {"peak_rss_mb", peak_rss_mb()}});
+  }
+  std::cout << settings.net << ", batch " << settings.batch << ", " << isa << ": " << std::fixed
+            << std::setprecision(1) << speed << " images/s, " << std::setprecision(2)
+            << 1e3 * seconds << " ms a step, " << peak_rss_mb() << " MB at the peak\n";
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  constexpr Index million = 1'000'000;
+  Settings settings;
+  CommandLine command_line("Times training steps on random data.");
+  settings.parallelism.add_to(command_line);
+  command_line.choice("--net", settings.net, {"fashion", "alexnet", "vgg16", "mlp"}, "The network");
+  command_line.count("--batch", settings.batch, 1, million, "Images a step, of all workers");
+  command_line.count("--steps", settings.steps, 1, million, "Timed steps, after two that are not");
+  command_line.choice("--convolution", settings.convolution, {"automatic", "direct"}, "Algorithm");
+  command_line.flag("--forward-only", settings.forward_only, "Time predict instead of step");
+  command_line.flag("--json", settings.json, "Print the result as one line of JSON");
+  return command_line.run(argc, argv, [&] { measure(settings); });
+}

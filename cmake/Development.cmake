@@ -1,0 +1,40 @@
+# Settings for dlpar's own programs. None of this reaches users' targets.
+
+option(DLPAR_WERROR "Treat warnings as errors" OFF)
+set(DLPAR_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+
+if(NOT TARGET dlpar::io)
+  message(FATAL_ERROR "The examples and tests need ${dlpar_io_MISSING}. To install the headers "
+    "alone, pass -DDLPAR_BUILD_EXAMPLES=OFF -DDLPAR_BUILD_TESTS=OFF.")
+endif()
+
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+find_program(DLPAR_CCACHE ccache)
+if(DLPAR_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${DLPAR_CCACHE})
+endif()
+
+# Plain -O2 without -march is the build that the published figures come from.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  add_compile_options($<IF:$<BOOL:${DLPAR_SANITIZE}>,-O1,-O2>)
+endif()
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
+  $<$<BOOL:${DLPAR_WERROR}>:-Werror>)
+if(DLPAR_SANITIZE)
+  add_compile_options(-g1 -fsanitize=${DLPAR_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${DLPAR_SANITIZE})
+endif()
+
+# The vector kernels, compiled once for all programs here. Linking this turns on extern_kernels.hpp.
+add_library(dlpar_kernels STATIC)
+foreach(scalar float double)
+  set(source ${PROJECT_BINARY_DIR}/kernels_${scalar}.cpp)
+  file(CONFIGURE OUTPUT ${source} CONTENT
+    "#include <dlpar/backend/cpu/extern_kernels.hpp>\nDLPAR_COMPILE_KERNELS(${scalar});\n")
+  target_sources(dlpar_kernels PRIVATE ${source})
+endforeach()
+target_link_libraries(dlpar_kernels PUBLIC dlpar::dlpar)
+target_compile_options(dlpar_kernels INTERFACE
+  "SHELL:-include dlpar/backend/cpu/extern_kernels.hpp")

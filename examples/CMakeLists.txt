@@ -1,0 +1,13 @@
+find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
+
+# What the programs with a command line share, the benchmarks too.
+add_library(dlpar_command_line STATIC command_line.cpp)
+target_include_directories(dlpar_command_line PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(dlpar_command_line SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
+target_link_libraries(dlpar_command_line PUBLIC dlpar::dlpar)
+
+add_executable(fashion_mnist fashion_mnist.cpp)
+target_link_libraries(fashion_mnist PRIVATE dlpar::io dlpar_command_line dlpar_kernels)
+
+add_executable(quick_start quick_start.cpp)
+target_link_libraries(quick_start PRIVATE dlpar::io dlpar_kernels)

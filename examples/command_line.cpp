@@ -1,0 +1,122 @@
+#include "command_line.hpp"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cmath>
+#include <iomanip>
+#include <iostream>
+#include <limits>
+
+#include <dlpar/comm/butterfly.hpp>
+#include <dlpar/comm/launch.hpp>
+#include <dlpar/comm/parameter_server.hpp>
+
+using namespace dlpar;
+
+namespace {
+
+/// CLI11 would read 010 as octal, and let a negative number wrap.
+template <class T>
+void add_integer(CLI::App& app, const std::string& name, T& value, T least, T most,
+                 const std::string& help) {
+  const auto parse = [&value, name, least, most](const std::string& word) {
+    const char* const end = word.data() + word.size();
+    const auto [stop, error] = std::from_chars(word.data(), end, value);
+    if (error != std::errc{} || stop != end || value < least || value > most) {
+      throw CLI::ValidationError(name, "'" + word + "' is not a whole number from " +
+                                           std::to_string(least) + " to " + std::to_string(most));
+    }
+  };
+  app.add_option_function<std::string>(name, parse, help)
+      ->type_name("N")
+      ->default_str(std::to_string(value));
+}
+
+std::string refuse_empty(const std::string& word) { return word.empty() ? "is empty" : ""; }
+
+template <Communicator C>
+AnyPlan plan_with(const std::string& plan) {
+  return plan == "data" ? AnyPlan(DataParallel<C>{}) : AnyPlan(Hybrid<C>{});
+}
+
+}  // namespace
+
+CommandLine::CommandLine(const std::string& description)
+    : app_(std::make_unique<CLI::App>(description)) {
+  app_->option_defaults()->take_last();
+}
+
+CommandLine::~CommandLine() = default;
+
+void CommandLine::flag(const std::string& name, bool& value, const std::string& help) {
+  app_->add_flag(name, value, help);
+}
+
+void CommandLine::count(const std::string& name, Index& value, Index least, Index most,
+                        const std::string& help) {
+  add_integer(*app_, name, value, least, most, help);
+}
+
+void CommandLine::seed(const std::string& name, std::uint64_t& value, const std::string& help) {
+  add_integer<std::uint64_t>(*app_, name, value, 0, std::numeric_limits<std::uint64_t>::max(), help);
+}
+
+void CommandLine::real(const std::string& name, double& value, const std::string& help) {
+  app_->add_option(name, value, help)->capture_default_str()->check(refuse_empty);
+}
+
+void CommandLine::path(const std::string& name, std::string& value, const std::string& help) {
+  app_->add_option(name, value, help)->type_name("PATH")->capture_default_str()->check(refuse_empty);
+}
+
+void CommandLine::choice(const std::string& name, std::string& value,
+                         const std::vector<std::string>& choices, const std::string& help) {
+  app_->add_option(name, value, help)->capture_default_str()->check(CLI::IsMember(choices));
+}
+
+int CommandLine::run(int argc, char** argv, const std::function<void()>& program) {
+  try {
+    app_->parse(argc, argv);
+    program();
+    if (!std::cout.flush()) throw Error("cannot write to standard output");
+    return 0;
+  } catch (const CLI::ParseError& error) {
+    return app_->exit(error) == 0 ? 0 : 2;
+  } catch (const std::bad_alloc&) {
+    std::cerr << "error: out of memory\n";
+  } catch (const std::exception& error) {
+    std::cerr << "error: " << error.what() << '\n';
+  }
+  return 1;
+}
+
+void Parallelism::add_to(CommandLine& command_line) {
+  command_line.count("--workers", workers, 1, LaunchOptions::max_workers, "Workers");
+  command_line.count("--threads", threads, 1, LaunchOptions::max_workers, "Threads of each worker");
+  command_line.choice("--plan", plan, {"data", "hybrid"}, "How the work is divided");
+  command_line.choice("--comm", comm, {"ring", "butterfly", "parameter-server"},
+                      "How the workers communicate");
+}
+
+AnyPlan Parallelism::make_plan() const {
+  if (comm == Butterfly::name) return plan_with<Butterfly>(plan);
+  if (comm == ParameterServer::name) return plan_with<ParameterServer>(plan);
+  return plan_with<Ring>(plan);
+}
+
+void print_json(const JsonFields& fields) {
+  const char* separator = "{";
+  for (const auto& [name, value] : fields) {
+    std::cout << std::exchange(separator, ", ") << std::quoted(name) << ": ";
+    if (const auto* word = std::get_if<std::string>(&value)) {
+      std::cout << std::quoted(*word);
+    } else if (const auto* whole = std::get_if<Index>(&value)) {
+      std::cout << *whole;
+    } else if (std::isfinite(std::get<double>(value))) {
+      std::cout << std::defaultfloat << std::setprecision(10) << std::get<double>(value);
+    } else {
+      std::cout << "null";
+    }
+  }
+  std::cout << "}\n";
+}

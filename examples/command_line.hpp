@@ -1,0 +1,56 @@
+// Flags, errors and JSON output for the examples and benchmarks. CLI11 is slow to compile, so it
+// stays behind this header.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <dlpar/core/cores.hpp>
+#include <dlpar/train/plans.hpp>
+
+namespace CLI {
+class App;
+}
+
+class CommandLine {
+ public:
+  explicit CommandLine(const std::string& description);
+  ~CommandLine();
+
+  void flag(const std::string& name, bool& value, const std::string& help);
+  void count(const std::string& name, dlpar::Index& value, dlpar::Index least, dlpar::Index most,
+             const std::string& help);
+  void seed(const std::string& name, std::uint64_t& value, const std::string& help);
+  void real(const std::string& name, double& value, const std::string& help);
+  void path(const std::string& name, std::string& value, const std::string& help);
+  void choice(const std::string& name, std::string& value, const std::vector<std::string>& choices,
+              const std::string& help);
+
+  /// Parses, runs `program`, and turns any error into a message and an exit status.
+  int run(int argc, char** argv, const std::function<void()>& program);
+
+ private:
+  std::unique_ptr<CLI::App> app_;
+};
+
+/// --workers, --threads, --plan and --comm.
+struct Parallelism {
+  dlpar::Index workers = dlpar::available_cores();
+  dlpar::Index threads = 1;
+  std::string plan = "hybrid";
+  std::string comm = "ring";
+
+  void add_to(CommandLine& command_line);
+  dlpar::AnyPlan make_plan() const;
+};
+
+/// Strings are our own words and need no escapes.
+using JsonFields = std::vector<std::pair<std::string, std::variant<double, dlpar::Index, std::string>>>;
+
+/// One object on one line of standard output. A number that is not finite becomes null.
+void print_json(const JsonFields& fields);

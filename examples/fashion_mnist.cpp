@@ -1,0 +1,125 @@
+// Trains a small CNN on Fashion-MNIST, under any plan and policy.
+
+#include <algorithm>
+#include <cmath>
+#include <iomanip>
+#include <iostream>
+#include <optional>
+#include <string>
+
+#include <dlpar/dlpar.hpp>
+#include <dlpar/io.hpp>
+
+#include "command_line.hpp"
+
+using namespace dlpar;
+
+namespace {
+
+constexpr Index classes = 10;
+
+// clang-format off
+constexpr auto net = Sequential{Input{1, 28, 28},
+    Conv2d{.channels = 32, .kernel = 3, .padding = 1}, ReLU{}, MaxPool2d{.kernel = 2},
+    Conv2d{.channels = 64, .kernel = 3, .padding = 1}, ReLU{}, MaxPool2d{.kernel = 2},
+    Flatten{}, Linear{512}, ReLU{}, Linear{classes}};
+// clang-format on
+
+struct Settings {
+  Parallelism parallelism;
+  std::string data = "/usr/share/datasets/fashion-mnist";
+  std::string init;
+  std::string save;
+  std::string schedule = "cosine";
+  Index epochs = 3;
+  Index batch = 128;
+  double lr = 0.05;
+  std::uint64_t seed = 0;
+  bool no_shuffle = false;
+  bool json = false;
+};
+
+using Images = ArrayDataset<std::uint8_t, Index>;
+
+/// Refuses now what would otherwise fail only after the training.
+Images read_split(const std::string& folder, io::Split split) {
+  Images images = io::read_mnist(folder, split);
+  const std::string where =
+      folder + (split == io::Split::train ? ": the train-" : ": the t10k-");
+  if (images.size() == 0) throw FileError(where + "images file has no images");
+  if (const Shape shape = images.input_shape(); shape != net.input_shape()) {
+    throw FileError(where + "images file has images of " + std::to_string(shape[1]) + " x " +
+                    std::to_string(shape[2]) + " pixels, but this network takes 28 x 28");
+  }
+  const Index* largest = std::max_element(images.targets().begin(), images.targets().end());
+  if (*largest >= classes) {
+    throw FileError(where + "labels file has label " + std::to_string(*largest) + " at sample " +
+                    std::to_string(largest - images.targets().begin()) +
+                    ", but this network has classes 0 to 9");
+  }
+  return images;
+}
+
+void refuse_divergence(const Progress& progress) {
+  if (std::isfinite(progress.last_step.loss())) return;
+  throw Error("the loss is not finite at step " + std::to_string(progress.step) +
+              "; try a smaller --lr");
+}
+
+void report(const Settings& settings, const Metrics& test, const Progress& training) {
+  if (settings.json) {
+    return print_json({{"test_accuracy", test.accuracy()},
+                       {"test_loss", test.loss()},
+                       {"test_samples", test.samples},
+                       {"images_per_second", training.samples_per_second()}});
+  }
+  std::cout << std::fixed << std::setprecision(2) << "test accuracy " << 100 * test.accuracy()
+            << " %, loss " << std::setprecision(4) << test.loss() << ", on " << test.samples
+            << " images\n";
+}
+
+void train_and_test(const Settings& settings) {
+  if (!settings.save.empty()) io::require_writable(settings.save);
+  std::optional<Images> train;
+  if (settings.epochs > 0) train = read_split(settings.data, io::Split::train);
+  const Images test = read_split(settings.data, io::Split::test);
+
+  const Parallelism& parallelism = settings.parallelism;
+  launch({.workers = static_cast<int>(parallelism.workers)}, [&](Group& world) {
+    auto trainer = make_trainer<Cpu<float>>(
+        parallelism.make_plan(), world, net, SoftmaxCrossEntropy{},
+        Sgd{.lr = settings.lr, .momentum = 0.9, .weight_decay = 5e-4},
+        {.seed = settings.seed, .backend = {.threads = static_cast<int>(parallelism.threads)}});
+    if (!settings.init.empty()) io::load_weights(trainer, settings.init);
+
+    Progress training;
+    if (train) {
+      FitOptions options{settings.epochs, settings.batch, !settings.no_shuffle};
+      if (settings.schedule == "cosine") options.schedule = CosineDecay{};
+      training = trainer.fit(*train, options, ProgressBar{}, OnStep{refuse_divergence});
+    }
+    if (!settings.save.empty()) io::save_weights(trainer, settings.save);
+    const Metrics metrics = trainer.evaluate(test, {.batch = 128 * parallelism.workers});
+    if (world.rank() == 0) report(settings, metrics, training);
+  });
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  constexpr Index billion = 1'000'000'000;
+  Settings settings;
+  CommandLine command_line("Trains a small CNN on Fashion-MNIST and tests it.");
+  settings.parallelism.add_to(command_line);
+  command_line.count("--epochs", settings.epochs, 0, billion, "Passes over the data; 0 only tests");
+  command_line.count("--batch", settings.batch, 1, billion, "Images a step, of all workers");
+  command_line.real("--lr", settings.lr, "Learning rate");
+  command_line.choice("--schedule", settings.schedule, {"cosine", "constant"}, "Of the rate");
+  command_line.seed("--seed", settings.seed, "Of the first weights and the shuffling");
+  command_line.flag("--no-shuffle", settings.no_shuffle, "Take the images in the file's order");
+  command_line.path("--data", settings.data, "Folder with the MNIST-format files");
+  command_line.path("--init", settings.init, "Start from these safetensors weights");
+  command_line.path("--save", settings.save, "Write the weights here, as safetensors");
+  command_line.flag("--json", settings.json, "Print the result as one line of JSON");
+  return command_line.run(argc, argv, [&] { train_and_test(settings); });
+}

@@ -1,0 +1,112 @@
+// The copy of a convolution's input, or of its gradient, that an algorithm works on.
+#pragma once
+
+#include <algorithm>
+
+#include <dlpar/backend/cpu/conv/algorithm.hpp>
+
+namespace dlpar::detail::cpu {
+
+template <class T>
+class StagedInput {
+  using enum Staging::Input;
+
+ public:
+  StagedInput(Context<T>& context, const ConvGroup& group, const Staging& staging,
+              Scratch<T>& scratch)
+      : context_(context), group_(group), layout_(staging.layout) {
+    const auto [height, width] = staging.input;
+    if (layout_ == paneled) {
+      images_ = Images<T>::paneled(nullptr, staging.images, height, width);
+      size_ = panels_in(group.in_channels) * images_.panel_stride;
+    } else if (layout_ != borrowed) {
+      const Index folded_channels = whole_panels(group.in_channels * group.window.stride.area());
+      images_ = Images<T>::dense(nullptr, height, width,
+                                 layout_ == folded ? folded_channels : group.in_channels);
+      size_ = staging.images * images_.image_stride;
+    }
+    images_.data = scratch.take(size_);
+  }
+
+  /// Needed once before `copy_in`, which leaves the border alone.
+  void zero() const {
+    context_.team.split(size_, [&](Range part, int) {
+      std::fill(images_.data + part.begin, images_.data + part.end, T{});
+    });
+  }
+
+  Images<T> copy_in(Index count, Images<const T> source) const {
+    // Algorithms take inputs and their gradients alike, and write only to gradients.
+    const Images<T> caller = source.on(const_cast<T*>(source.data));
+    if (layout_ == borrowed) return caller;
+    copy<true>(count, caller);
+    return images_;
+  }
+
+  /// Zeros for a gradient to be added to, which `copy_out` will take to `target`.
+  Images<T> zeros_for(Index count, Images<T> target) const {
+    if (layout_ != borrowed) return zero(), images_;
+    context_.team.split(count, [&](Range part, int) {
+      std::fill(target.from(part.begin).data, target.from(part.end).data, T{});
+    });
+    return target;
+  }
+
+  void copy_out(Index count, Images<T> target) const {
+    if (layout_ != borrowed) copy<false>(count, target);
+  }
+
+ private:
+  template <bool In>
+  void copy(Index count, Images<T> caller) const {
+    const Size2 padding = group_.window.padding;
+    if (layout_ == paneled) {
+      const Images<T> inside = images_.on(images_.at(padding.height, padding.width, 0));
+      context_.split_images(count, group_.in_channels, [&](Index image, Range channels) {
+        context_.kernels.relayout({group_.image, channels, (In ? caller : inside).from(image),
+                                   (In ? inside : caller).from(image)});
+      });
+      return;
+    }
+    context_.team.split(count * group_.image.height, [&](Range rows, int) {
+      for (Index row = rows.begin; row < rows.end; ++row) {
+        const Index image = row / group_.image.height;
+        const Index y = row % group_.image.height;
+        copy_row<In>(caller.from(image).at(y, 0, 0), caller.pixel_stride, images_.from(image),
+                     y + padding.height);
+      }
+    });
+  }
+
+  /// Copies as many pixels at once as are adjacent on both sides.
+  template <bool In>
+  void copy_row(T* caller, Index caller_stride, Images<T> staged, Index y) const {
+    const Index channels = group_.in_channels;
+    const Index width = group_.image.width;
+    // An image that is not folded is one cell wide.
+    const Size2 cell =
+        layout_ == folded ? group_.window.stride : Size2{1, group_.padded_image().width};
+    const Index longest_run = caller_stride == channels ? cell.width : 1;
+
+    T* pixel = staged.at(y / cell.height, group_.window.padding.width / cell.width, 0) +
+               y % cell.height * cell.width * channels;
+    Index place = group_.window.padding.width % cell.width;
+    for (Index x = 0; x < width;) {
+      const Index run = std::min({longest_run, cell.width - place, width - x});
+      T* const theirs = caller + x * caller_stride;
+      T* const ours = pixel + place * channels;
+      std::copy_n(In ? theirs : ours, run * channels, In ? ours : theirs);
+      x += run;
+      place += run;
+      if (place == cell.width) place = 0, pixel += staged.pixel_stride;
+    }
+  }
+
+  Context<T>& context_;
+  const ConvGroup& group_;
+  Staging::Input layout_;
+  Images<T> images_;
+  Index size_ = 0;
+};
+
+}  // namespace dlpar::detail::cpu

@@ -1,0 +1,208 @@
+// Winograd convolution. Tiles of the input are spread to the points (V), and so are the filters
+// (U); at each position of a tile the convolution is then a plain product over channels:
+//
+//   M = V U        dU += Vt dM        dV = dM Ut
+//
+// Both gradients share dM, the spread gradient of the output. F(5, 3) needs 49 multiplications
+// where the direct algorithm needs 225.
+#pragma once
+
+#include <dlpar/backend/cpu/conv/winograd_filters.hpp>
+#include <dlpar/backend/cpu/product.hpp>
+
+namespace dlpar::detail::cpu {
+
+template <class T>
+class WinogradConv final : public ConvAlgorithm<T> {
+ public:
+  WinogradConv(Context<T>& context, const ConvGroup& group, Index samples,
+               const WinogradKernels<T>& kernels, const WinogradTiling& tiling)
+      : context_(&context),
+        kernels_(&kernels),
+        group_(group),
+        tiling_(tiling),
+        filters_(context.team, kernels, group, tiling) {
+    const Index tiles = tiles_at_once();
+    images_ = even_length(samples, std::max<Index>(tiles / tiling.tiles.area(), 1));
+    tiles_of_image_ = even_length(tiling.tiles.area(), tiles);
+  }
+
+  Staging staging() const override {
+    const Size2 stride = group_.window.stride;
+    const Size2 padded = group_.padded_image();
+    const Size2 output{tiling_.tiles.height * tiling_.outputs,
+                       tiling_.tiles.width * tiling_.outputs};
+    return {
+        .images = images_,
+        .layout = stride == 1 ? Staging::Input::paneled : Staging::Input::folded,
+        .input = {std::max(output.height + tiling_.taps - 1, ceil_div(padded.height, stride.height)),
+                  std::max(output.width + tiling_.taps - 1, ceil_div(padded.width, stride.width))},
+        .output = output};
+  }
+
+  void claim_forward(Scratch<T>& scratch) override {
+    filters_.claim_forward(scratch);
+    claim_tiles(scratch);
+  }
+
+  void begin_forward(const T* weights) override { filters_.spread(weights); }
+
+  void forward(Index count, Images<T> input, Images<T> output, Activation<T> finish) override {
+    for_each_chunk(count, [&](const Chunk& chunk) {
+      spread(kernels_->spread_input, chunk, input, inputs_, tiling_.channels);
+      multiply_tiles(chunk, inputs_, tiling_.channels, filters_.matrices(), outputs_,
+                     group_.out_channels);
+      gather(kernels_->gather_output, chunk, outputs_, output, group_.out_channels, finish);
+    });
+  }
+
+  void claim_backward(Scratch<T>& scratch) override {
+    filters_.claim_backward(scratch);
+    claim_tiles(scratch);
+  }
+
+  void begin_backward(const GroupWeights<T>& weights) override {
+    weights_ = weights;
+    has_gradient_ = false;
+    if (weights.passes_gradient) filters_.spread_transposed(weights.values);
+  }
+
+  void backward(const BackwardImages<T>& images) override {
+    for_each_chunk(images.count, [&](const Chunk& chunk) {
+      spread(kernels_->spread_output, chunk, images.output_gradient, outputs_, group_.out_channels);
+      if (weights_.gradient != nullptr) {
+        spread(kernels_->spread_input, chunk, images.input, inputs_, tiling_.channels);
+        add_filter_gradient(chunk);
+      }
+      if (weights_.passes_gradient) {
+        multiply_tiles(chunk, outputs_, group_.out_channels, filters_.transposed(), inputs_,
+                       tiling_.channels);
+        gather(kernels_->gather_input, chunk, inputs_, images.input_gradient, tiling_.channels, {});
+      }
+    });
+  }
+
+  void end_backward() override {
+    if (weights_.gradient != nullptr) filters_.gather_gradient(weights_.gradient);
+  }
+
+ private:
+  /// The same tiles of some images: all tiles of small images, or a part of one large image.
+  struct Chunk {
+    Index images;
+    Range tiles;
+
+    Index size() const { return images * tiles.size(); }
+  };
+
+  /// Each chunk reads all filters, so larger filters call for larger chunks; but the tiles of a
+  /// small chunk stay closer to the processor.
+  Index tiles_at_once() const {
+    if (const char* e = std::getenv("WT")) return std::atoi(e);
+    return 96;
+  }
+
+  void claim_tiles(Scratch<T>& scratch) {
+    const Index rows = (images_ * tiles_of_image_) | 1;
+    inputs_ = PointMatrices<T>::claim(scratch, tiling_.positions(), rows, tiling_.channels);
+    outputs_ = PointMatrices<T>::claim(scratch, tiling_.positions(), rows, group_.out_channels);
+  }
+
+  void for_each_chunk(Index images, FunctionRef<void(const Chunk&)> task) const {
+    for (Index tile = 0; tile < tiling_.tiles.area(); tile += tiles_of_image_) {
+      task({images, piece(tile, tiles_of_image_, tiling_.tiles.area())});
+    }
+  }
+
+  using RunTask = FunctionRef<void(Tiles<T> pixels, Tiles<T> points, Index count, Index channel)>;
+
+  /// A run is one panel of the tiles that lie side by side in an image. Tiles of one image may
+  /// overlap, so threads take whole panels of whole images.
+  void for_each_run(const Chunk& chunk, Images<T> images, const PointMatrices<T>& matrices,
+                    Index channels, RunTask task) const {
+    const Index across = tiling_.tiles.width;
+    context_->team.split(panels_in(channels) * chunk.images, [&](Range items, int) {
+      for (Index item = items.begin; item < items.end; ++item) {
+        const Index panel = item / chunk.images;
+        const Index image = item % chunk.images;
+        Index slot = image * chunk.tiles.size();
+        Index y = chunk.tiles.begin / across;
+        Index x = chunk.tiles.begin % across;
+        for (Index left = chunk.tiles.size(); left > 0; ++y, x = 0) {
+          const Index count = std::min(across - x, left);
+          T* const corner =
+              images.from(image).at(y * tiling_.outputs, x * tiling_.outputs, panel * panel_width);
+          task({corner, images.row_stride, images.pixel_stride,
+                tiling_.outputs * images.pixel_stride},
+               matrices.tiles(tiling_.points(), panel, slot), count, panel * panel_width);
+          slot += count;
+          left -= count;
+        }
+      }
+    });
+  }
+
+  void spread(Kernel<TileRun<T>> kernel, const Chunk& chunk, Images<T> from,
+              const PointMatrices<T>& to, Index channels) const {
+    for_each_run(chunk, from, to, channels, [&](Tiles<T> pixels, Tiles<T> points, Index count,
+                                                Index) { kernel({pixels, points, count}); });
+  }
+
+  void gather(Kernel<TileRun<T>> kernel, const Chunk& chunk, const PointMatrices<T>& from,
+              Images<T> to, Index channels, Activation<T> finish) const {
+    for_each_run(chunk, to, from, channels,
+                 [&](Tiles<T> pixels, Tiles<T> points, Index count, Index channel) {
+                   kernel({points, pixels, count, finish.from(channel)});
+                 });
+  }
+
+  static typename Product<T>::Upcoming next_position(const PointMatrices<T>& matrices) {
+    const Index stride = matrices.position_stride;
+    return {matrices.data, stride, stride, stride};
+  }
+
+  void multiply_tiles(const Chunk& chunk, const PointMatrices<T>& tiles, Index depth,
+                      const PointMatrices<T>& filters, const PointMatrices<T>& result,
+                      Index columns) const {
+    const Axis rows = Axis::strided(panel_width);
+    multiply<T>(*context_,
+                {.rows = chunk.size(),
+                 .columns = whole_panels(columns),
+                 .depth = depth,
+                 .left = {tiles.data, rows, Axis::paneled(tiles.panel_stride), tiles.position_stride},
+                 .right = {filters.data, filters.panel_stride, filters.position_stride},
+                 .result = {result.data, rows, result.panel_stride, result.position_stride},
+                 .items = tiling_.positions(),
+                 .upcoming = next_position(tiles)});
+  }
+
+  void add_filter_gradient(const Chunk& chunk) {
+    const Axis rows = Axis::strided(panel_width);
+    const PointMatrices<T>& result = filters_.matrices();
+    multiply<T>(
+        *context_,
+        {.rows = tiling_.channels,
+         .columns = whole_panels(group_.out_channels),
+         .depth = chunk.size(),
+         .left = {inputs_.data, Axis::paneled(inputs_.panel_stride), rows, inputs_.position_stride},
+         .right = {outputs_.data, outputs_.panel_stride, outputs_.position_stride},
+         .result = {result.data, rows, result.panel_stride, result.position_stride},
+         .accumulate = std::exchange(has_gradient_, true),
+         .items = tiling_.positions(),
+         .upcoming = next_position(inputs_)});
+  }
+
+  Context<T>* context_;
+  const WinogradKernels<T>* kernels_;
+  ConvGroup group_;
+  WinogradTiling tiling_;
+  WinogradFilters<T> filters_;
+  Index images_ = 1;
+  Index tiles_of_image_ = 1;
+  PointMatrices<T> inputs_;   // V, then dV
+  PointMatrices<T> outputs_;  // M or dM
+  GroupWeights<T> weights_;
+  bool has_gradient_ = false;
+};
+
+}  // namespace dlpar::detail::cpu

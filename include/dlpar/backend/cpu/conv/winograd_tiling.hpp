@@ -1,0 +1,46 @@
+// Whether Winograd's algorithm applies to a convolution, and what it would cost.
+#pragma once
+
+#include <optional>
+
+#include <dlpar/backend/cpu/conv/algorithm.hpp>
+
+namespace dlpar::detail::cpu {
+
+/// A strided convolution is first folded: each stride x stride cell of pixels becomes one pixel
+/// with that many times the channels, and the stride 1. So 11 x 11 at stride 4 becomes 3 x 3.
+struct WinogradTiling {
+  Index outputs = 0;   ///< Along the side of a tile.
+  Index taps = 0;      ///< Along the side of the folded kernel.
+  Index channels = 0;  ///< Of the folded input.
+  Size2 tiles;         ///< Of one image.
+
+  static constexpr std::optional<WinogradTiling> of(const ConvGroup& group, Index outputs,
+                                                    Index taps) {
+    const auto& [kernel, stride, padding, dilation] = group.window;
+    const Size2 folded{ceil_div(kernel.height, stride.height), ceil_div(kernel.width, stride.width)};
+    if (dilation != 1 || folded != taps) return std::nullopt;
+    return WinogradTiling{
+        outputs,
+        taps,
+        group.in_channels * stride.area(),
+        {ceil_div(group.output.height, outputs), ceil_div(group.output.width, outputs)}};
+  }
+
+  constexpr Index points() const { return outputs + taps - 1; }
+  constexpr Index positions() const { return points() * points(); }
+
+  /// For each image and pass, in the time of one multiplication at full speed.
+  constexpr double cost(Index out_channels, Index samples) const {
+    // For each value at the points, as measured with AVX2. A filter's goes to memory and back.
+    constexpr double image_transform = 16;
+    constexpr double filter_transform = 40;
+    const auto weights = static_cast<double>(channels * whole_panels(out_channels));
+    const auto values = static_cast<double>(whole_panels(channels) + whole_panels(out_channels));
+    return static_cast<double>(positions()) *
+           (static_cast<double>(tiles.area()) * (weights + image_transform * values) +
+            filter_transform * weights / static_cast<double>(std::max<Index>(samples, 1)));
+  }
+};
+
+}  // namespace dlpar::detail::cpu

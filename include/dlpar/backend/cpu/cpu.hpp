@@ -1,0 +1,109 @@
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <span>
+
+#include <dlpar/backend/backend.hpp>
+#include <dlpar/backend/cpu/conv/convolution.hpp>
+#include <dlpar/backend/cpu/elementwise.hpp>
+#include <dlpar/backend/cpu/linear.hpp>
+#include <dlpar/backend/cpu/pooling.hpp>
+#include <dlpar/tensor/host_array.hpp>
+
+namespace dlpar {
+
+/// The CPU back end of one worker.
+template <std::floating_point T>
+class Cpu {
+ public:
+  using Scalar = T;
+  using Options = CpuOptions;
+  template <class U>
+  using Span = std::span<U>;
+  /// Owns zeroed memory.
+  template <class U>
+  using Array = detail::HostArray<U>;
+
+  using Convolution = detail::cpu::Convolution<Cpu>;
+  using Linear = detail::cpu::Linear<Cpu>;
+  using Pooling = detail::cpu::Pooling<Cpu>;
+
+  explicit Cpu(const Options& options = {}) : context_(options) {}
+
+  Isa isa() const { return context_.isa; }
+
+  /// How a parameter of this logical shape lies in memory.
+  static constexpr detail::cpu::WeightLayout layout(ParameterRole role, const Shape& shape,
+                                                    Index groups) {
+    return {role, shape, groups};
+  }
+
+  /// Lets `fill` set all of `values` from the host.
+  template <class U, std::invocable<std::span<U>> Fill>
+  void write(Span<U> values, Fill fill) {
+    fill(values);
+  }
+
+  /// Lets `use` see `values` on the host.
+  template <class U, std::invocable<std::span<const U>> Use>
+  void read(Span<U> values, Use use) {
+    use(std::span<const U>(values));
+  }
+
+  /// Calls `function(i)` for i in [0, count), in any order and at the same time.
+  template <std::invocable<Index> Function>
+  void for_each(Index count, const Function& function) {
+    split(count, 1, [&](Range part, int) { detail::cpu::for_each(context_.isa, part, function); });
+  }
+
+  /// results[row] = term(row, 0) combined with term(row, 1) and so on. `columns` is positive.
+  template <std::invocable<Index, Index> Term, std::invocable<T, T> Combine>
+  void reduce_rows(Index columns, const Term& term, const Combine& combine, Span<T> results) {
+    split(std::ssize(results), columns, [&](Range rows, int) {
+      for (Index row = rows.begin; row < rows.end; ++row) {
+        T result = term(row, Index{0});
+        for (Index column = 1; column < columns; ++column) {
+          result = combine(result, term(row, column));
+        }
+        results[row] = result;
+      }
+    });
+  }
+
+  /// Copies a block between matrices whose rows are `from_stride` and `to_stride` apart.
+  void copy_rows(Index rows, Index columns, Span<const T> from, Index from_stride, Span<T> to,
+                 Index to_stride) {
+    split(columns == 0 ? 0 : rows, columns, [&](Range part, int) {
+      for (Index row = part.begin; row < part.end; ++row) {
+        std::copy_n(from.data() + row * from_stride, columns, to.data() + row * to_stride);
+      }
+    });
+  }
+
+  /// Transposes `count` matrices of `rows` x `columns`.
+  void transpose(Index count, Index rows, Index columns, Span<const T> from, Span<T> to) {
+    const Index size = rows * columns;
+    split(count, size, [&](Range part, int) {
+      for (Index i = part.begin; i < part.end; ++i) {
+        detail::cpu::transpose(rows, columns, from.data() + i * size, columns, to.data() + i * size,
+                               rows);
+      }
+    });
+  }
+
+  detail::cpu::Context<T>& context() { return context_; }
+
+ private:
+  /// Less work than this is done sooner than another thread hears of it.
+  static constexpr Index least_shared_elements = 16384;
+
+  void split(Index count, Index elements_each, detail::cpu::Team::Task task) {
+    if (count * elements_each < least_shared_elements) return task({0, count}, 0);
+    context_.team.split(count, task);
+  }
+
+  detail::cpu::Context<T> context_;
+};
+
+}  // namespace dlpar

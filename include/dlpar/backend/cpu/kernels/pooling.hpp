@@ -1,0 +1,200 @@
+// Pooling of one image, forward and backward.
+#pragma once
+
+#include <algorithm>
+
+#include <dlpar/backend/cpu/kernels/simd.hpp>
+#include <dlpar/core/window.hpp>
+
+namespace dlpar::detail::cpu {
+
+/// Windows without dilation, clipped to the image.
+struct PoolWindows {
+  Size2 image;
+  Size2 pooled;
+  Window window;
+
+  constexpr Range rows(Index y) const {
+    return clip(y * window.stride.height - window.padding.height, window.kernel.height,
+                image.height);
+  }
+  constexpr Range columns(Index x) const {
+    return clip(x * window.stride.width - window.padding.width, window.kernel.width, image.width);
+  }
+
+  /// Whether every pixel lies in exactly one window.
+  constexpr bool partition_image() const {
+    return window.kernel == window.stride && rows(pooled.height - 1).end == image.height &&
+           columns(pooled.width - 1).end == image.width;
+  }
+
+ private:
+  static constexpr Range clip(Index first, Index size, Index limit) {
+    return {std::max<Index>(first, 0), std::min(first + size, limit)};
+  }
+};
+
+template <class T, bool Max>
+struct Pool {
+  PoolWindows windows;
+  Range channels;
+  Images<const T> from;
+  Images<T> to;
+  /// For max pooling in training, laid out like `to`: the place of each maximum in its window.
+  /// It is kept as a `T` so that one vector type and one comparison serve both arrays.
+  T* winners = nullptr;
+  /// `from` has been through ReLU: a maximum of zero passes no gradient, and has no winner.
+  bool rectified = false;
+
+  template <class S>
+  DLPAR_INLINE void run() const {
+    const Pool self = *this;
+    for (Index y = 0; y < self.windows.pooled.height; ++y) {
+      const Range rows = self.windows.rows(y);
+      for (Index x = 0; x < self.windows.pooled.width; ++x) {
+        const Range columns = self.windows.columns(x);
+        for_each_panel<S, T>(self.channels, [&]<class V, int Count>(Index channel) DLPAR_INLINE {
+          const T* corner = self.from.at(rows.begin, columns.begin, channel);
+          T* result = self.to.at(y, x, channel);
+          if constexpr (Max) {
+            self.template take_max<V, Count>(corner, {rows.size(), columns.size()}, result);
+          } else {
+            self.template average<V, Count>(corner, {rows.size(), columns.size()}, result);
+          }
+        });
+      }
+    }
+  }
+
+ private:
+  template <class V, int Count>
+  DLPAR_INLINE void take_max(const T* corner, Size2 size, T* result) const {
+    constexpr int lanes = sizeof(V) / sizeof(T);
+    V best[Count];
+    V winner[Count];
+    DLPAR_UNROLL
+    for (int v = 0; v < Count; ++v) {
+      load(best[v], corner + v * lanes);
+      winner[v] = V{};
+    }
+    V place{};
+    for (Index y = 0; y < size.height; ++y) {
+      for (Index x = y == 0 ? 1 : 0; x < size.width; ++x) {
+        place += 1;
+        DLPAR_UNROLL
+        for (int v = 0; v < Count; ++v) {
+          V value;
+          load(value, corner + y * from.row_stride + x * from.pixel_stride + v * lanes);
+          // As in PyTorch, the first of equal values wins, and NaN beats all.
+          const auto wins = (value > best[v]) | (value != value);
+          best[v] = wins ? value : best[v];
+          winner[v] = wins ? place : winner[v];
+        }
+      }
+    }
+    DLPAR_UNROLL
+    for (int v = 0; v < Count; ++v) {
+      store(result + v * lanes, best[v]);
+      if (winners == nullptr) continue;
+      if (rectified) winner[v] = best[v] <= V{} ? V{} - 1 : winner[v];
+      store(winners + (result - to.data) + v * lanes, winner[v]);
+    }
+  }
+
+  template <class V, int Count>
+  DLPAR_INLINE void average(const T* corner, Size2 size, T* result) const {
+    constexpr int lanes = sizeof(V) / sizeof(T);
+    V sums[Count] = {};
+    for (Index y = 0; y < size.height; ++y) {
+      for (Index x = 0; x < size.width; ++x) {
+        DLPAR_UNROLL
+        for (int v = 0; v < Count; ++v) {
+          load_add(sums[v], corner + y * from.row_stride + x * from.pixel_stride + v * lanes);
+        }
+      }
+    }
+    const T share = 1 / static_cast<T>(windows.window.kernel.area());
+    DLPAR_UNROLL
+    for (int v = 0; v < Count; ++v) store(result + v * lanes, V(sums[v] * share));
+  }
+};
+
+/// Sends the gradient of each window back to its winner, or evenly to all of its pixels.
+template <class T, bool Max>
+struct Unpool {
+  PoolWindows windows;
+  Range channels;
+  Images<const T> from;
+  Images<T> to;
+  const T* winners = nullptr;
+  T* channel_sums = nullptr;  ///< Optional, for max pooling: what was sent is added here.
+
+  template <class S>
+  DLPAR_INLINE void run() const {
+    const Unpool self = *this;
+    const bool overwrite = self.windows.partition_image();
+    Index clean_rows = 0;
+    for (Index y = 0; y < self.windows.pooled.height; ++y) {
+      const Range rows = self.windows.rows(y);
+      // Rows are zeroed just ahead of their first window, while they will stay in cache.
+      const bool last = y + 1 == self.windows.pooled.height;
+      for (; !overwrite && clean_rows < (last ? self.windows.image.height : rows.end);
+           ++clean_rows) {
+        self.template zero_row<S>(clean_rows);
+      }
+      for (Index x = 0; x < self.windows.pooled.width; ++x) {
+        const Range columns = self.windows.columns(x);
+        for_each_panel<S, T>(self.channels, [&]<class V, int Count>(Index channel) DLPAR_INLINE {
+          self.template send<V, Count>(self.from.at(y, x, channel),
+                                       self.to.at(rows.begin, columns.begin, channel),
+                                       {rows.size(), columns.size()}, channel, overwrite);
+        });
+      }
+    }
+  }
+
+ private:
+  template <class S>
+  DLPAR_INLINE void zero_row(Index y) const {
+    for (Index x = 0; x < windows.image.width; ++x) {
+      for_each_panel<S, T>(channels, [&]<class V, int Count>(Index channel) DLPAR_INLINE {
+        DLPAR_UNROLL
+        for (int v = 0; v < Count; ++v) store(to.at(y, x, channel) + v * S::lanes, V{});
+      });
+    }
+  }
+
+  template <class V, int Count>
+  DLPAR_INLINE void send(const T* source, T* corner, Size2 size, Index channel,
+                         bool overwrite) const {
+    constexpr int lanes = sizeof(V) / sizeof(T);
+    V gradient[Count];
+    [[maybe_unused]] V winner[Count];
+    DLPAR_UNROLL
+    for (int v = 0; v < Count; ++v) {
+      load(gradient[v], source + v * lanes);
+      if constexpr (Max) {
+        load(winner[v], winners + (source - from.data) + v * lanes);
+        if (channel_sums == nullptr) continue;
+        store_add(channel_sums + channel + v * lanes, V(winner[v] < V{} ? V{} : gradient[v]));
+      } else {
+        gradient[v] *= 1 / static_cast<T>(windows.window.kernel.area());
+      }
+    }
+    V place{};
+    for (Index y = 0; y < size.height; ++y) {
+      for (Index x = 0; x < size.width; ++x, place += 1) {
+        DLPAR_UNROLL
+        for (int v = 0; v < Count; ++v) {
+          T* const pixel = corner + y * to.row_stride + x * to.pixel_stride + v * lanes;
+          V share = gradient[v];
+          if constexpr (Max) share = winner[v] == place ? share : V{};
+          if (!overwrite) load_add(share, pixel);
+          store(pixel, share);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace dlpar::detail::cpu

@@ -1,0 +1,100 @@
+// Each kernel is written once, on the compiler's vector types, as a struct of arguments with a
+// member `run<Simd>()`. kernel_table.hpp inlines it into a function for each instruction set.
+//
+// Two rules keep that working under both g++ and clang. Everything that touches a vector is
+// DLPAR_INLINE, or it would be compiled for the baseline processor; and vectors are passed by
+// reference, since by value their calling convention depends on the instruction set.
+#pragma once
+
+#include <type_traits>
+
+#include <dlpar/backend/cpu/panels.hpp>
+
+#define DLPAR_INLINE __attribute__((always_inline))
+// Arrays of vectors live in registers only if the loops over them are unrolled; -O2 does not.
+#define DLPAR_UNROLL _Pragma("GCC unroll 16")
+
+namespace dlpar::detail::cpu {
+
+/// `Bytes` wide vectors of `T`. A register tile is `TileVectors` of them wide.
+template <class T, int Bytes, int TileVectors = 2>
+struct Simd {
+  // NOLINTNEXTLINE(modernize-use-using): g++ drops this attribute from a dependent alias.
+  typedef T Vector __attribute__((vector_size(Bytes)));
+  static constexpr int lanes = Bytes / sizeof(T);
+  static constexpr int panel_vectors = panel_width / lanes;
+  static constexpr int tile_vectors = TileVectors;
+};
+
+/// For scalar types that have no vectors.
+template <class T>
+struct NoSimd {
+  using Vector = T;
+  static constexpr int lanes = 1;
+  static constexpr int panel_vectors = panel_width;
+};
+
+template <class V>
+struct [[gnu::packed, gnu::may_alias]] Unaligned {
+  V value;
+};
+
+template <class V, class T>
+DLPAR_INLINE inline void load(V& vector, const T* from) {
+  vector = reinterpret_cast<const Unaligned<V>*>(from)->value;
+}
+
+template <class V, class T>
+DLPAR_INLINE inline void store(T* to, const V& vector) {
+  reinterpret_cast<Unaligned<V>*>(to)->value = vector;
+}
+
+/// vector += *from
+template <class V, class T>
+DLPAR_INLINE inline void load_add(V& vector, const T* from) {
+  V addend;
+  load(addend, from);
+  vector += addend;
+}
+
+/// *to += vector
+template <class V, class T>
+DLPAR_INLINE inline void store_add(T* to, const V& vector) {
+  V sum = vector;
+  load_add(sum, to);
+  store(to, sum);
+}
+
+/// ReLU. NaN passes through, as in PyTorch.
+template <class V>
+DLPAR_INLINE inline void rectify(V& vector) {
+  vector = vector < V{} ? V{} : vector;
+}
+
+/// What a product does to a finished sum: add a bias, if there is one, and rectify.
+template <class T>
+struct Activation {
+  const T* bias = nullptr;
+  bool relu = false;
+
+  Activation from(Index channel) const { return {bias == nullptr ? bias : bias + channel, relu}; }
+
+  template <class V>
+  DLPAR_INLINE void apply(V& sum, Index channel) const {
+    if (bias != nullptr) load_add(sum, bias + channel);
+    if (relu) rectify(sum);
+  }
+};
+
+/// Calls `body.template operator()<V, Count>(channel)` for `Count` vectors `V` from `channel` on:
+/// a panel at a time, and scalars for what is left. `channels` starts at a panel.
+template <class S, class T, class Body>
+DLPAR_INLINE inline void for_each_panel(Range channels, const Body& body) {
+  Index channel = channels.begin;
+  for (; channel + panel_width <= channels.end; channel += panel_width) {
+    body.template operator()<typename S::Vector, S::panel_vectors>(channel);
+  }
+  for (; channel < channels.end; ++channel) body.template operator()<T, 1>(channel);
+}
+
+}  // namespace dlpar::detail::cpu

@@ -1,0 +1,146 @@
+// The micro-kernel under every product: GEMM, linear layers and all passes of convolution.
+//
+//   result(i, j) = sum over k of left[left_rows[i] + left_depths[k]] * right(k, j)
+//
+// The left operand is read one scalar at a time through two tables of offsets, so it may be a
+// matrix, a transposed one, or the overlapping patches of an image, and is never unfolded.
+// A tile of 6 rows by 2 vectors (4 on NEON) stays in registers along the whole depth.
+#pragma once
+
+#include <cstdint>
+
+#include <dlpar/backend/cpu/kernels/simd.hpp>
+
+namespace dlpar::detail::cpu {
+
+inline constexpr int tile_rows = 6;
+
+/// Memory that will be needed soon. Fetching a little of it with every tile hides its latency
+/// behind arithmetic. It is held as integers because a guess may lie outside any buffer.
+class Lookahead {
+ public:
+  Lookahead() = default;
+
+  template <class T>
+  Lookahead(const T* base, Index offset, Index count, Index tiles)
+      : next_(reinterpret_cast<std::uintptr_t>(base) + offset * sizeof(T)),
+        end_(next_ + count * sizeof(T)),
+        bytes_per_tile_(round_up(ceil_div(count * sizeof(T), std::max<Index>(tiles, 1)), line)) {}
+
+  DLPAR_INLINE void advance() {
+    for (const auto stop = std::min(next_ + bytes_per_tile_, end_); next_ < stop; next_ += line) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<const void*>(next_), 0, 2);
+    }
+  }
+
+ private:
+  static constexpr Index line = 64;
+
+  std::uintptr_t next_ = 0;
+  std::uintptr_t end_ = 0;
+  std::uintptr_t bytes_per_tile_ = 0;
+};
+
+/// Any number of rows, one register tile wide.
+template <class T>
+struct Strip {
+  Index rows = 0;
+  Index depth = 0;
+  const T* left = nullptr;
+  const Index* left_rows = nullptr;
+  const Index* left_depths = nullptr;
+  const T* right = nullptr;
+  Index right_depth_stride = 0;
+  Index right_panel_stride = 0;
+  T* result = nullptr;
+  const Index* result_rows = nullptr;
+  Index result_panel_stride = 0;
+  bool accumulate = false;  ///< Rows of the result may then overlap.
+  Activation<T> activation = {};
+  Lookahead* next_right = nullptr;
+  Lookahead* upcoming = nullptr;
+
+  template <class S>
+  DLPAR_INLINE void run() const {
+    Index row = 0;
+    // Tiles of under 4 rows cannot keep the multipliers busy, so 7 to 9 rows make two even tiles.
+    for (; rows - row >= tile_rows + 4 || rows - row == tile_rows; row += tile_rows) {
+      tile<S, tile_rows>(row);
+    }
+    while (row < rows) {
+      const Index left_over = rows - row;
+      const Index height = left_over > tile_rows ? (left_over + 1) / 2 : left_over;
+      if (height == 5) tile<S, 5>(row);
+      if (height == 4) tile<S, 4>(row);
+      if (height == 3) tile<S, 3>(row);
+      if (height == 2) tile<S, 2>(row);
+      if (height == 1) tile<S, 1>(row);
+      row += height;
+    }
+  }
+
+ private:
+  template <class S, int Rows>
+  DLPAR_INLINE void tile(Index first_row) const {
+    using Vector = typename S::Vector;
+    constexpr int vectors = S::tile_vectors;
+    next_right->advance();
+    upcoming->advance();
+
+    Vector sums[Rows][vectors];
+    const T* left_row[Rows];
+    DLPAR_UNROLL
+    for (int i = 0; i < Rows; ++i) {
+      left_row[i] = left + left_rows[first_row + i];
+      __builtin_prefetch(result + result_rows[first_row + i], 1);
+      DLPAR_UNROLL
+      for (int v = 0; v < vectors; ++v) sums[i][v] = Vector{};
+    }
+
+    const T* right_row = right;
+    _Pragma("GCC unroll 2")
+    for (Index k = 0; k < depth; ++k, right_row += right_depth_stride) {
+      Vector factors[vectors];
+      DLPAR_UNROLL
+      for (int v = 0; v < vectors; ++v) {
+        load(factors[v], right_row + panel_offset(v * S::lanes, right_panel_stride));
+      }
+      const Index offset = left_depths[k];
+      DLPAR_UNROLL
+      for (int i = 0; i < Rows; ++i) {
+        DLPAR_UNROLL
+        for (int v = 0; v < vectors; ++v) sums[i][v] += left_row[i][offset] * factors[v];
+      }
+    }
+
+    if (accumulate) {
+      write<S, true>(sums, first_row);
+    } else {
+      write<S, false>(sums, first_row);
+    }
+  }
+
+  template <class S, bool Accumulate, int Rows, int Vectors>
+  DLPAR_INLINE void write(typename S::Vector (&sums)[Rows][Vectors], Index first_row) const {
+    // Copies, because the compiler must assume that each store changes the members.
+    T* const first = result;
+    const Index* const offsets = result_rows + first_row;
+    const Index panel_stride = result_panel_stride;
+    const Activation<T> finish = activation;
+    const bool plain = finish.bias == nullptr && !finish.relu;
+    DLPAR_UNROLL
+    for (int i = 0; i < Rows; ++i) {
+      T* const row = first + offsets[i];
+      DLPAR_UNROLL
+      for (int v = 0; v < Vectors; ++v) {
+        T* const to = row + panel_offset(v * S::lanes, panel_stride);
+        if constexpr (Accumulate) load_add(sums[i][v], to);
+        if (!plain) finish.apply(sums[i][v], v * S::lanes);
+        store(to, sums[i][v]);
+      }
+    }
+  }
+};
+
+}  // namespace dlpar::detail::cpu

@@ -1,0 +1,240 @@
+// Cuts a matrix product into blocks that fit the caches, and each block into strips.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include <dlpar/backend/cpu/context.hpp>
+
+namespace dlpar::detail::cpu {
+
+/// Maps an index to an offset through up to three nested loops, such as (image, y, x).
+struct Axis {
+  struct Loop {
+    Index count = std::numeric_limits<Index>::max();
+    Index stride = 0;
+  };
+
+  Loop inner;
+  Loop middle = {};
+  Index outer_stride = 0;
+
+  static constexpr Axis strided(Index stride) { return {{.stride = stride}}; }
+  static constexpr Axis paneled(Index stride) { return {{panel_width, 1}, {.stride = stride}}; }
+
+  void list(Range indices, Index* offsets) const {
+    Index i = indices.begin % inner.count;
+    Index j = indices.begin / inner.count % middle.count;
+    Index k = indices.begin / inner.count / middle.count;
+    for (Index* const end = offsets + indices.size(); offsets != end; i = 0) {
+      Index offset = i * inner.stride + j * middle.stride + k * outer_stride;
+      const Index stride = inner.stride;
+      for (Index* const stop = offsets + std::min(inner.count - i, end - offsets); offsets != stop;
+           offset += stride) {
+        *offsets++ = offset;
+      }
+      if (++j == middle.count) j = 0, ++k;
+    }
+  }
+};
+
+/// result = left x right, for `items` sets of operands. `right` is padded to whole panels.
+template <class T>
+struct Product {
+  struct Left {
+    const T* data;
+    Axis rows;
+    Axis depth;
+    Index item_stride = 0;
+  };
+  struct Right {
+    const T* data;
+    Index panel_stride;
+    Index item_stride = 0;
+    Index depth_stride = panel_width;
+  };
+  struct Result {
+    T* data;
+    Axis rows;
+    Index panel_stride;
+    Index item_stride = 0;
+  };
+  /// Memory to fetch meanwhile, for each item.
+  struct Upcoming {
+    const T* data = nullptr;
+    Index offset = 0;
+    Index size = 0;
+    Index item_stride = 0;
+  };
+
+  Index rows;
+  Index columns;
+  Index depth;
+  Left left;
+  Right right;
+  Result result;
+  bool accumulate = false;
+  Activation<T> activation = {};
+  Index items = 1;
+  Upcoming upcoming = {};
+};
+
+/// One thread's part of a product.
+template <class T>
+class Multiplication {
+ public:
+  /// With these, a panel of the right operand stays in L1 and a block of the left one in L2.
+  static constexpr Index max_rows = 192;
+  static constexpr Index max_depth = 256;
+
+  Multiplication(const KernelTable<T>& kernels, const Product<T>& product)
+      : kernels_(kernels), p_(product) {}
+
+  void run(Range items, Range rows, Range columns) {
+    const Index block_rows = round_up(even_length(rows.size(), max_rows), tile_rows);
+    const Index block_depth = even_length(p_.depth, max_depth);
+    const Index tiles = ceil_div(rows.size(), tile_rows) * ceil_div(p_.depth, block_depth) *
+                        ceil_div(columns.size(), kernels_.strip_width);
+    for (Index item = items.begin; item < items.end; ++item) {
+      const auto& [data, offset, size, item_stride] = p_.upcoming;
+      upcoming_ = Lookahead(data, offset + item * item_stride, size, tiles);
+      for (Index row = rows.begin; row < rows.end; row += block_rows) {
+        list_rows(piece(row, block_rows, rows.end));
+        // Once even for a depth of zero, which makes a result of zeros.
+        for (Index k = 0; k == 0 || k < p_.depth; k += block_depth) {
+          list_depths(piece(k, block_depth, p_.depth));
+          run_block(item, columns);
+        }
+      }
+    }
+  }
+
+ private:
+  void list_rows(Range rows) {
+    if (rows == rows_) return;
+    rows_ = rows;
+    p_.left.rows.list(rows, left_rows_.data());
+    p_.result.rows.list(rows, result_rows_.data());
+  }
+
+  void list_depths(Range depths) {
+    if (depths == depths_) return;
+    depths_ = depths;
+    p_.left.depth.list(depths, left_depths_.data());
+  }
+
+  Index right_offset(Index item, Index depth, Index column) const {
+    return item * p_.right.item_stride + depth * p_.right.depth_stride +
+           panel_offset(column, p_.right.panel_stride);
+  }
+
+  /// The panel of the right operand that follows the strip at `column`.
+  Lookahead panel_after(Index item, Index column, Range columns) const {
+    const Index tiles = rows_.size() / tile_rows;
+    // A lone tile streams at the speed of memory anyway, and the processor sees that coming.
+    if (tiles < 2 || p_.right.depth_stride != panel_width) return {};
+    const Index next = column + std::max(kernels_.strip_width, panel_width);
+    Index offset = right_offset(item, depths_.begin, next);
+    if (next >= columns.end && depths_.end < p_.depth) {
+      offset = right_offset(item, depths_.end, columns.begin);
+    } else if (next >= columns.end && item + 1 < p_.items) {
+      offset = right_offset(item + 1, 0, columns.begin);
+    }
+    return {p_.right.data, offset, depths_.size() * panel_width, tiles};
+  }
+
+  void run_block(Index item, Range columns) {
+    Lookahead next_right;
+    Strip<T> strip{.rows = rows_.size(),
+                   .depth = depths_.size(),
+                   .left = p_.left.data + item * p_.left.item_stride,
+                   .left_rows = left_rows_.data(),
+                   .left_depths = left_depths_.data(),
+                   .right_depth_stride = p_.right.depth_stride,
+                   .right_panel_stride = p_.right.panel_stride,
+                   .result_rows = result_rows_.data(),
+                   .result_panel_stride = p_.result.panel_stride,
+                   .accumulate = p_.accumulate || depths_.begin > 0,
+                   .next_right = &next_right,
+                   .upcoming = &upcoming_};
+    for (Index column = columns.begin; column < columns.end; column += kernels_.strip_width) {
+      next_right = panel_after(item, column, columns);
+      strip.right = p_.right.data + right_offset(item, depths_.begin, column);
+      strip.result = p_.result.data + item * p_.result.item_stride +
+                     panel_offset(column, p_.result.panel_stride);
+      if (depths_.end == p_.depth) strip.activation = p_.activation.from(column);
+      if (columns.end - column >= kernels_.strip_width) {
+        kernels_.strip(strip);
+      } else {
+        run_narrow(strip, columns.end - column);
+      }
+    }
+  }
+
+  /// A strip of fewer columns than the kernel writes goes through a buffer.
+  void run_narrow(const Strip<T>& strip, Index columns) const {
+    constexpr Index max_width = 2 * panel_width;
+    constexpr Index height = 8 * Index{tile_rows};
+    std::array<T, height * max_width> sums;
+    std::array<Index, height> sum_rows;
+    Axis::strided(max_width).list({0, height}, sum_rows.data());
+
+    Strip<T> wide = strip;
+    wide.result = sums.data();
+    wide.result_rows = sum_rows.data();
+    wide.result_panel_stride = panel_width;
+    wide.accumulate = false;
+    wide.activation = {};
+    if (columns <= panel_width) wide.right_panel_stride = 0;  // There is no second panel to read.
+
+    for (Index first = 0; first < strip.rows; first += height) {
+      wide.rows = std::min(height, strip.rows - first);
+      wide.left_rows = strip.left_rows + first;
+      kernels_.strip(wide);
+      for (Index i = 0; i < wide.rows; ++i) {
+        for (Index j = 0; j < columns; ++j) {
+          T& result = strip.result[strip.result_rows[first + i] +
+                                   panel_offset(j, strip.result_panel_stride)];
+          T sum = strip.accumulate ? sums[i * max_width + j] + result : sums[i * max_width + j];
+          strip.activation.apply(sum, j);
+          result = sum;
+        }
+      }
+    }
+  }
+
+  const KernelTable<T>& kernels_;
+  const Product<T>& p_;
+  Lookahead upcoming_;
+  Range rows_;
+  Range depths_;
+  std::array<Index, max_rows> left_rows_;
+  std::array<Index, max_rows> result_rows_;
+  std::array<Index, max_depth> left_depths_;
+};
+
+/// On the calling thread alone.
+template <class T>
+void multiply(const KernelTable<T>& kernels, const Product<T>& product) {
+  Multiplication(kernels, product).run({0, product.items}, {0, product.rows}, {0, product.columns});
+}
+
+/// On the whole team, which shares out the items, or else the longer side of the result.
+/// Rows of the result must not overlap.
+template <class T>
+void multiply(Context<T>& context, const Product<T>& product) {
+  const bool by_items = product.items > 1;
+  const bool by_rows = product.rows > product.columns;
+  const Index unit = by_items ? 1 : by_rows ? tile_rows : whole_panels(context.kernels.strip_width);
+  std::array<Range, 3> whole{{{0, product.items}, {0, product.rows}, {0, product.columns}}};
+  const int side = by_items ? 0 : by_rows ? 1 : 2;
+
+  context.team.split(ceil_div(whole[side].end, unit), [&](Range units, int) {
+    auto part = whole;
+    part[side] = piece(units.begin * unit, units.size() * unit, whole[side].end);
+    Multiplication(context.kernels, product).run(part[0], part[1], part[2]);
+  });
+}
+
+}  // namespace dlpar::detail::cpu

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include <dlpar/core/doorbell.hpp>
+#include <dlpar/core/error.hpp>
+#include <dlpar/core/function_ref.hpp>
+#include <dlpar/core/partition.hpp>
+
+namespace dlpar::detail::cpu {
+
+/// The threads of one worker. Kernels give each thread its own outputs and never split a sum, so
+/// results do not depend on the size of the team.
+class Team {
+ public:
+  using Task = FunctionRef<void(Range items, int thread)>;
+
+  explicit Team(int size) : size_(size) {
+    if (size < 1) throw Error(text("Cpu: threads must be positive, not ", size));
+    failures_.resize(size);
+    try {
+      for (int thread = 1; thread < size; ++thread) {
+        helpers_.emplace_back([this, thread] { serve(thread); });
+      }
+    } catch (...) {
+      dismiss();
+      throw;
+    }
+  }
+
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  ~Team() { dismiss(); }
+
+  int size() const { return size_; }
+
+  /// Deals [0, count) to the threads and waits for them. Inside a task it runs on the spot.
+  void split(Index count, Task task) {
+    if (count == 0) return;
+    if (size_ == 1 || count == 1 || task_) return task({0, count}, 0);
+
+    task_ = task;
+    shares_ = {count, size_};
+    unfinished_ = size_ - 1;
+    start_.ring();
+    run_share(0);
+    done_.wait_for([&] { return unfinished_ == 0; });
+    task_ = {};
+
+    std::exception_ptr first;
+    for (auto& failure : failures_) {
+      if (failure && !first) first = failure;
+      failure = nullptr;
+    }
+    if (first) std::rethrow_exception(first);
+  }
+
+ private:
+  void serve(int thread) {
+    for (std::uint64_t round = 1;; ++round) {
+      start_.wait_for([&] { return start_.rings() >= round; });
+      if (dismissed_) return;
+      run_share(thread);
+      if (--unfinished_ == 0) done_.ring();
+    }
+  }
+
+  void run_share(int thread) {
+    try {
+      if (!shares_[thread].empty()) task_(shares_[thread], thread);
+    } catch (...) {
+      failures_[thread] = std::current_exception();
+    }
+  }
+
+  void dismiss() {
+    dismissed_ = true;
+    start_.ring();
+    for (auto& helper : helpers_) helper.join();
+  }
+
+  Doorbell start_;
+  Doorbell done_;
+  Task task_;
+  Partition shares_;
+  std::vector<std::exception_ptr> failures_;
+  std::vector<std::thread> helpers_;
+  std::atomic<int> unfinished_ = 0;
+  int size_;
+  bool dismissed_ = false;
+};
+
+}  // namespace dlpar::detail::cpu

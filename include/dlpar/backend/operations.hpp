@@ -1,0 +1,109 @@
+// What layers ask of a back end. Activations are channels-last: [sample, y, x, channel].
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <dlpar/core/error.hpp>
+#include <dlpar/core/shape.hpp>
+#include <dlpar/core/window.hpp>
+
+namespace dlpar {
+
+enum class Mode : std::uint8_t { inference, training };
+
+/// Following layers that a product applies to its result while that is still in cache.
+struct Epilogue {
+  bool relu = false;
+  std::optional<Window> max_pool = std::nullopt;
+};
+
+struct ConvProblem {
+  Size2 image = 1;
+  Index in_channels = 1;
+  Index out_channels = 1;
+  Index groups = 1;
+  Window window = {};
+  Epilogue epilogue = {};
+
+  constexpr Size2 output() const { return window.output(image); }
+
+  /// PyTorch's.
+  constexpr Shape weight_shape() const {
+    return {out_channels, in_channels / groups, window.kernel.height, window.kernel.width};
+  }
+
+  constexpr void validate() const {
+    if (std::min(in_channels, out_channels) < 1) throw ShapeError("channels must be positive");
+    if (groups < 1) throw ShapeError("groups must be positive");
+    if (in_channels % groups != 0) throw ShapeError("groups must divide the input channels");
+    if (out_channels % groups != 0) throw ShapeError("groups must divide the output channels");
+    output();
+  }
+};
+
+struct LinearProblem {
+  Index inputs = 1;
+  Index outputs = 1;
+  bool relu = false;
+};
+
+struct PoolProblem {
+  enum class Kind : std::uint8_t { max, average };
+
+  Kind kind = Kind::max;
+  Size2 image = 1;
+  Index channels = 1;
+  Window window = {};
+};
+
+/// The memory that an operation needs for a batch, in scalars, beside its input and output.
+struct Needs {
+  Index saved = 0;  ///< Written by the forward pass for the backward pass.
+  Index forward_scratch = 0;
+  Index backward_scratch = 0;
+  bool reads_input = true;   ///< In the backward pass; if not, the buffer is reused sooner.
+  bool reads_output = true;  ///< Likewise.
+};
+
+/// The buffers of one pass over `samples` samples. Gradients are overwritten, never added to.
+template <class B>
+struct Buffers {
+  using Values = typename B::template Span<typename B::Scalar>;
+  using ConstValues = typename B::template Span<const typename B::Scalar>;
+
+  Index samples = 0;
+  ConstValues input = {};
+  Values output = {};
+  Values saved = {};
+  Values scratch = {};
+  ConstValues output_gradient = {};
+  Values input_gradient = {};  ///< Empty when nobody needs it.
+};
+
+/// Takes a weight's gradient in pieces and updates the weight at once, so that the whole gradient
+/// is never stored. A piece is handed over only when its weights will not be read again.
+template <class B>
+class GradientSink {
+ public:
+  /// May be called from several threads, for pieces that do not overlap.
+  virtual void apply(Index offset, typename Buffers<B>::ConstValues gradient) = 0;
+  /// Memory, laid out like the weight, that `apply` will touch; it may be empty.
+  virtual typename Buffers<B>::ConstValues worth_prefetching() const = 0;
+
+ protected:
+  ~GradientSink() = default;
+};
+
+/// The weights of a product, in the back end's layout, and where their gradients go.
+/// Whatever is absent or not wanted is empty.
+template <class B>
+struct Weights {
+  typename Buffers<B>::ConstValues weight = {};
+  typename Buffers<B>::ConstValues bias = {};
+  typename Buffers<B>::Values weight_gradient = {};
+  typename Buffers<B>::Values bias_gradient = {};
+  GradientSink<B>* sink = nullptr;  ///< For a linear layer, in place of `weight_gradient`.
+};
+
+}  // namespace dlpar

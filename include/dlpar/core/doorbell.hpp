@@ -1,0 +1,65 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+
+namespace dlpar::detail {
+
+using Clock = std::chrono::steady_clock;
+
+/// Tells waiting threads that something has changed. A waiter reads `rings()`, checks its own
+/// condition, and then waits for a later ring, so no change is missed.
+class Doorbell {
+ public:
+  std::uint64_t rings() const { return rings_.load(); }
+
+  void ring() {
+    rings_.fetch_add(1);
+    if (sleepers_.load() > 0) {
+      const std::lock_guard lock(mutex_);
+      wake_.notify_all();
+    }
+  }
+
+  /// Returns false if `deadline` comes first.
+  bool wait_after(std::uint64_t seen, Clock::time_point deadline) {
+    // Waking a sleeper costs more than most waits inside a step last. The spin yields, so it
+    // does no harm when threads outnumber cores.
+    const auto stop_spinning = std::min(deadline, Clock::now() + spin_time);
+    do {
+      for (int poll = 0; poll < polls_per_yield; ++poll) {
+        if (rings() != seen) return true;
+      }
+      std::this_thread::yield();
+    } while (Clock::now() < stop_spinning);
+
+    std::unique_lock lock(mutex_);
+    sleepers_.fetch_add(1);
+    const bool rang = wake_.wait_until(lock, deadline, [&] { return rings() != seen; });
+    sleepers_.fetch_sub(1);
+    return rang;
+  }
+
+  /// For conditions that a running thread of this process is bound to meet.
+  template <std::predicate Condition>
+  void wait_for(Condition condition) {
+    for (auto seen = rings(); !condition(); seen = rings()) {
+      wait_after(seen, Clock::now() + std::chrono::hours(1));
+    }
+  }
+
+ private:
+  static constexpr auto spin_time = std::chrono::microseconds(500);
+  static constexpr int polls_per_yield = 256;
+
+  alignas(64) std::atomic<std::uint64_t> rings_ = 0;
+  std::atomic<int> sleepers_ = 0;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+};
+
+}  // namespace dlpar::detail

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <span>
+
+#include <dlpar/data/dataset.hpp>
+#include <dlpar/tensor/view.hpp>
+
+namespace dlpar {
+
+/// Borrows inputs of shape [samples, ...]. They are divided by `divisor` as they are read.
+template <class Stored>
+class InputBatch {
+ public:
+  template <TensorOf<Stored> X>
+  explicit InputBatch(const X& inputs, double divisor = 1)
+      : inputs_(inputs.view()), divisor_(divisor) {
+    if (inputs_.shape().rank() == 0) throw ShapeError("a batch needs a first axis of samples");
+    if (divisor == 0) throw Error("a batch cannot be divided by 0");
+  }
+
+  Index size() const { return inputs_.shape()[0]; }
+  Shape input_shape() const { return inputs_.shape().without_first(); }
+
+  template <std::floating_point Scalar>
+  void read_input(Index sample, std::span<Scalar> input) const {
+    const TensorView<const Stored> stored = inputs_[sample];
+    if (std::same_as<Stored, Scalar> && divisor_ == 1 && stored.contiguous()) {
+      std::copy_n(reinterpret_cast<const Scalar*>(stored.data()), input.size(), input.data());
+      return;
+    }
+    stored.for_each([next = input.data(), divisor = static_cast<Scalar>(divisor_)](
+                        Stored value) mutable { *next++ = static_cast<Scalar>(value) / divisor; });
+  }
+
+ private:
+  TensorView<const Stored> inputs_;
+  double divisor_;
+};
+
+/// A dataset that borrows its inputs and targets: `Batch{images, labels}`.
+template <class Stored, class StoredTarget>
+class Batch : public InputBatch<Stored> {
+ public:
+  template <TensorOf<Stored> X, TensorOf<StoredTarget> Y>
+  Batch(const X& inputs, const Y& targets, double divisor = 1)
+      : InputBatch<Stored>(inputs, divisor), targets_(targets.view()) {
+    if (targets.shape().rank() == 0 || targets.shape()[0] != this->size()) {
+      throw ShapeError(detail::text("inputs ", inputs.shape(), " and targets ", targets.shape(),
+                                    " differ in their number of samples"));
+    }
+  }
+
+  Shape target_shape() const { return targets_.shape().without_first(); }
+
+  /// Real numbers are not rounded to class numbers.
+  template <class Target>
+    requires(std::floating_point<Target> || std::integral<StoredTarget>)
+  void read_target(Index sample, std::span<Target> target) const {
+    targets_[sample].for_each([next = target.data()](StoredTarget value) mutable {
+      *next++ = static_cast<Target>(value);
+    });
+  }
+
+ private:
+  TensorView<const StoredTarget> targets_;
+};
+
+template <TensorLike X>
+InputBatch(const X&, double = 1) -> InputBatch<ElementOf<X>>;
+template <TensorLike X, TensorLike Y>
+Batch(const X&, const Y&, double = 1) -> Batch<ElementOf<X>, ElementOf<Y>>;
+
+}  // namespace dlpar

@@ -1,0 +1,28 @@
+// A dataset hands out one sample at a time, by index, in PyTorch's order of elements. Workers
+// call it at the same time, and each asks only for its own samples.
+#pragma once
+
+#include <concepts>
+#include <span>
+
+#include <dlpar/core/shape.hpp>
+
+namespace dlpar {
+
+/// Enough to predict from.
+template <class D, class Scalar>
+concept InputsOf = requires(const D& data, Index sample, std::span<Scalar> input) {
+  { data.size() } -> std::convertible_to<Index>;
+  { data.input_shape() } -> std::convertible_to<Shape>;
+  data.read_input(sample, input);
+};
+
+/// Enough to train on. `Target` is the loss's: `Index` for class numbers.
+template <class D, class Scalar, class Target>
+concept DatasetOf =
+    InputsOf<D, Scalar> && requires(const D& data, Index sample, std::span<Target> target) {
+      { data.target_shape() } -> std::convertible_to<Shape>;
+      data.read_target(sample, target);
+    };
+
+}  // namespace dlpar

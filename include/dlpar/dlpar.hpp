@@ -1,0 +1,29 @@
+// All of dlpar that needs only Eigen and threads. Files are in <dlpar/io.hpp>.
+#pragma once
+
+// IWYU pragma: begin_exports
+#include <dlpar/backend/cpu/conv2d.hpp>
+#include <dlpar/backend/cpu/cpu.hpp>
+#include <dlpar/backend/cpu/gemm.hpp>
+#include <dlpar/comm/butterfly.hpp>
+#include <dlpar/comm/launch.hpp>
+#include <dlpar/comm/parameter_server.hpp>
+#include <dlpar/comm/ring.hpp>
+#include <dlpar/core/version.hpp>
+#include <dlpar/data/array_dataset.hpp>
+#include <dlpar/nn/conv2d.hpp>
+#include <dlpar/nn/dropout.hpp>
+#include <dlpar/nn/flatten.hpp>
+#include <dlpar/nn/linear.hpp>
+#include <dlpar/nn/pooling.hpp>
+#include <dlpar/nn/relu.hpp>
+#include <dlpar/nn/sequential.hpp>
+#include <dlpar/nn/softmax_cross_entropy.hpp>
+#include <dlpar/optim/schedules.hpp>
+#include <dlpar/optim/sgd.hpp>
+#include <dlpar/tensor/eigen.hpp>
+#include <dlpar/tensor/tensor.hpp>
+#include <dlpar/train/gradient_check.hpp>
+#include <dlpar/train/progress_bar.hpp>
+#include <dlpar/train/trainer.hpp>
+// IWYU pragma: end_exports

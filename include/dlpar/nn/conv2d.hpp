@@ -1,0 +1,50 @@
+#pragma once
+
+#include <dlpar/nn/layer.hpp>
+#include <dlpar/nn/stage.hpp>
+
+namespace dlpar {
+
+/// PyTorch's `Conv2d` with zero padding. The input's channels are inferred.
+struct Conv2d {
+  static constexpr std::string_view name = "Conv2d";
+
+  Index channels = 0;
+  Size2 kernel = 0;
+  Size2 stride = 1;
+  Size2 padding = 0;
+  Size2 dilation = 1;
+  Index groups = 1;
+  bool bias = true;
+
+  constexpr Shape output_shape(const Shape& input) const {
+    problem(input).validate();
+    const Size2 output = problem(input).output();
+    return {channels, output.height, output.width};
+  }
+
+  constexpr std::vector<ParameterSpec> parameters(const Shape& input) const {
+    return detail::weight_and_bias(problem(input).weight_shape(), ParameterRole::conv_weight,
+                                   groups, bias);
+  }
+
+  constexpr Index flops(const Shape& input) const {
+    return 2 * problem(input).output().area() * problem(input).weight_shape().elements();
+  }
+
+  static constexpr bool absorbs(const Epilogue& /*epilogue*/) { return true; }
+
+  template <Backend B>
+  std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
+    return std::make_unique<detail::OperationStage<B, typename B::Convolution>>(
+        setup, problem(setup.input, setup.epilogue));
+  }
+
+ private:
+  constexpr ConvProblem problem(const Shape& input, const Epilogue& epilogue = {}) const {
+    return {detail::image_size(input), input[0], channels, groups,
+            {kernel, stride, padding, dilation}, epilogue};
+  }
+};
+
+}  // namespace dlpar

@@ -1,0 +1,81 @@
+// A layer is a small literal value that holds no tensors. It describes itself for one sample, in
+// PyTorch's shapes, and makes the stage that computes it.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include <dlpar/backend/backend.hpp>
+#include <dlpar/core/shape.hpp>
+
+namespace dlpar {
+
+struct ParameterSpec {
+  std::string_view name;
+  Shape shape;
+  /// Starts uniform within +-1 / sqrt(fan_in), as in PyTorch; or at zero, if this is 0.
+  Index fan_in = 0;
+  ParameterRole role = ParameterRole::plain;
+  Index groups = 1;  ///< Of a convolution's weight.
+};
+
+/// How a layer can be divided among workers, besides by samples.
+enum class Divisible : std::uint8_t {
+  samples_only,
+  elementwise,  ///< Any part of the output needs just the same part of the input. No parameters.
+  outputs       ///< A range of outputs needs the whole input, and those rows of each parameter.
+};
+
+/// Required:
+///   static constexpr std::string_view name;
+///   constexpr Shape output_shape(const Shape& input) const;        throws ShapeError
+///   template <Backend B> std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>&) const;
+/// Optional:
+///   constexpr std::vector<ParameterSpec> parameters(const Shape& input) const;
+///   constexpr Index flops(const Shape& input) const;               forward, for one sample
+///   static constexpr Divisible divisible;
+template <class L>
+concept Layer = std::copy_constructible<L> && requires(const L layer, const Shape& input) {
+  { L::name } -> std::convertible_to<std::string_view>;
+  { layer.output_shape(input) } -> std::same_as<Shape>;
+};
+
+namespace detail {
+
+template <Layer L>
+constexpr std::vector<ParameterSpec> parameters_of(const L& layer, const Shape& input) {
+  if constexpr (requires { layer.parameters(input); }) return layer.parameters(input);
+  return {};
+}
+
+template <Layer L>
+constexpr Index flops_of(const L& layer, const Shape& input) {
+  if constexpr (requires { layer.flops(input); }) return layer.flops(input);
+  return 0;
+}
+
+template <Layer L>
+constexpr Divisible divisibility_of() {
+  if constexpr (requires { L::divisible; }) return L::divisible;
+  return Divisible::samples_only;
+}
+
+/// The height and width of a [channels, height, width] sample.
+constexpr Size2 image_size(const Shape& input) {
+  if (input.rank() != 3) throw ShapeError("it needs an image, [channels, height, width]");
+  return {input[1], input[2]};
+}
+
+/// A weight and, if wanted, a bias for each of its rows.
+constexpr std::vector<ParameterSpec> weight_and_bias(const Shape& weight, ParameterRole role,
+                                                     Index groups, bool bias) {
+  const Index fan_in = weight.without_first().elements();
+  std::vector<ParameterSpec> specs{{"weight", weight, fan_in, role, groups}};
+  if (bias) specs.push_back({"bias", {weight[0]}, fan_in});
+  return specs;
+}
+
+}  // namespace detail
+}  // namespace dlpar

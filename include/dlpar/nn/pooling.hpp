@@ -1,0 +1,54 @@
+#pragma once
+
+#include <dlpar/nn/layer.hpp>
+#include <dlpar/nn/stage.hpp>
+
+namespace dlpar {
+
+/// See `MaxPool2d` and `AvgPool2d`.
+template <PoolProblem::Kind Kind>
+struct Pool2d {
+  static constexpr bool takes_max = Kind == PoolProblem::Kind::max;
+  static constexpr std::string_view name = takes_max ? "MaxPool2d" : "AvgPool2d";
+
+  Size2 kernel = 0;
+  Size2 stride = kernel;
+  Size2 padding = 0;
+
+  constexpr Shape output_shape(const Shape& input) const {
+    const Size2 output = window().output(detail::image_size(input));
+    if (2 * padding.height > kernel.height || 2 * padding.width > kernel.width) {
+      throw ShapeError("the padding must be at most half the kernel");
+    }
+    // A place in a window is kept as a float.
+    if (kernel.area() > Index{1} << 24) throw ShapeError("a window has at most 2^24 pixels");
+    return {input[0], output.height, output.width};
+  }
+
+  constexpr Index flops(const Shape& input) const {
+    return output_shape(input).elements() * kernel.area();
+  }
+
+  constexpr bool join(Epilogue& epilogue) const {
+    if (!takes_max || epilogue.max_pool) return false;
+    epilogue.max_pool = window();
+    return true;
+  }
+
+  template <Backend B>
+  std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
+    return std::make_unique<detail::OperationStage<B, typename B::Pooling>>(
+        setup, PoolProblem{Kind, detail::image_size(setup.input), setup.input[0], window()});
+  }
+
+ private:
+  constexpr Window window() const { return {kernel, stride, padding}; }
+};
+
+/// PyTorch's `MaxPool2d`. Padding never wins.
+using MaxPool2d = Pool2d<PoolProblem::Kind::max>;
+
+/// PyTorch's `AvgPool2d`. Padding counts as zeros.
+using AvgPool2d = Pool2d<PoolProblem::Kind::average>;
+
+}  // namespace dlpar

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <dlpar/nn/layer.hpp>
+#include <dlpar/nn/stage.hpp>
+
+namespace dlpar {
+namespace detail {
+
+template <Backend B>
+class ReluStage final : public Stage<B> {
+  using T = typename B::Scalar;
+
+ public:
+  explicit ReluStage(B& backend) : backend_(backend) {}
+
+  Needs prepare(const Workload& /*workload*/) override { return {.reads_input = false}; }
+
+  void forward(const Pass<B>& pass) override {
+    backend_.for_each(std::ssize(pass.output), [x = pass.input, y = pass.output](Index i) {
+      y[i] = x[i] < 0 ? T{} : x[i];
+    });
+  }
+
+  void backward(const Pass<B>& pass) override {
+    backend_.for_each(std::ssize(pass.output), [y = pass.output, dy = pass.output_gradient,
+                                                dx = pass.input_gradient](Index i) {
+      const T gradient = dy[i];  // Read either way, or the loop is not vectorised.
+      dx[i] = y[i] <= 0 ? T{} : gradient;
+    });
+  }
+
+ private:
+  B& backend_;
+};
+
+}  // namespace detail
+
+/// max(x, 0). NaN passes through.
+struct ReLU {
+  static constexpr std::string_view name = "ReLU";
+  static constexpr Divisible divisible = Divisible::elementwise;
+
+  static constexpr Shape output_shape(const Shape& input) { return input; }
+  static constexpr Index flops(const Shape& input) { return input.elements(); }
+
+  /// Even after max pooling, with which it commutes.
+  static constexpr bool join(Epilogue& epilogue) { return epilogue.relu = true; }
+
+  template <Backend B>
+  std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
+    return std::make_unique<detail::ReluStage<B>>(setup.backend);
+  }
+};
+
+}  // namespace dlpar

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+#include <dlpar/backend/backend.hpp>
+
+namespace dlpar::detail {
+
+/// All the memory of a worker's step, in one block. Buffers whose lifetimes do not meet share
+/// space. The block only grows, so once the largest batch has been seen nothing is allocated.
+template <Backend B>
+class Arena {
+ public:
+  void clear() { requests_.clear(); }
+
+  /// Asks for `size` scalars from time `first` to time `last`, both included.
+  void request(Values<B>& buffer, Index size, Index first, Index last) {
+    buffer = {};
+    if (size > 0) requests_.push_back({&buffer, size, {first, last + 1}, std::ssize(requests_)});
+  }
+
+  /// Sets every buffer that was asked for. The largest are placed first, each in the lowest gap.
+  void place() {
+    std::sort(requests_.begin(), requests_.end(), [](const Request& a, const Request& b) {
+      return a.size != b.size ? a.size > b.size : a.number < b.number;
+    });
+    Index needed = 0;
+    // The requests before `next` are placed, and in order of offset.
+    for (auto next = requests_.begin(); next != requests_.end(); ++next) {
+      for (auto other = requests_.begin(); other != next; ++other) {
+        if (overlap(other->life, next->life).empty()) continue;
+        if (next->end() <= other->offset) break;
+        next->offset = std::max(next->offset, other->end());
+      }
+      needed = std::max(needed, next->end());
+      const auto by_offset = [](const Request& a, const Request& b) { return a.offset < b.offset; };
+      std::rotate(std::upper_bound(requests_.begin(), next, *next, by_offset), next, next + 1);
+    }
+
+    if (memory_.size() < needed) {
+      memory_ = {};  // First, so that the old block and the new never coexist.
+      memory_ = Memory(needed);
+    }
+    for (const Request& request : requests_) {
+      *request.buffer = memory_.span().subspan(request.offset, request.size);
+    }
+  }
+
+  /// In scalars.
+  Index size() const { return memory_.size(); }
+
+ private:
+  using Memory = typename B::template Array<typename B::Scalar>;
+  static constexpr Index alignment = 64;
+
+  struct Request {
+    Values<B>* buffer;
+    Index size;
+    Range life;
+    Index number;
+    Index offset = 0;
+
+    Index end() const { return offset + round_up(size, alignment); }
+  };
+
+  std::vector<Request> requests_;
+  Memory memory_;
+};
+
+}  // namespace dlpar::detail

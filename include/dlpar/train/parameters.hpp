@@ -1,0 +1,109 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <dlpar/tensor/tensor.hpp>
+#include <dlpar/train/lowering.hpp>
+
+namespace dlpar {
+
+/// A trainer's parameters as whole tensors with PyTorch's names and layouts, whatever the plan.
+/// It borrows from the trainer.
+template <Backend B>
+class Parameters {
+  using T = typename B::Scalar;
+  using Shard = detail::ParameterShard<B>;
+
+ public:
+  explicit Parameters(detail::Worker<B>& worker) : worker_(&worker) {}
+
+  /// In the order of the layers.
+  std::vector<ParameterInfo> list() const {
+    std::vector<ParameterInfo> all;
+    for (const Shard& shard : worker_->shards) all.push_back(shard.info());
+    return all;
+  }
+
+  /// Collective: a copy of a parameter, or of some `rows` of its first axis, on every worker.
+  Tensor<T> get(std::string_view name, std::optional<Range> rows = std::nullopt) const {
+    return gather(find(name), Shard::weights, rows);
+  }
+
+  /// Collective: the optimizer's state for a parameter. State 0 of `Sgd` is its velocity.
+  Tensor<T> optimizer_state(std::string_view name, int state = 0) const {
+    if (state < 0 || state >= worker_->rule.state_count) {
+      throw Error(detail::text("the optimizer has no state ", state));
+    }
+    return gather(find(name), 1 + state, std::nullopt);
+  }
+
+  /// Sets a whole parameter. Every worker must pass the same values.
+  template <TensorOf<T> X>
+  void set(std::string_view name, const X& values) {
+    const Shape& shape = find(name).info().shape;
+    if (values.shape() != shape) {
+      throw ShapeError(detail::text(name, " is ", shape, ", not ", values.shape()));
+    }
+    set_rows(name, 0, values.view());
+  }
+
+  /// Sets the rows from `first` on. A worker ignores rows that it does not store.
+  void set_rows(std::string_view name, Index first, TensorView<const T> values) {
+    Shard& shard = find(name);
+    const Shape& shape = shard.info().shape;
+    if (values.shape().rank() == 0 || values.shape().without_first() != shape.without_first()) {
+      throw ShapeError(detail::text(values.shape(), " are no rows of ", name, ", which is ", shape));
+    }
+    const Range rows = checked(shard, Range{first, first + values.shape()[0]});
+    const Range own = detail::overlap(rows, shard.info().local_rows);
+    if (own.empty()) return;
+    shard.write(Shard::weights, own, values.slice(0, {own.begin - first, own.end - first}));
+  }
+
+ private:
+  Shard& find(std::string_view name) const {
+    std::string known;
+    for (Shard& shard : worker_->shards) {
+      if (shard.info().name == name) return shard;
+      known += (known.empty() ? "" : ", ") + shard.info().name;
+    }
+    throw Error(detail::text("no parameter is called ", name, "; there are ", known));
+  }
+
+  static Range checked(const Shard& shard, std::optional<Range> wanted) {
+    const ParameterInfo& info = shard.info();
+    const Range rows = wanted.value_or(Range{0, info.shape[0]});
+    if (rows.begin < 0 || rows.begin > rows.end || rows.end > info.shape[0]) {
+      throw ShapeError(detail::text("rows [", rows.begin, ", ", rows.end, ") are outside ",
+                                    info.name, ", which is ", info.shape));
+    }
+    return rows;
+  }
+
+  Tensor<T> gather(const Shard& shard, int array, std::optional<Range> wanted) const {
+    const Range rows = checked(shard, wanted);
+    const Shape& shape = shard.info().shape;
+    Tensor<T> result(shape.with(0, rows.size()));
+    if (shard.replicated()) {
+      shard.read(array, rows, result.data());
+      return result;
+    }
+    Group& group = worker_->group;
+    for (int owner = 0; owner < group.size(); ++owner) {
+      const Range part = detail::overlap(rows, Partition{shape[0], group.size()}[owner]);
+      if (part.empty()) continue;
+      const std::span<T> values(result.data() + (part.begin - rows.begin) * shard.columns(),
+                                part.size() * shard.columns());
+      if (owner == group.rank()) shard.read(array, part, values.data());
+      worker_->communicator.broadcast(group, values, owner);
+    }
+    return result;
+  }
+
+  detail::Worker<B>* worker_;
+};
+
+}  // namespace dlpar

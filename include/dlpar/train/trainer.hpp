@@ -1,0 +1,209 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cmath>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include <dlpar/data/batch.hpp>
+#include <dlpar/data/shuffle.hpp>
+#include <dlpar/optim/schedules.hpp>
+#include <dlpar/train/engine.hpp>
+#include <dlpar/train/parameters.hpp>
+
+namespace dlpar {
+
+template <Backend B>
+struct TrainerOptions {
+  std::uint64_t seed = 0;  ///< Of the first weights, dropout and shuffling.
+  typename B::Options backend = {};
+};
+
+struct FitOptions {
+  Index epochs = 1;
+  Index batch = 128;  ///< Of all workers together. The last of an epoch may be short.
+  bool shuffle = true;
+  Schedule schedule = ConstantRate{};
+};
+
+struct InferenceOptions {
+  Index batch = 128;  ///< Of all workers together.
+};
+
+/// One worker's part of a training run. Its type does not depend on the network, the plan or the
+/// optimizer. `fit`, `step`, `evaluate` and `predict` are collective: every worker calls them with
+/// the same data, reads only its own share, and gets the same result.
+template <Backend B, class Target = Index>
+class Trainer {
+  using Engine = detail::Engine<B, Target>;
+
+ public:
+  using Scalar = typename B::Scalar;
+
+  /// Use `make_trainer`.
+  template <LossFor<B> L, OptimizerFor<B> O>
+  Trainer(const AnyPlan& plan, Group& group, const detail::LayerList<B>& layers, const L& loss,
+          const O& optimizer, const TrainerOptions<B>& options)
+      : engine_(std::make_unique<Engine>(
+            group, plan, layers, detail::Objective<B, Target>(loss, layers.output_shape()),
+            detail::UpdateRule<B>(optimizer), options.backend, options.seed)) {}
+
+  Group& group() const { return engine_->worker().group; }
+  Parameters<B> parameters() const { return Parameters<B>(engine_->worker()); }
+  /// Taken so far, by `fit` and `step` together.
+  Index steps() const { return engine_->steps(); }
+
+  /// Trains for whole epochs. Another call goes on from the weights, momentum and random numbers
+  /// that this one leaves, and starts its own schedule.
+  template <DatasetOf<Scalar, Target> D, Callback... Callbacks>
+  Progress fit(const D& data, const FitOptions& options, Callbacks&&... callbacks) {
+    check_data("fit", data, options.batch);
+    return run_epochs(data.size(), inputs_of(data), targets_of(data), options,
+                      [&]([[maybe_unused]] const Progress& progress, [[maybe_unused]] bool ends_epoch) {
+                        detail::Votes votes;
+                        (votes.notify(callbacks, progress, ends_epoch), ...);
+                        return votes;
+                      });
+  }
+
+  /// One update from all of `batch`, which is any dataset. Returns the metrics before the update.
+  template <DatasetOf<Scalar, Target> D>
+  Metrics step(const D& batch, double lr_factor = 1) {
+    check_data("step", batch, 1);
+    if (batch.size() == 0) throw Error("step: the batch is empty");
+    // On every worker, so that all refuse a bad batch together and can go on.
+    engine_->check_targets(batch.size(), targets_of(batch));
+    return engine_->train({{0, static_cast<Index>(batch.size())}}, inputs_of(batch),
+                          targets_of(batch), checked_factor(lr_factor));
+  }
+
+  template <DatasetOf<Scalar, Target> D>
+  Metrics evaluate(const D& data, const InferenceOptions& options = {}) {
+    check_data("evaluate", data, options.batch);
+    Metrics own;
+    for_each_batch(data.size(), options.batch, [&](Range samples) {
+      own += engine_->score({samples}, inputs_of(data), targets_of(data), Mode::inference);
+    });
+    return engine_->sum_over_workers(own);
+  }
+
+  /// The network's outputs, [samples, ...]: logits, for a classifier.
+  template <InputsOf<Scalar> D>
+  Tensor<Scalar> predict(const D& data, const InferenceOptions& options = {}) {
+    check_inputs("predict", data.input_shape(), options.batch);
+    const Index width = engine_->output_shape().elements();
+    Tensor<Scalar> outputs(engine_->output_shape().batched(data.size()));
+    for_each_batch(data.size(), options.batch, [&](Range samples) {
+      engine_->predict({samples}, inputs_of(data),
+                       std::span(outputs).subspan(samples.begin * width, samples.size() * width));
+    });
+    return outputs;
+  }
+
+  template <TensorLike X>
+  Tensor<Scalar> predict(const X& inputs, const InferenceOptions& options = {}) {
+    return predict(InputBatch(inputs), options);
+  }
+
+ private:
+  template <class D>
+  static auto inputs_of(const D& data) {
+    return [&data](Index sample, std::span<Scalar> input) { data.read_input(sample, input); };
+  }
+
+  template <class D>
+  static auto targets_of(const D& data) {
+    return [&data](Index sample, std::span<Target> target) { data.read_target(sample, target); };
+  }
+
+  static void for_each_batch(Index samples, Index batch, FunctionRef<void(Range)> task) {
+    batch = std::min(batch, samples);
+    for (Index first = 0; first < samples; first += batch) task(detail::piece(first, batch, samples));
+  }
+
+  void check_inputs(const char* operation, const Shape& input, Index batch) const {
+    if (batch < 1) throw Error(detail::text(operation, ": the batch must be positive, not ", batch));
+    if (input != engine_->input_shape()) {
+      throw ShapeError(detail::text(operation, ": the network takes samples of ",
+                                    engine_->input_shape(), ", but the data has ", input));
+    }
+  }
+
+  template <class D>
+  void check_data(const char* operation, const D& data, Index batch) const {
+    check_inputs(operation, data.input_shape(), batch);
+    if (data.target_shape() != engine_->target_shape()) {
+      throw ShapeError(detail::text(operation, ": the loss takes targets of ",
+                                    engine_->target_shape(), " for each sample, but the data has ",
+                                    data.target_shape()));
+    }
+  }
+
+  static double checked_factor(double factor) {
+    if (std::isfinite(factor) && factor >= 0) return factor;
+    throw Error(detail::text("the factor on the learning rate is ", factor));
+  }
+
+  Progress run_epochs(Index samples, typename Engine::ReadInput inputs,
+                      typename Engine::ReadTarget targets, const FitOptions& options,
+                      FunctionRef<detail::Votes(const Progress&, bool)> notify) {
+    if (samples == 0) throw Error("fit: the dataset is empty");
+    if (!options.schedule) throw Error("fit: the schedule is empty");
+    const Index batch = std::min(options.batch, samples);
+    const Index most_epochs = Shape::max_elements / samples;
+    if (options.epochs < 0 || options.epochs > most_epochs) {
+      throw Error(detail::text("fit: epochs must be from 0 to ", most_epochs, ", not ", options.epochs));
+    }
+    Progress progress{.rank = group().rank(),
+                      .epochs = options.epochs,
+                      .steps = options.epochs * detail::ceil_div(samples, batch)};
+    std::vector<Index> order(options.shuffle ? samples : 0);
+
+    for (Index epoch = 0; epoch < options.epochs; ++epoch) {
+      detail::draw_permutation(order, engine_->random(detail::RandomUse::shuffling).fork(steps()));
+      progress.epoch = epoch + 1;
+      progress.this_epoch = {};
+      for (Index first = 0; first < samples; first += batch) {
+        const Range range = detail::piece(first, batch, samples);
+        const auto start = std::chrono::steady_clock::now();
+        progress.lr_factor = checked_factor(options.schedule({progress.step, progress.steps, epoch}));
+        progress.last_step = engine_->train({range, order}, inputs, targets, progress.lr_factor);
+        progress.seconds +=
+            std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+        progress.this_epoch += progress.last_step;
+        progress.samples += range.size();
+        ++progress.step;
+        if (anyone_stops(notify(progress, range.end == samples))) return progress;
+      }
+    }
+    return progress;
+  }
+
+  bool anyone_stops(const detail::Votes& votes) {
+    std::array stops{votes.stop ? 1 : 0};
+    if (votes.cast) engine_->worker().communicator.sum(group(), stops);
+    return stops[0] > 0;
+  }
+
+  std::unique_ptr<Engine> engine_;
+};
+
+/// Makes this worker's trainer under a plan given as a value. `group` must outlive it.
+template <Backend B, LossFor<B> L, OptimizerFor<B> O, Layer... Layers>
+auto make_trainer(const AnyPlan& plan, Group& group, const Sequential<Layers...>& network,
+                  const L& loss, const O& optimizer, const TrainerOptions<B>& options = {}) {
+  using Target = typename L::template Target<typename B::Scalar>;
+  return Trainer<B, Target>(plan, group, detail::LayerList<B>(network), loss, optimizer, options);
+}
+
+/// The same under a plan given as a type: `make_trainer<Hybrid<Ring>, Cpu<float>>(world, ...)`.
+template <Plan P, Backend B, LossFor<B> L, OptimizerFor<B> O, Layer... Layers>
+auto make_trainer(Group& group, const Sequential<Layers...>& network, const L& loss,
+                  const O& optimizer, const TrainerOptions<B>& options = {}) {
+  return make_trainer<B>(P{}, group, network, loss, optimizer, options);
+}
+
+}  // namespace dlpar

@@ -1,0 +1,10 @@
+#include "backend/cpu/kernel_sets.hpp"
+
+namespace dlpar::test {
+
+detail::cpu::KernelTable<float> emulated_avx512_kernels() {
+  using namespace detail::cpu;
+  return tuned_kernels<float, Baseline<Simd<float, 64>>>();
+}
+
+}  // namespace dlpar::test

@@ -1,0 +1,92 @@
+// A program of its own, because it replaces operator new.
+
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "support/training.hpp"
+
+using namespace dlpar;
+using namespace dlpar::test;
+
+namespace {
+
+std::atomic<Index> allocations = 0;
+
+void* counted(std::size_t bytes, std::size_t alignment) {
+  ++allocations;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, alignment, std::max<std::size_t>(bytes, 1)) != 0) throw std::bad_alloc();
+  return memory;
+}
+
+}  // namespace
+
+// Not inlined, or g++ takes the pairs of new and free for mistakes.
+[[gnu::noinline]] void* operator new(std::size_t bytes) { return counted(bytes, alignof(std::max_align_t)); }
+[[gnu::noinline]] void* operator new(std::size_t bytes, std::align_val_t alignment) {
+  return counted(bytes, static_cast<std::size_t>(alignment));
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
+  std::free(memory);
+}
+
+TEST_CASE("after the first epoch, training and evaluating allocate nothing") {
+  // clang-format off
+  constexpr auto net = Sequential{Input{3, 12, 12},
+      Conv2d{16, 3, 1, 1}, ReLU{}, MaxPool2d{2}, Conv2d{16, 1}, Conv2d{16, 3, 1, 1, 1, 16},
+      AvgPool2d{2}, Flatten{}, Linear{20}, ReLU{}, Dropout{}, Linear{4}};
+  // clang-format on
+  const auto data = random_samples(net.input_shape(), 4, 23);
+  for (const auto& plan : all_plans()) {
+    std::vector<Index> counts;
+    counts.reserve(3);
+    launch({.workers = 3}, [&](Group& world) {
+      auto trainer = make_trainer<Cpu<float>>(plan.second, world, net, SoftmaxCrossEntropy{},
+                                              Sgd{0.01, 0.9},
+                                              {.backend = {2, ConvolutionAlgorithm::prefer_winograd}});
+      trainer.fit(data, {.epochs = 3, .batch = 9}, OnEpoch{[&](const Progress&) {
+                    trainer.step(data.slice({0, 5}));
+                    trainer.evaluate(data);
+                    world.barrier();
+                    if (world.rank() == 0) counts.push_back(allocations);
+                    world.barrier();
+                  }});
+    });
+    INFO(plan.first);
+    CHECK(counts[0] > 0);
+    CHECK(counts[2] == counts[0]);
+  }
+}
+
+TEST_CASE("property: buffers that live at the same time never share memory") {
+  for (Index seed = 0; seed < 100; ++seed) {
+    Draw draw(seed);
+    detail::Arena<Cpu<float>> arena;
+    std::vector<std::span<float>> buffers(draw.between(1, 25));
+    std::vector<Range> lives;
+    for (auto& buffer : buffers) {
+      const Index first = draw.between(0, 15);
+      lives.push_back({first, first + draw.between(1, 6)});
+      arena.request(buffer, draw.between(1, 500), first, lives.back().end - 1);
+    }
+    arena.place();
+    for (std::size_t a = 0; a < buffers.size(); ++a) {
+      for (std::size_t b = 0; b < a; ++b) {
+        if (detail::overlap(lives[a], lives[b]).empty()) continue;
+        CHECK((buffers[a].end() <= buffers[b].begin() || buffers[b].end() <= buffers[a].begin()));
+      }
+    }
+  }
+}
+
+TEST_CASE("a chain of buffers needs room for only two") {
+  detail::Arena<Cpu<float>> arena;
+  std::vector<std::span<float>> buffers(10);
+  for (Index i = 0; i < 10; ++i) arena.request(buffers[i], 1024, i, i + 1);
+  arena.place();
+  CHECK(arena.size() == 2048);
+}

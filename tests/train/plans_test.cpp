@@ -1,0 +1,240 @@
+// The plan never changes the mathematics.
+
+#include "support/training.hpp"
+
+using namespace dlpar;
+using namespace dlpar::test;
+
+namespace {
+
+using Layers = detail::LayerList<Cpu<double>>;
+
+struct Outcome {
+  std::vector<double> weights;
+  std::vector<double> velocities;
+  std::vector<double> losses;
+  Tensor<double> predictions;
+  double accuracy = 0;
+
+  bool operator==(const Outcome&) const = default;
+};
+
+struct Run {
+  Layers layers;
+  Index samples = 10;
+  Index batch = 4;
+  CpuOptions backend = {};
+
+  /// Also checks that all workers end with the same bits.
+  Outcome on(int workers, const AnyPlan& plan) const {
+    const auto data = random_samples(layers.input_shape(), layers.output_shape()[0], samples);
+    std::vector<Outcome> outcomes(workers);
+    launch({.workers = workers}, [&](Group& world) {
+      Outcome& outcome = outcomes[world.rank()];
+      Trainer<Cpu<double>> trainer(plan, world, layers, SoftmaxCrossEntropy{},
+                                   Sgd{0.1, 0.9, 1e-2, true}, {3, backend});
+      trainer.fit(data, {.epochs = 2, .batch = batch, .schedule = CosineDecay{}},
+                  OnStep{[&](const Progress& now) { outcome.losses.push_back(now.last_step.loss()); }});
+      const Metrics metrics = trainer.evaluate(data, {.batch = 3});
+      outcome.losses.push_back(metrics.loss());
+      outcome.accuracy = metrics.accuracy();
+      outcome.predictions = trainer.predict(data, {.batch = 7});
+      outcome.weights = all_weights(trainer);
+      for (const ParameterInfo& info : trainer.parameters().list()) {
+        for (const double v : trainer.parameters().optimizer_state(info.name)) outcome.velocities.push_back(v);
+      }
+    });
+    CHECK(std::count(outcomes.begin(), outcomes.end(), outcomes[0]) == workers);
+    return outcomes[0];
+  }
+
+  /// On one worker, with nothing but the plain algorithms.
+  Outcome alone() const {
+    const CpuOptions plain{1, ConvolutionAlgorithm::direct, Isa::portable};
+    return Run{layers, samples, batch, plain}.on(1, DataParallel<>{});
+  }
+};
+
+void check_equal(const Outcome& actual, const Outcome& expected) {
+  CHECK(relative_error(actual.weights, expected.weights) < 1e-10);
+  CHECK(relative_error(actual.velocities, expected.velocities) < 1e-10);
+  CHECK(relative_error(actual.losses, expected.losses) < 1e-10);
+  CHECK(relative_error(actual.predictions, expected.predictions) < 1e-10);
+  CHECK(actual.accuracy == expected.accuracy);
+}
+
+// clang-format off
+constexpr auto cnn = Sequential{Input{2, 10, 9},
+    Conv2d{.channels = 5, .kernel = 3, .padding = 1}, ReLU{}, MaxPool2d{2}, Dropout{0.2},
+    Conv2d{.channels = 18, .kernel = 3, .padding = 1}, ReLU{}, AvgPool2d{2, 1}, Flatten{},
+    Dropout{0.1}, Linear{37}, ReLU{}, Dropout{0.5}, Linear{5}};
+// clang-format on
+
+Layers draw_network(Draw& draw) {
+  Layers layers(Shape{draw.between(1, 3), draw.between(8, 12), draw.between(8, 12)});
+  for (Index i = draw.between(0, 2); i > 0; --i) {
+    const Index kernel = 2 * draw.between(0, 2) + 1;
+    layers.add(Conv2d{.channels = draw.between(1, 20), .kernel = kernel, .padding = kernel / 2,
+                      .bias = draw.one_in(2)});
+    if (draw.one_in(2)) layers.add(ReLU{});
+    if (draw.one_in(2)) layers.add(MaxPool2d{2, draw.between(1, 2)});
+    if (draw.one_in(3)) layers.add(Dropout{0.3});
+  }
+  layers.add(Flatten{});
+  for (Index i = draw.between(0, 3); i > 0; --i) {
+    layers.add(Linear{draw.between(1, 40), draw.one_in(2)});
+    if (draw.one_in(3)) layers.add(Dropout{0.3});
+    if (draw.one_in(2)) layers.add(ReLU{});
+    if (draw.one_in(4)) layers.add(Flatten{});  // Back to a split by samples.
+  }
+  layers.add(Linear{draw.between(2, 6)});
+  return layers;
+}
+
+/// Passes its input on, and notes the elements that are zero, by their place in the whole batch.
+struct Spy {
+  static constexpr std::string_view name = "Spy";
+  static constexpr Divisible divisible = Divisible::elementwise;
+  Tensor<int>* zeros;
+
+  static constexpr Shape output_shape(const Shape& input) { return input; }
+
+  struct Watching final : Stage<Cpu<double>> {
+    Watching(Tensor<int>& notes, Range held) : zeros(notes), columns(held) {}
+    void forward(const Pass<Cpu<double>>& pass) override {
+      for (Index i = 0; i < std::ssize(pass.input); ++i) {
+        pass.output[i] = pass.input[i];
+        zeros(step, pass.workload.samples.begin + i / columns.size(),
+              columns.begin + i % columns.size()) = pass.input[i] == 0 ? 1 : 0;
+      }
+      ++step;
+    }
+    void backward(const Pass<Cpu<double>>& pass) override {
+      std::copy(pass.output_gradient.begin(), pass.output_gradient.end(), pass.input_gradient.begin());
+    }
+    Tensor<int>& zeros;
+    Range columns;
+    Index step = 0;
+  };
+
+  std::unique_ptr<Stage<Cpu<double>>> make_stage(const StageSetup<Cpu<double>>& setup) const {
+    return std::make_unique<Watching>(*zeros, setup.outputs);
+  }
+};
+
+}  // namespace
+
+TEST_CASE("every plan and policy equals one worker, with dropout and a short last batch") {
+  for (const auto way : {ConvolutionAlgorithm::direct, ConvolutionAlgorithm::prefer_winograd}) {
+    const Run run{Layers(cnn), 10, 4, {.convolution = way}};
+    const Outcome expected = run.alone();
+    CHECK(expected.losses.size() == 2 * 3 + 1);
+    for (const auto& plan : all_plans()) {
+      for (const int workers : {1, 2, 3, 4, 7}) {
+        INFO(plan.first, " on ", workers);
+        check_equal(run.on(workers, plan.second), expected);
+      }
+    }
+  }
+}
+
+TEST_CASE("property: any network, batch, plan and worker count equals one worker") {
+  const auto plans = all_plans();
+  for (Index seed = 0; seed < 60; ++seed) {
+    INFO("seed ", seed);
+    Draw draw(seed);
+    const Run run{draw_network(draw), draw.between(1, 20), draw.between(1, 12),
+                  {static_cast<int>(draw.between(1, 2)), static_cast<ConvolutionAlgorithm>(seed % 3)}};
+    const auto workers = static_cast<int>(draw.between(1, 9));
+    check_equal(run.on(workers, plans[seed % plans.size()].second), run.alone());
+  }
+}
+
+TEST_CASE("widths that do not divide, or are smaller than the worker count") {
+  const Run uneven{Layers(Sequential{Input{5}, Linear{5}, Linear{3}})};
+  check_equal(uneven.on(2, Hybrid<>{}), uneven.alone());
+  const Run narrow{Layers(Sequential{Input{5}, Linear{2}, ReLU{}, Dropout{}, Linear{2}})};
+  check_equal(narrow.on(3, Hybrid<>{}), narrow.alone());
+}
+
+TEST_CASE("a run repeats bit for bit, on any number of threads") {
+  Run run{Layers(cnn), 40, 32};
+  for (const auto& plan : all_plans()) {
+    run.backend.threads = 1;
+    const Outcome first = run.on(3, plan.second);
+    run.backend.threads = 2;
+    CHECK(run.on(3, plan.second) == first);
+  }
+}
+
+TEST_CASE("the gradient is the mean over samples, not over workers") {
+  const Tensor<double> ones({3, 1}, {1, 1, 1});
+  const Tensor<double> gradients({3, 1}, {1, 2, 6});
+  for (const auto& plan : all_plans()) {
+    launch({.workers = 2}, [&](Group& world) {
+      auto trainer = make_trainer<Cpu<double>>(plan.second, world, Sequential{Input{1}, Linear{1, false}},
+                                               LinearLoss{}, Sgd{.lr = 1});
+      trainer.parameters().set("0.weight", Tensor<double>({1, 1}));
+      trainer.step(Batch{ones, gradients});
+      CHECK(trainer.parameters().get("0.weight")(0, 0) == doctest::Approx(-3).epsilon(1e-14));
+    });
+  }
+}
+
+TEST_CASE("evaluation counts each sample once") {
+  Tensor<double> logits({10, 2});
+  for (Index i = 0; i < 10; ++i) logits(i, i < 2 ? 1 : 0) = 1;
+  const Tensor<Index> labels({10});
+  for (int workers = 1; workers <= 11; ++workers) {
+    launch({.workers = workers}, [&](Group& world) {
+      auto trainer = make_trainer<Hybrid<>, Cpu<double>>(world, Sequential{Input{2}, ReLU{}},
+                                                         SoftmaxCrossEntropy{}, Sgd{});
+      const Metrics metrics = trainer.evaluate(Batch{logits, labels}, {.batch = 4});
+      CHECK(metrics.samples == 10);
+      CHECK(metrics.accuracy() == 0.8);
+    });
+  }
+}
+
+TEST_CASE("first weights and dropout masks do not depend on how they are split") {
+  const auto data = random_samples({5}, 7, 5);
+  const auto draw = [&](int workers, const AnyPlan& plan) {
+    std::pair<Tensor<double>, Tensor<int>> drawn{{}, Tensor<int>({20, 5, 7})};
+    launch({.workers = workers}, [&](Group& world) {
+      const auto net = Sequential{Input{5}, Linear{7}, Dropout{0.3}, Spy{&drawn.second}};
+      auto trainer = make_trainer<Cpu<double>>(plan, world, net, SoftmaxCrossEntropy{}, Sgd{});
+      const auto weights = trainer.parameters().get("0.weight");
+      if (world.rank() == 0) drawn.first = weights;
+      for (int step = 0; step < 20; ++step) trainer.step(data);
+    });
+    return drawn;
+  };
+  const auto alone = draw(1, DataParallel<>{});
+  for (int workers = 2; workers <= 4; ++workers) {
+    CHECK(draw(workers, DataParallel<>{}) == alone);
+    CHECK(draw(workers, Hybrid<>{}) == alone);
+  }
+  const auto masks = alone.second.view();
+  CHECK(Tensor<int>(masks[0]) != Tensor<int>(masks[1]));
+  CHECK(Tensor<int>(masks.transpose()[0]) != Tensor<int>(masks.transpose()[1]));
+  CHECK(std::abs(std::count(alone.second.begin(), alone.second.end(), 1) - 210) < 45);
+}
+
+TEST_CASE("a hybrid worker stores only its rows, and sends activations in place of gradients") {
+  constexpr auto wide = Sequential{Input{500}, Linear{400}};
+  const auto data = random_samples({500}, 400, 8);
+  launch({.workers = 4}, [&](Group& world) {
+    const auto bytes_of_a_step = [&](const AnyPlan& plan, Index rows) {
+      auto trainer = make_trainer<Cpu<double>>(plan, world, wide, SoftmaxCrossEntropy{}, Sgd{});
+      CHECK(trainer.parameters().list()[0].local_rows.size() == rows);
+      const Index before = world.sent().bytes;
+      trainer.step(data);
+      return world.sent().bytes - before;
+    };
+    constexpr Index metrics = 2 * 3 * 8;  // at most
+    const Index gradients = 8 * wide.parameter_count() * 2 * 3 / 4;
+    const Index activations = 8 * 8 * (500 + 2 * 400) * 3 / 4;
+    CHECK(std::abs(bytes_of_a_step(DataParallel<>{}, 400) - gradients) <= metrics);
+    CHECK(std::abs(bytes_of_a_step(Hybrid<>{}, 100) - activations) <= metrics);
+  });
+}
