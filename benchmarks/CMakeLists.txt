@@ -1,4 +1,4 @@
-foreach(benchmark train_step)
+foreach(benchmark layers train_step)
   add_executable(${benchmark} ${benchmark}.cpp)
   target_link_libraries(${benchmark} PRIVATE dlpar_command_line dlpar_kernels)
 endforeach()

@@ -1,10 +1,12 @@
 // Everything that dlpar throws derives from Error.
 #pragma once
 
+#include <initializer_list>
 #include <locale>
 #include <sstream>
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 
 namespace dlpar {
 
@@ -29,12 +31,40 @@ struct FileError : Error {
 
 namespace detail {
 
+/// Anything that a stream can print, borrowed. Messages are many and rarely made, so they share
+/// one function and cost next to no compile time.
+class Printable {
+ public:
+  Printable(const char* word) : object_(word), print_(&print_word) {}
+
+  template <class T>
+    requires(!std::is_array_v<T>)
+  Printable(const T& value) : object_(&value), print_(&print_value<T>) {}
+
+  [[gnu::cold, gnu::noinline]] static std::string join(std::initializer_list<Printable> parts) {
+    std::ostringstream out;
+    out.imbue(std::locale::classic());
+    for (const Printable& part : parts) part.print_(out, part.object_);
+    return out.str();
+  }
+
+ private:
+  static void print_word(std::ostream& out, const void* word) {
+    out << static_cast<const char*>(word);
+  }
+
+  template <class T>
+  static void print_value(std::ostream& out, const void* value) {
+    out << *static_cast<const T*>(value);
+  }
+
+  const void* object_;
+  void (*print_)(std::ostream&, const void*);
+};
+
 template <class... Parts>
-std::string text(const Parts&... parts) {
-  std::ostringstream out;
-  out.imbue(std::locale::classic());
-  (out << ... << parts);
-  return out.str();
+[[gnu::always_inline]] inline std::string text(const Parts&... parts) {
+  return Printable::join({parts...});
 }
 
 }  // namespace detail

@@ -95,9 +95,9 @@ struct GradientRecorder {
   }
 };
 
+/// A template only so that programs that never check do not compile a trainer in `double`.
+template <Backend B>
 class GradientChecker {
-  using B = Cpu<double>;
-
  public:
   /// The first of `layers` is a `ProbeSource`.
   GradientChecker(const LayerList<B>& layers, const GradientCheckOptions& options)
@@ -168,13 +168,14 @@ class GradientChecker {
 }  // namespace detail
 
 /// Checks the gradients of the input and of every parameter, on random values.
-template <Layer... Layers>
+template <Backend B = Cpu<double>, Layer... Layers>
+  requires std::same_as<B, Cpu<double>>
 GradientCheck check_gradients(const Sequential<Layers...>& network,
                               const GradientCheckOptions& options = {}) {
   if (options.batch < 1 || options.probes < 1 || !(options.step > 0)) {
     throw Error("check_gradients: batch, probes and step must be positive");
   }
-  detail::LayerList<Cpu<double>> layers(Shape{1});
+  detail::LayerList<B> layers(Shape{1});
   layers.add(detail::ProbeSource{network.input_shape(), options.batch});
   network.for_each_layer([&](const auto& layer, const Shape& /*input*/) { layers.add(layer); });
   GradientCheck result;

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
-#include <iomanip>
 #include <string>
 #include <string_view>
 
@@ -41,12 +41,22 @@ class ProgressBar {
     last_shown_ = 0;
   }
 
-  static std::string duration(double seconds) {
-    const auto whole = std::llround(seconds);
-    const std::string minutes =
-        detail::text(std::setfill('0'), std::setw(whole < 3600 ? 1 : 2), whole / 60 % 60, ':',
-                     std::setw(2), whole % 60);
-    return whole < 3600 ? minutes : detail::text(whole / 3600, ':', minutes);
+  /// "loss 0.3056  5220 images/s  1:13 left"
+  static std::string figures(const Progress& progress) {
+    const double speed = progress.samples_per_second();
+    const long left = std::lround(progress.seconds_left());
+    std::array<char, 32> time{};
+    if (left < 3600) {
+      std::snprintf(time.data(), time.size(), "%ld:%02ld", left / 60, left % 60);
+    } else {
+      std::snprintf(time.data(), time.size(), "%ld:%02ld:%02ld", left / 3600, left / 60 % 60,
+                    left % 60);
+    }
+    std::array<char, 128> line{};
+    std::snprintf(line.data(), line.size(), "%3d%%  loss %.4f  %.*f images/s  %s left",
+                  static_cast<int>(100 * progress.step / progress.steps), progress.this_epoch.loss(),
+                  speed < 100 ? 1 : 0, speed, time.data());
+    return line.data();
   }
 
   Index terminal_width() const {
@@ -54,14 +64,10 @@ class ProgressBar {
     return ioctl(fileno(out_), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
   }
 
-  void show(const Progress& progress, const char* ending) {
+  [[gnu::cold]] void show(const Progress& progress, const char* ending) {
     last_shown_ = progress.seconds;
     const std::string head = detail::text("epoch ", progress.epoch, '/', progress.epochs, ' ');
-    const std::string tail = detail::text(
-        std::setw(3), 100 * progress.step / progress.steps, "%  loss ", std::fixed,
-        std::setprecision(4), progress.this_epoch.loss(), "  ",
-        std::setprecision(progress.samples_per_second() < 100 ? 1 : 0),
-        progress.samples_per_second(), " images/s  ", duration(progress.seconds_left()), " left");
+    const std::string tail = figures(progress);
 
     std::string line = head + tail;
     if (live_) {
@@ -70,11 +76,11 @@ class ProgressBar {
       const Index cells = std::min<Index>(room - std::ssize(line) - 3, 20);
       if (cells > 0) {
         const Index full = cells * progress.step / progress.steps;
-        line = head + '[' + std::string(full, '#') + std::string(cells - full, '.') + "] " + tail;
+        line = detail::text(head, '[', std::string(full, '#'), std::string(cells - full, '.'), "] ", tail);
       }
-      line = '\r' + line.substr(0, room) + "\x1b[K";
+      line = detail::text('\r', line.substr(0, room), "\x1b[K");
     }
-    std::fputs((line + ending).c_str(), out_);
+    std::fprintf(out_, "%s%s", line.c_str(), ending);
     std::fflush(out_);
   }
 

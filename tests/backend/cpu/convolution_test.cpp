@@ -113,7 +113,7 @@ ConvProblem draw_problem(Draw& draw) {
   };
   Window window{sizes(1, 5), sizes(1, 3), sizes(0, 3), sizes(1, 2)};
   if (!draw.one_in(3)) {  // One that Winograd can take, perhaps after folding.
-    const Index taps = draw.one_in(3) ? 5 : 3;
+    const Index taps = draw.one_in(2) ? draw.between(4, 5) : 3;
     window.dilation = 1;
     window.stride = draw.one_in(3) ? sizes(1, 3) : 1;
     window.kernel = {taps * window.stride.height - draw.between(0, window.stride.height - 1),

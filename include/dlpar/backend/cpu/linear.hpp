@@ -167,6 +167,7 @@ class Linear {
                      .accumulate = first > 0,
                      .upcoming = {state.data(), offset, state.empty() ? 0 : size}});
       }
+      if (sink == nullptr && weights.weight_gradient.empty()) continue;
       multiply<T>(
           context_.kernels,
           {.rows = inputs.size(),

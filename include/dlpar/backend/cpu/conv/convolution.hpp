@@ -114,7 +114,8 @@ class Convolution {
                        : std::numeric_limits<double>::infinity();
     for (const WinogradKernels<T>& kernels : context_.kernels.winograd) {
       const auto tiling = WinogradTiling::of(group_, kernels.outputs, kernels.taps);
-      if (!tiling || tiling->cost(group_.out_channels, samples) >= least) continue;
+      if (!tiling || !tiling->accurate_for(samples)) continue;
+      if (tiling->cost(group_.out_channels, samples) >= least) continue;
       least = tiling->cost(group_.out_channels, samples);
       best = &winograd_.emplace(context_, group_, samples, kernels, *tiling);
     }

@@ -3,8 +3,8 @@
 //
 //   M = V U        dU += Vt dM        dV = dM Ut
 //
-// Both gradients share dM, the spread gradient of the output. F(5, 3) needs 49 multiplications
-// where the direct algorithm needs 225.
+// Both gradients share dM, the spread gradient of the output. F(7, 3) needs 81 multiplications
+// where the direct algorithm needs 441.
 #pragma once
 
 #include <dlpar/backend/cpu/conv/winograd_filters.hpp>
@@ -22,9 +22,10 @@ class WinogradConv final : public ConvAlgorithm<T> {
         group_(group),
         tiling_(tiling),
         filters_(context.team, kernels, group, tiling) {
-    const Index tiles = tiles_at_once();
-    images_ = even_length(samples, std::max<Index>(tiles / tiling.tiles.area(), 1));
-    tiles_of_image_ = even_length(tiling.tiles.area(), tiles);
+    const Index wanted = tiles_at_once();
+    const Index tiles = tiling.tiles.area();
+    images_ = even_length(samples, std::max<Index>((wanted + tiles / 2) / tiles, 1));
+    tiles_of_image_ = even_length(tiles, wanted + wanted / 2);
   }
 
   Staging staging() const override {
@@ -98,8 +99,9 @@ class WinogradConv final : public ConvAlgorithm<T> {
   /// Each chunk reads all filters, so larger filters call for larger chunks; but the tiles of a
   /// small chunk stay closer to the processor.
   Index tiles_at_once() const {
-    if (const char* e = std::getenv("WT")) return std::atoi(e);
-    return 96;
+    const Index inputs = tiling_.channels;
+    const Index outputs = group_.out_channels;
+    return std::clamp<Index>(inputs * outputs / (inputs + outputs), 48, 144);
   }
 
   void claim_tiles(Scratch<T>& scratch) {

@@ -30,6 +30,12 @@ struct WinogradTiling {
   constexpr Index points() const { return outputs + taps - 1; }
   constexpr Index positions() const { return points() * points(); }
 
+  /// The weights' gradient is a sum over all tiles, whose rounding error the transform magnifies.
+  /// With 9 points, many more tiles than this would take it past 2e-5.
+  constexpr bool accurate_for(Index samples) const {
+    return points() < 9 || samples * tiles.area() <= 8192;
+  }
+
   /// For each image and pass, in the time of one multiplication at full speed.
   constexpr double cost(Index out_channels, Index samples) const {
     // For each value at the points, as measured with AVX2. A filter's goes to memory and back.

@@ -97,8 +97,8 @@ constexpr WinogradKernels<T> winograd_kernels() {
 template <class T, class Target>
 inline constexpr std::array all_winograd_kernels{
     winograd_kernels<T, Target, 2, 3>(), winograd_kernels<T, Target, 4, 3>(),
-    winograd_kernels<T, Target, 5, 3>(), winograd_kernels<T, Target, 6, 3>(),
-    winograd_kernels<T, Target, 4, 5>()};
+    winograd_kernels<T, Target, 6, 3>(), winograd_kernels<T, Target, 7, 3>(),
+    winograd_kernels<T, Target, 5, 4>(), winograd_kernels<T, Target, 4, 5>()};
 
 template <class T, class Target>
 constexpr KernelTable<T> image_kernels() {

@@ -89,13 +89,18 @@ struct Strip {
     upcoming->advance();
 
     Vector sums[Rows][vectors];
+    DLPAR_UNROLL
+    for (int v = 0; v < vectors; ++v) {
+      Vector start{};
+      if (activation.bias != nullptr) load(start, activation.bias + v * S::lanes);
+      DLPAR_UNROLL
+      for (int i = 0; i < Rows; ++i) sums[i][v] = start;
+    }
     const T* left_row[Rows];
     DLPAR_UNROLL
     for (int i = 0; i < Rows; ++i) {
       left_row[i] = left + left_rows[first_row + i];
       __builtin_prefetch(result + result_rows[first_row + i], 1);
-      DLPAR_UNROLL
-      for (int v = 0; v < vectors; ++v) sums[i][v] = Vector{};
     }
 
     const T* right_row = right;
@@ -114,31 +119,33 @@ struct Strip {
       }
     }
 
-    if (accumulate) {
-      write<S, true>(sums, first_row);
-    } else {
-      write<S, false>(sums, first_row);
-    }
+    write<S>(sums, result_rows + first_row);
   }
 
-  template <class S, bool Accumulate, int Rows, int Vectors>
-  DLPAR_INLINE void write(typename S::Vector (&sums)[Rows][Vectors], Index first_row) const {
+  template <class S, int Rows, int Vectors>
+  DLPAR_INLINE void write(typename S::Vector (&sums)[Rows][Vectors], const Index* offsets) const {
     // Copies, because the compiler must assume that each store changes the members.
     T* const first = result;
-    const Index* const offsets = result_rows + first_row;
     const Index panel_stride = result_panel_stride;
-    const Activation<T> finish = activation;
-    const bool plain = finish.bias == nullptr && !finish.relu;
-    DLPAR_UNROLL
-    for (int i = 0; i < Rows; ++i) {
-      T* const row = first + offsets[i];
+    const auto for_each_sum = [&](auto action) DLPAR_INLINE {
       DLPAR_UNROLL
-      for (int v = 0; v < Vectors; ++v) {
-        T* const to = row + panel_offset(v * S::lanes, panel_stride);
-        if constexpr (Accumulate) load_add(sums[i][v], to);
-        if (!plain) finish.apply(sums[i][v], v * S::lanes);
-        store(to, sums[i][v]);
+      for (int i = 0; i < Rows; ++i) {
+        T* const row = first + offsets[i];
+        DLPAR_UNROLL
+        for (int v = 0; v < Vectors; ++v) action(sums[i][v], row + panel_offset(v * S::lanes, panel_stride));
       }
+    };
+    if (activation.relu) {
+      const bool add = accumulate;
+      for_each_sum([add](auto& sum, T* to) DLPAR_INLINE {
+        if (add) load_add(sum, to);
+        rectify(sum);
+        store(to, sum);
+      });
+    } else if (accumulate) {
+      for_each_sum([](auto& sum, T* to) DLPAR_INLINE { store_add(to, sum); });
+    } else {
+      for_each_sum([](auto& sum, T* to) DLPAR_INLINE { store(to, sum); });
     }
   }
 };

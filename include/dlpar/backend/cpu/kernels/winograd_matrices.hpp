@@ -19,8 +19,7 @@ inline constexpr int max_winograd_points = 9;
 constexpr std::array<double, 4> winograd_points(int count) {
   if (count <= 4) return {1};
   if (count <= 6) return {0.625, 1.5};
-  if (count == 7) return {0.3125, 0.875, 1.75};
-  if (count == 8) return {0.5, 1, 2};
+  if (count <= 8) return {0.5, 1, 2};
   return {0.25, 0.6875, 1.125, 2.125};
 }
 

@@ -52,6 +52,8 @@ struct WinogradTransform {
   static constexpr WinogradRows matrix = winograd_matrix(Which, Points, Columns);
   static constexpr int paired_rows = (Points - 1) / 2 * 2;
   static constexpr bool gathers = Way == Direction::gather;
+  /// At the points a tile lies in more streams than the processor's own prefetcher follows.
+  static constexpr Index ahead = panel_width;
   static constexpr int from_size = gathers ? Points : Columns;
   static constexpr int to_size = gathers ? Columns : Points;
 
@@ -62,7 +64,10 @@ struct WinogradTransform {
       V in[from_size];
       V out[to_size];
       DLPAR_UNROLL
-      for (int i = 0; i < from_size; ++i) load(in[i], from + i * all.from.row_stride);
+      for (int i = 0; i < from_size; ++i) {
+        load(in[i], from + i * all.from.row_stride);
+        if constexpr (gathers) __builtin_prefetch(from + i * all.from.row_stride + ahead);
+      }
       transform_line(in, out);
       DLPAR_UNROLL
       for (int i = 0; i < to_size; ++i) half_done[i][column] = out[i];
@@ -77,6 +82,7 @@ struct WinogradTransform {
         if constexpr (gathers && Which == WinogradMatrix::input) load_add(out[j], element);
         if constexpr (gathers && Which == WinogradMatrix::output) all.activation.apply(out[j], lane);
         store(element, out[j]);
+        if constexpr (!gathers) __builtin_prefetch(element + ahead, 1);
       }
     }
   }

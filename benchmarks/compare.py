@@ -1,0 +1,233 @@
+"""Runs dlpar's benchmarks and PyTorch side by side, and prints the figures as Markdown.
+
+Run it with a Python that has torch, on an otherwise idle machine:
+
+    python benchmarks/compare.py steps layers
+
+The two take turns for several rounds, each in a fresh process on the same cores. A round gives
+the median of its runs. Interference only ever slows a run, so the best round of each is reported.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Figures = dict[str, Any]
+
+HERE = Path(__file__).resolve().parent
+# Keeping freed memory and using huge pages makes PyTorch much faster, but not smaller.
+FAST_MALLOC = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
+# The batch, and the timed steps of a round.
+STEPS = {"fashion": (128, 60), "alexnet": (64, 3), "vgg16": (16, 2), "mlp": (128, 100)}
+LAYERS = {"fashion": (128, 15), "alexnet": (64, 3), "vgg16": (16, 3), "mlp": (128, 25), "other": (16, 5)}
+
+
+def start(command: Sequence[object], cores: int, **environment: str) -> subprocess.Popen[str]:
+    allowed = sorted(os.sched_getaffinity(0))
+    if cores > len(allowed):
+        sys.exit(f"this needs {cores} cores, but has {len(allowed)}")
+    return subprocess.Popen(
+        ["taskset", "-c", ",".join(map(str, allowed[-cores:])), *map(str, command)],
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process: subprocess.Popen[str]) -> Figures:
+    output, _ = process.communicate()
+    if process.returncode != 0:
+        sys.exit(f"failed: {process.args!r}")
+    figures: Figures = json.loads(output.splitlines()[-1])
+    return figures
+
+
+def pytorch(flags: Sequence[object], threads: int = 1, ranks: int = 1, fast: bool = True) -> Figures:
+    environment = {"OMP_NUM_THREADS": str(threads), "GLOO_SOCKET_IFNAME": "lo"}
+    if fast:
+        environment["GLIBC_TUNABLES"] = FAST_MALLOC
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, HERE / "pytorch_peer.py", *flags, "--ranks", ranks]
+        command += ["--rendezvous", Path(folder, "store").as_uri()]
+        processes = [start([*command, "--rank", rank], threads * ranks, **environment) for rank in range(ranks)]
+        results = [finish(process) for process in processes]
+    return results[0] | {"peak_rss_mb": sum(result["peak_rss_mb"] for result in results)}
+
+
+@dataclass
+class Comparison:
+    build: Path
+    rounds: int
+    nets: list[str] | None
+
+    def dlpar(self, program: str, flags: Sequence[object], cores: int = 1) -> Figures:
+        return finish(start([self.build / "benchmarks" / program, *flags, "--json"], cores))
+
+    def our_steps(self, net: str, batch: int, runs: int, *more: str, workers: int = 1, threads: int = 1) -> Figures:
+        flags = ["--net", net, "--batch", batch, "--steps", runs, *more]
+        return self.dlpar("train_step", [*flags, "--workers", workers, "--threads", threads], workers * threads)
+
+    def take_turns(self, contestants: dict[str, Callable[[], Figures]]) -> dict[str, list[Figures]]:
+        results: dict[str, list[Figures]] = {name: [] for name in contestants}
+        for _ in range(self.rounds):
+            for name, run in contestants.items():
+                results[name].append(run())
+        return results
+
+    def speeds(self, contestants: dict[str, Callable[[], Figures]]) -> dict[str, float]:
+        return {
+            name: max(figures["images_per_second"] for figures in rounds)
+            for name, rounds in self.take_turns(contestants).items()
+        }
+
+    def chosen(self, known: dict[str, tuple[int, int]]) -> list[tuple[str, int, int]]:
+        return [(net, *known[net]) for net in known if self.nets is None or net in self.nets]
+
+    def step_row(self, net: str, batch: int, runs: int) -> Figures:
+        flags = ["--net", net, "--batch", batch, "--runs", runs]
+        speeds = self.speeds(
+            {
+                "PyTorch, 1 core": lambda: pytorch(flags),
+                "dlpar, 1 core": lambda: self.our_steps(net, batch, runs),
+                "PyTorch, 2 threads": lambda: pytorch(flags, threads=2),
+                "PyTorch, DDP": lambda: pytorch(flags, ranks=2),
+                "dlpar, hybrid": lambda: self.our_steps(net, batch, runs, workers=2),
+                "dlpar, data": lambda: self.our_steps(net, batch, runs, "--plan=data", workers=2),
+                "dlpar, 2 threads": lambda: self.our_steps(net, batch, runs, threads=2),
+            }
+        )
+        ours = max(speed for name, speed in speeds.items() if name.startswith("dlpar"))
+        theirs = max(speeds["PyTorch, 2 threads"], speeds["PyTorch, DDP"])
+        return {
+            "images/s": f"{net}, batch {batch}",
+            **speeds,
+            "lead, 1 core": speeds["dlpar, 1 core"] / speeds["PyTorch, 1 core"],
+            "lead, 2 cores": ours / theirs,
+        }
+
+    def steps(self) -> list[Figures]:
+        return [self.step_row(*setup) for setup in self.chosen(STEPS)]
+
+    def memory(self) -> list[Figures]:
+        rows = []
+        for net, batch, _ in self.chosen(STEPS):
+            for workers in (1, 2):
+                flags = ["--net", net, "--batch", batch, "--runs", 1]
+                theirs = pytorch(flags, ranks=workers, fast=False)["peak_rss_mb"]
+                ours = self.our_steps(net, batch, 1, workers=workers)["peak_rss_mb"]
+                name = f"{net}, batch {batch}, {'1 core' if workers == 1 else 'hybrid against DDP'}"
+                rows.append({"peak MB": name, "PyTorch": theirs, "dlpar": ours, "ratio": ours / theirs})
+        return rows
+
+    def batches(self) -> list[Figures]:
+        def row(net: str, batch: int, runs: int) -> Figures:
+            return {"images/s, 1 core": f"{net}, batch {batch}"} | self.speeds(
+                {
+                    "that batch": lambda: self.our_steps(net, batch, runs),
+                    "ten times it": lambda: self.our_steps(net, 10 * batch, max(runs // 10, 1)),
+                    "direct convolution": lambda: self.our_steps(net, batch, runs, "--convolution=direct"),
+                }
+            )
+
+        return [row(*setup) for setup in self.chosen(STEPS)]
+
+    def latency(self) -> list[Figures]:
+        def row(net: str, runs: int) -> Figures:
+            flags = ["--net", net, "--batch", 1, "--runs", runs, "--forward-only"]
+            speeds = self.speeds(
+                {
+                    "PyTorch, 1 thread": lambda: pytorch(flags),
+                    "dlpar, 1 thread": lambda: self.our_steps(net, 1, runs, "--forward-only"),
+                    "PyTorch, 2 threads": lambda: pytorch(flags, threads=2),
+                    "dlpar, 2 threads": lambda: self.our_steps(net, 1, runs, "--forward-only", threads=2),
+                }
+            )
+            return {"ms, forward, batch 1": net} | {name: 1e3 / speed for name, speed in speeds.items()}
+
+        return [row(net, 5 * runs) for net, _, runs in self.chosen(STEPS)]
+
+    def layer_row(self, net: str, batch: int, runs: int, index: int) -> Figures:
+        sizes = ["--batch", batch, "--runs", runs]
+        subject: Figures = {}
+
+        def run_ours() -> Figures:
+            subject.update(self.dlpar("layers", ["--net", net, "--only", index, *sizes]))
+            return dict(subject)
+
+        def run_theirs() -> Figures:
+            first = ["--first"] if index == 0 else []
+            return pytorch(["--layer", subject["layer"], "--input", subject["input"], *sizes, *first])
+
+        results = self.take_turns({"ours": run_ours, "theirs": run_theirs})
+
+        def best(side: str, key: str) -> float:
+            return float(min(figures[f"{key}_ms"] for figures in results[side]))
+
+        def pair(key: str) -> str:
+            return f"{show(best('ours', key))} / {show(best('theirs', key))}" if best("ours", key) else ""
+
+        fastest = min(results["ours"], key=lambda figures: figures["all_ms"])
+        peak = max(figures["peak_gflops"] for figures in results["ours"])
+        return {
+            "ms, dlpar / PyTorch": f"{net}: {subject['layer']}",
+            "input": subject["input"],
+            "forward": pair("forward"),
+            "dX": pair("input_gradient"),
+            "dW": pair("weight_gradient"),
+            "all": pair("all"),
+            "lead": best("theirs", "all") / best("ours", "all"),
+            "of peak": f"{fastest['share_of_peak'] * fastest['peak_gflops'] / peak:.0%}",
+        }
+
+    def layers(self) -> list[Figures]:
+        return [
+            self.layer_row(net, batch, runs, index)
+            for net, batch, runs in self.chosen(LAYERS)
+            for index in range(self.dlpar("layers", ["--net", net, "--count"])["layers"])
+        ]
+
+
+def show(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
+
+
+def print_table(rows: list[Figures]) -> None:
+    if not rows:
+        return
+    lines = [list(rows[0]), ["---"] * len(rows[0])] + [[show(v) for v in row.values()] for row in rows]
+    print(*(f"| {' | '.join(line)} |" for line in lines), sep="\n", end="\n\n", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("tables", nargs="+", choices=["steps", "memory", "batches", "latency", "layers"])
+    parser.add_argument("--nets", nargs="+", choices=LAYERS, help="by default, all")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--build", type=Path, default=HERE.parent / "build")
+    parser.add_argument("--json", type=Path, help="also write the tables here, for plot.py")
+    args = parser.parse_args()
+    if args.rounds < 1:
+        parser.error("--rounds must be positive")
+    if not (args.build / "benchmarks" / "train_step").exists():
+        parser.error(f"{args.build} has no benchmarks; run scripts/test.sh first")
+
+    comparison = Comparison(args.build, args.rounds, args.nets)
+    tables = {}
+    for name in args.tables:
+        tables[name] = getattr(comparison, name)()
+        print_table(tables[name])
+        if args.json:
+            args.json.write_text(json.dumps(tables, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,156 @@
+"""Times PyTorch on the work that train_step and layers time, and prints one line of JSON.
+
+It is set up to be as fast as we could make it: channels-last tensors, in-place ReLU, the fused
+optimizer, and gradients as views of DDP's buckets. compare.py starts it with the right
+environment.
+"""
+
+import argparse
+import json
+import resource
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+WARM_UP_RUNS = 2
+
+
+def median_seconds(runs: int, work: Callable[[], object]) -> float:
+    seconds = []
+    for _ in range(WARM_UP_RUNS + runs):
+        start = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds[WARM_UP_RUNS:])
+
+
+def random_batch(batch: int, sample: list[int]) -> torch.Tensor:
+    values = torch.randn(batch, *sample)
+    return values.contiguous(memory_format=torch.channels_last) if len(sample) == 3 else values
+
+
+def make_layer(description: str, inputs: int) -> nn.Module:
+    """Builds a layer from words such as 'Conv2d 64 k11 s4 p2'."""
+    kind, *words = description.split()
+    width = [int(word) for word in words if word.isdigit()]
+    names = {"k": "kernel_size", "s": "stride", "p": "padding", "d": "dilation", "g": "groups"}
+    options = {names[word[0]]: int(word[1:]) for word in words if not word.isdigit()}
+    layer: nn.Module = getattr(nn, kind)(*([inputs, *width] if width else []), **options)
+    return layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return,unused-ignore]
+
+
+def convolutions(*widths: int) -> list[str]:
+    return [layer for width in widths for layer in (f"Conv2d {width} k3 p1", "ReLU")]
+
+
+HALVE = "MaxPool2d k2"
+OVERLAP = "MaxPool2d k3 s2"
+HEAD = ["Flatten", *["Linear 4096", "ReLU", "Dropout"] * 2, "Linear 1000"]
+# fmt: off
+NETWORKS = {
+    "fashion": ([1, 28, 28], [*convolutions(32), HALVE, *convolutions(64), HALVE,
+                              "Flatten", "Linear 512", "ReLU", "Linear 10"]),
+    "alexnet": ([3, 224, 224], ["Conv2d 64 k11 s4 p2", "ReLU", OVERLAP,
+                                "Conv2d 192 k5 p2", "ReLU", OVERLAP,
+                                *convolutions(384, 256, 256), OVERLAP, *HEAD]),
+    "vgg16": ([3, 224, 224], [*convolutions(64, 64), HALVE, *convolutions(128, 128), HALVE,
+                              *convolutions(256, 256, 256), HALVE,
+                              *convolutions(512, 512, 512), HALVE,
+                              *convolutions(512, 512, 512), HALVE, *HEAD]),
+    "mlp": ([784], [*["Linear 1024", "ReLU"] * 3, "Linear 10"]),
+}
+# fmt: on
+
+
+def make_network(name: str) -> tuple[nn.Sequential, list[int], int]:
+    """Returns the network, the shape of a sample and the number of classes."""
+    sample, descriptions = NETWORKS[name]
+    network = nn.Sequential()
+    probe = torch.zeros(1, *sample)
+    for description in descriptions:
+        layer = nn.ReLU(True) if description == "ReLU" else make_layer(description, probe.shape[1])
+        with torch.no_grad():
+            probe = layer(probe)
+        network.append(layer)
+    return network, sample, probe.shape[1]
+
+
+def time_steps(args: argparse.Namespace) -> dict[str, float]:
+    network, sample, classes = make_network(args.net)
+    model: nn.Module = network
+    if args.ranks > 1:
+        torch.distributed.init_process_group(
+            "gloo", init_method=args.rendezvous, rank=args.rank, world_size=args.ranks
+        )
+        model = nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
+    sgd = torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9, weight_decay=5e-4, fused=True)
+    images = random_batch(args.batch // args.ranks, sample)
+    labels = torch.randint(classes, (len(images),))
+
+    def step() -> None:
+        sgd.zero_grad()
+        nn.functional.cross_entropy(model(images), labels).backward()
+        sgd.step()
+
+    @torch.inference_mode()
+    def predict() -> None:
+        model(images)
+
+    model.train(not args.forward_only)
+    seconds = median_seconds(args.runs, predict if args.forward_only else step)
+    if args.ranks > 1:
+        torch.distributed.barrier()
+        torch.distributed.destroy_process_group()
+    return {"images_per_second": len(images) * args.ranks / seconds}
+
+
+def time_layer(args: argparse.Namespace) -> dict[str, float]:
+    sample = json.loads(args.input)
+    layer = make_layer(args.layer, sample[0])
+    weights = list(layer.parameters())
+    images = random_batch(args.batch, sample)
+    inputs = [] if args.first else [images.requires_grad_()]
+    output = layer(images)
+    gradient = random_batch(args.batch, list(output.shape[1:]))
+
+    def backward(result: torch.Tensor, wanted: list[torch.Tensor]) -> None:
+        for found in torch.autograd.grad(result, wanted, gradient, retain_graph=True):
+            # Flatten leaves its gradient in the other layout, for the next layer to convert.
+            if args.layer == "Flatten":
+                found.contiguous(memory_format=torch.channels_last)
+
+    def ms(applies: bool, work: Callable[[], object]) -> float:
+        return 1e3 * median_seconds(args.runs, work) if applies else 0
+
+    return {
+        "forward_ms": ms(True, lambda: layer(images)),
+        "input_gradient_ms": ms(bool(inputs), lambda: backward(output, inputs)),
+        "weight_gradient_ms": ms(bool(weights), lambda: backward(output, [*weights])),
+        "all_ms": ms(True, lambda: backward(layer(images), [*inputs, *weights])),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    subject = parser.add_mutually_exclusive_group(required=True)
+    subject.add_argument("--net", choices=NETWORKS)
+    subject.add_argument("--layer", help="as the layers benchmark prints it")
+    parser.add_argument("--input", help="the shape of a sample for --layer, as JSON")
+    parser.add_argument("--first", action="store_true", help="the input needs no gradient")
+    parser.add_argument("--forward-only", action="store_true")
+    parser.add_argument("--batch", type=int, required=True)
+    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--ranks", type=int, default=1)
+    parser.add_argument("--rank", type=int, default=0)
+    parser.add_argument("--rendezvous", help="a file:// address that all ranks share")
+    args = parser.parse_args()
+    figures = time_steps(args) if args.net else time_layer(args)
+    figures["peak_rss_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(json.dumps({"torch": torch.__version__, **figures}))
+
+
+if __name__ == "__main__":
+    main()
