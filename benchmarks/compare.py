@@ -23,10 +23,18 @@ Figures = dict[str, Any]
 
 HERE = Path(__file__).resolve().parent
 # Keeping freed memory and using huge pages makes PyTorch much faster, but not smaller.
-FAST_MALLOC = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
+FAST_MALLOC = (
+    "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
+)
 # The batch, and the timed steps of a round.
 STEPS = {"fashion": (128, 60), "alexnet": (64, 3), "vgg16": (16, 2), "mlp": (128, 100)}
-LAYERS = {"fashion": (128, 15), "alexnet": (64, 3), "vgg16": (16, 3), "mlp": (128, 25), "other": (16, 5)}
+LAYERS = {
+    "fashion": (128, 15),
+    "alexnet": (64, 3),
+    "vgg16": (16, 3),
+    "mlp": (128, 25),
+    "other": (16, 5),
+}
 
 
 def start(command: Sequence[object], cores: int, **environment: str) -> subprocess.Popen[str]:
@@ -49,14 +57,19 @@ def finish(process: subprocess.Popen[str]) -> Figures:
     return figures
 
 
-def pytorch(flags: Sequence[object], threads: int = 1, ranks: int = 1, fast: bool = True) -> Figures:
+def pytorch(
+    flags: Sequence[object], threads: int = 1, ranks: int = 1, fast: bool = True
+) -> Figures:
     environment = {"OMP_NUM_THREADS": str(threads), "GLOO_SOCKET_IFNAME": "lo"}
     if fast:
         environment["GLIBC_TUNABLES"] = FAST_MALLOC
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, HERE / "pytorch_peer.py", *flags, "--ranks", ranks]
         command += ["--rendezvous", Path(folder, "store").as_uri()]
-        processes = [start([*command, "--rank", rank], threads * ranks, **environment) for rank in range(ranks)]
+        processes = [
+            start([*command, "--rank", rank], threads * ranks, **environment)
+            for rank in range(ranks)
+        ]
         results = [finish(process) for process in processes]
     return results[0] | {"peak_rss_mb": sum(result["peak_rss_mb"] for result in results)}
 
@@ -70,9 +83,13 @@ class Comparison:
     def dlpar(self, program: str, flags: Sequence[object], cores: int = 1) -> Figures:
         return finish(start([self.build / "benchmarks" / program, *flags, "--json"], cores))
 
-    def our_steps(self, net: str, batch: int, runs: int, *more: str, workers: int = 1, threads: int = 1) -> Figures:
+    def our_steps(
+        self, net: str, batch: int, runs: int, *more: str, workers: int = 1, threads: int = 1
+    ) -> Figures:
         flags = ["--net", net, "--batch", batch, "--steps", runs, *more]
-        return self.dlpar("train_step", [*flags, "--workers", workers, "--threads", threads], workers * threads)
+        return self.dlpar(
+            "train_step", [*flags, "--workers", workers, "--threads", threads], workers * threads
+        )
 
     def take_turns(self, contestants: dict[str, Callable[[], Figures]]) -> dict[str, list[Figures]]:
         results: dict[str, list[Figures]] = {name: [] for name in contestants}
@@ -123,7 +140,9 @@ class Comparison:
                 theirs = pytorch(flags, ranks=workers, fast=False)["peak_rss_mb"]
                 ours = self.our_steps(net, batch, 1, workers=workers)["peak_rss_mb"]
                 name = f"{net}, batch {batch}, {'1 core' if workers == 1 else 'hybrid against DDP'}"
-                rows.append({"peak MB": name, "PyTorch": theirs, "dlpar": ours, "ratio": ours / theirs})
+                rows.append(
+                    {"peak MB": name, "PyTorch": theirs, "dlpar": ours, "ratio": ours / theirs}
+                )
         return rows
 
     def batches(self) -> list[Figures]:
@@ -132,7 +151,9 @@ class Comparison:
                 {
                     "that batch": lambda: self.our_steps(net, batch, runs),
                     "ten times it": lambda: self.our_steps(net, 10 * batch, max(runs // 10, 1)),
-                    "direct convolution": lambda: self.our_steps(net, batch, runs, "--convolution=direct"),
+                    "direct convolution": lambda: self.our_steps(
+                        net, batch, runs, "--convolution=direct"
+                    ),
                 }
             )
 
@@ -146,10 +167,14 @@ class Comparison:
                     "PyTorch, 1 thread": lambda: pytorch(flags),
                     "dlpar, 1 thread": lambda: self.our_steps(net, 1, runs, "--forward-only"),
                     "PyTorch, 2 threads": lambda: pytorch(flags, threads=2),
-                    "dlpar, 2 threads": lambda: self.our_steps(net, 1, runs, "--forward-only", threads=2),
+                    "dlpar, 2 threads": lambda: self.our_steps(
+                        net, 1, runs, "--forward-only", threads=2
+                    ),
                 }
             )
-            return {"ms, forward, batch 1": net} | {name: 1e3 / speed for name, speed in speeds.items()}
+            return {"ms, forward, batch 1": net} | {
+                name: 1e3 / speed for name, speed in speeds.items()
+            }
 
         return [row(net, 5 * runs) for net, _, runs in self.chosen(STEPS)]
 
@@ -163,7 +188,9 @@ class Comparison:
 
         def run_theirs() -> Figures:
             first = ["--first"] if index == 0 else []
-            return pytorch(["--layer", subject["layer"], "--input", subject["input"], *sizes, *first])
+            return pytorch(
+                ["--layer", subject["layer"], "--input", subject["input"], *sizes, *first]
+            )
 
         results = self.take_turns({"ours": run_ours, "theirs": run_theirs})
 
@@ -171,7 +198,11 @@ class Comparison:
             return float(min(figures[f"{key}_ms"] for figures in results[side]))
 
         def pair(key: str) -> str:
-            return f"{show(best('ours', key))} / {show(best('theirs', key))}" if best("ours", key) else ""
+            return (
+                f"{show(best('ours', key))} / {show(best('theirs', key))}"
+                if best("ours", key)
+                else ""
+            )
 
         fastest = min(results["ours"], key=lambda figures: figures["all_ms"])
         peak = max(figures["peak_gflops"] for figures in results["ours"])
@@ -203,13 +234,19 @@ def show(value: object) -> str:
 def print_table(rows: list[Figures]) -> None:
     if not rows:
         return
-    lines = [list(rows[0]), ["---"] * len(rows[0])] + [[show(v) for v in row.values()] for row in rows]
+    lines = [list(rows[0]), ["---"] * len(rows[0])] + [
+        [show(v) for v in row.values()] for row in rows
+    ]
     print(*(f"| {' | '.join(line)} |" for line in lines), sep="\n", end="\n\n", flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("tables", nargs="+", choices=["steps", "memory", "batches", "latency", "layers"])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "tables", nargs="+", choices=["steps", "memory", "batches", "latency", "layers"]
+    )
     parser.add_argument("--nets", nargs="+", choices=LAYERS, help="by default, all")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--build", type=Path, default=HERE.parent / "build")

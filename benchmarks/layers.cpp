@@ -85,7 +85,8 @@ class Bench {
       const Index size = B::layout(spec.role, spec.shape, spec.groups).size();
       parameters_.push_back({random(size), gradients_.emplace_back(random(size))});
     }
-    stage_ = layer.behaviour(0).make_stage({backend_, info.input, {0, info.output.elements()}, parameters_});
+    stage_ = layer.behaviour(0).make_stage(
+        {backend_, info.input, {0, info.output.elements()}, parameters_});
     const Workload workload{Mode::training, batch, {0, batch}};
     const Needs needs = stage_->prepare(workload);
     const Index inputs = batch * info.input.elements();
@@ -133,7 +134,8 @@ void measure(const Subject& subject, const Settings& settings) {
 
   const double peak = peak_flops_per_second(B().isa());
   const Index passes = 1 + (subject.first ? 0 : 1) + (bench.has_weights() ? 1 : 0);
-  const double share = static_cast<double>(passes * subject.flops * settings.batch) / (all / 1e3) / peak;
+  const double share =
+      static_cast<double>(passes * subject.flops * settings.batch) / (all / 1e3) / peak;
   const std::string shape = text(subject.layer.input_shape());
   if (settings.json) {
     return print_json({{"layer", subject.description},
@@ -151,7 +153,8 @@ void measure(const Subject& subject, const Settings& settings) {
 
 void measure_all(const Settings& settings) {
   const std::vector<Subject> subjects = subjects_of(settings.net);
-  if (settings.only >= std::ssize(subjects)) throw Error(text("--only: there are ", subjects.size(), " layers"));
+  if (settings.only >= std::ssize(subjects))
+    throw Error(text("--only: there are ", subjects.size(), " layers"));
   if (settings.list) return print_json({{"layers", Index{std::ssize(subjects)}}});
   if (!settings.json) {
     std::printf("%-30s %-16s %9s %9s %9s %9s   %s\n", "ms", "input", "forward", "dX", "dW", "all",
@@ -173,7 +176,8 @@ int main(int argc, char** argv) {
   command_line.count("--batch", settings.batch, 1, million, "Samples");
   command_line.count("--runs", settings.runs, 1, million, "Timed runs, after two that are not");
   command_line.count("--only", settings.only, -1, million, "Just this row, from 0; -1 for all");
-  command_line.flag("--count", settings.list, "Print the number of rows, as JSON, and time nothing");
+  command_line.flag("--count", settings.list,
+                    "Print the number of rows, as JSON, and time nothing");
   command_line.flag("--json", settings.json, "Print a line of JSON for each layer");
   return command_line.run(argc, argv, [&] { measure_all(settings); });
 }

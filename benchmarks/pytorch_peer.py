@@ -95,9 +95,9 @@ def time_steps(args: argparse.Namespace) -> dict[str, float]:
         nn.functional.cross_entropy(model(images), labels).backward()
         sgd.step()
 
-    @torch.inference_mode()
     def predict() -> None:
-        model(images)
+        with torch.inference_mode():
+            model(images)
 
     model.train(not args.forward_only)
     seconds = median_seconds(args.runs, predict if args.forward_only else step)

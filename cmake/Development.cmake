@@ -3,10 +3,8 @@
 option(DLPAR_WERROR "Treat warnings as errors" OFF)
 set(DLPAR_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
-if(NOT TARGET dlpar::io)
-  message(FATAL_ERROR "The examples and tests need ${dlpar_io_MISSING}. To install the headers "
-    "alone, pass -DDLPAR_BUILD_EXAMPLES=OFF -DDLPAR_BUILD_TESTS=OFF.")
-endif()
+set(dlpar_headers_only_hint
+  "To install the headers alone, pass -DDLPAR_BUILD_EXAMPLES=OFF -DDLPAR_BUILD_TESTS=OFF.")
 
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)

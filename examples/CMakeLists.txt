@@ -1,3 +1,6 @@
+if(NOT TARGET dlpar::io)
+  message(FATAL_ERROR "The examples need ${dlpar_io_MISSING}. ${dlpar_headers_only_hint}")
+endif()
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 
 # What the programs with a command line share, the benchmarks too.
@@ -11,3 +14,6 @@ target_link_libraries(fashion_mnist PRIVATE dlpar::io dlpar_command_line dlpar_k
 
 add_executable(quick_start quick_start.cpp)
 target_link_libraries(quick_start PRIVATE dlpar::io dlpar_kernels)
+
+add_executable(tour tour.cpp)
+target_link_libraries(tour PRIVATE dlpar_kernels)

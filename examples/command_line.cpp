@@ -58,7 +58,8 @@ void CommandLine::count(const std::string& name, Index& value, Index least, Inde
 }
 
 void CommandLine::seed(const std::string& name, std::uint64_t& value, const std::string& help) {
-  add_integer<std::uint64_t>(*app_, name, value, 0, std::numeric_limits<std::uint64_t>::max(), help);
+  add_integer<std::uint64_t>(*app_, name, value, 0, std::numeric_limits<std::uint64_t>::max(),
+                             help);
 }
 
 void CommandLine::real(const std::string& name, double& value, const std::string& help) {
@@ -66,7 +67,10 @@ void CommandLine::real(const std::string& name, double& value, const std::string
 }
 
 void CommandLine::path(const std::string& name, std::string& value, const std::string& help) {
-  app_->add_option(name, value, help)->type_name("PATH")->capture_default_str()->check(refuse_empty);
+  app_->add_option(name, value, help)
+      ->type_name("PATH")
+      ->capture_default_str()
+      ->check(refuse_empty);
 }
 
 void CommandLine::choice(const std::string& name, std::string& value,

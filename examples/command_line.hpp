@@ -50,7 +50,8 @@ struct Parallelism {
 };
 
 /// Strings are our own words and need no escapes.
-using JsonFields = std::vector<std::pair<std::string, std::variant<double, dlpar::Index, std::string>>>;
+using JsonFields =
+    std::vector<std::pair<std::string, std::variant<double, dlpar::Index, std::string>>>;
 
 /// One object on one line of standard output. A number that is not finite becomes null.
 void print_json(const JsonFields& fields);

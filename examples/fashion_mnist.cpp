@@ -1,6 +1,5 @@
 // Trains a small CNN on Fashion-MNIST, under any plan and policy.
 
-#include <algorithm>
 #include <cmath>
 #include <iomanip>
 #include <iostream>
@@ -44,18 +43,17 @@ using Images = ArrayDataset<std::uint8_t, Index>;
 /// Refuses now what would otherwise fail only after the training.
 Images read_split(const std::string& folder, io::Split split) {
   Images images = io::read_mnist(folder, split);
-  const std::string where =
-      folder + (split == io::Split::train ? ": the train-" : ": the t10k-");
+  const std::string where = folder + (split == io::Split::train ? ": the train-" : ": the t10k-");
   if (images.size() == 0) throw FileError(where + "images file has no images");
   if (const Shape shape = images.input_shape(); shape != net.input_shape()) {
     throw FileError(where + "images file has images of " + std::to_string(shape[1]) + " x " +
                     std::to_string(shape[2]) + " pixels, but this network takes 28 x 28");
   }
-  const Index* largest = std::max_element(images.targets().begin(), images.targets().end());
-  if (*largest >= classes) {
-    throw FileError(where + "labels file has label " + std::to_string(*largest) + " at sample " +
-                    std::to_string(largest - images.targets().begin()) +
-                    ", but this network has classes 0 to 9");
+  for (Index sample = 0; sample < images.size(); ++sample) {
+    const Index label = images.targets()(sample);
+    if (label < classes) continue;
+    throw FileError(where + "labels file has label " + std::to_string(label) + " at sample " +
+                    std::to_string(sample) + ", but this network has classes 0 to 9");
   }
   return images;
 }

@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
+#include <dlpar/comm/agreement.hpp>
 #include <dlpar/comm/butterfly.hpp>
 #include <dlpar/comm/launch.hpp>
 #include <dlpar/comm/parameter_server.hpp>
 #include <dlpar/comm/ring.hpp>
-#include <dlpar/comm/together.hpp>
 
 #include "support/check.hpp"
 
@@ -44,7 +44,8 @@ TEST_CASE_TEMPLATE("ranks that disagree are told so", P, Ring, Butterfly, Parame
     check_all_fail(4,
                    [&](Group& world) {
                      std::vector<float> values(8);
-                     world.rank() == odd ? P::broadcast(world, values) : P::all_reduce(world, values);
+                     world.rank() == odd ? P::broadcast(world, values)
+                                         : P::all_reduce(world, values);
                    },
                    {"all_reduce", "broadcast", rank});
   }
@@ -91,7 +92,8 @@ TEST_CASE("a rank that skips a collective is named without waiting for the deadl
       std::array values{1};
       if (world.rank() == 0) Ring::broadcast(world, values, root);
     };
-    check_throws<CommError>([&] { launch({.workers = 2}, work); }, {"rank 1 has finished", "broadcast"});
+    check_throws<CommError>([&] { launch({.workers = 2}, work); },
+                            {"rank 1 has finished", "broadcast"});
   }
 }
 
@@ -120,7 +122,8 @@ TEST_CASE("a failure that is shared leaves the group usable") {
     const auto fail_on_one = [&] {
       if (world.rank() == 1) throw FileError("only here");
     };
-    check_throws<FileError>([&] { detail::fail_together<FileError>(world, fail_on_one); }, {"only here"});
+    check_throws<FileError>([&] { detail::fail_together<FileError>(world, fail_on_one); },
+                            {"only here"});
     world.barrier();
   });
 }
@@ -131,6 +134,7 @@ TEST_CASE("bad arguments are refused") {
   launch({.workers = 2}, [](Group& world) {
     std::array values{1, 2, 3};
     check_throws<Error>([&] { Ring::broadcast(world, values, 2); }, {"no rank 2"});
-    check_throws<ShapeError>([&] { Ring::all_gather(world, values, {4, 2}); }, {"3 elements", "of 4"});
+    check_throws<ShapeError>([&] { Ring::all_gather(world, values, {4, 2}); },
+                             {"3 elements", "of 4"});
   });
 }

@@ -8,6 +8,7 @@
 #include <dlpar/comm/launch.hpp>
 #include <dlpar/comm/parameter_server.hpp>
 #include <dlpar/comm/ring.hpp>
+#include <dlpar/tensor/tensor.hpp>
 
 #include "support/check.hpp"
 
@@ -138,6 +139,24 @@ TEST_CASE("the textbook costs of an all-reduce") {
   static_assert(Ring::cost(Collective::all_reduce, 8, 800) == Traffic{14, 1400});
   static_assert(Butterfly::cost(Collective::all_reduce, 8, 800) == Traffic{3, 2400});
   CHECK(ParameterServer::cost(Collective::all_reduce, 8, 800) == Traffic{14, 1400});
+}
+
+namespace {
+
+int larger(int a, int b) { return std::max(a, b); }
+
+void reduce_views(Group& world) {
+  Tensor<int> values({2, 2}, {1, 2, world.rank(), 4});
+  Ring::all_reduce(world, values.view()[1], larger);
+  CHECK(values == Tensor<int>({2, 2}, {1, 2, 1, 4}));
+  check_throws<ShapeError>([&] { Ring::all_reduce(world, values.view().slice(1, {0, 1})); },
+                           {"gaps"});
+}
+
+}  // namespace
+
+TEST_CASE("plain functions and contiguous views will do; views with gaps are refused") {
+  launch({.workers = 2}, reduce_views);
 }
 
 TEST_CASE("subgroups work apart from each other and from their parent") {

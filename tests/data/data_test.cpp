@@ -25,7 +25,16 @@ TEST_CASE("a dataset converts, scales and slices") {
   CHECK(tail.input_shape() == Shape{2});
   CHECK(input == std::array{204.0F / 255, 1.0F});
   CHECK(label[0] == 9);
-  check_throws<ShapeError>([&] { Batch{data.inputs(), Tensor<int>({2})}; }, {"[3, 2]", "[2]"});
+  check_throws<ShapeError>([&] { Batch{data.inputs(), tail.targets()}; }, {"[3, 2]", "[2]"});
+}
+
+TEST_CASE("a slice keeps its dataset alive") {
+  static_assert(!Borrowable<Tensor<float>> && Borrowable<Tensor<float>&> &&
+                Borrowable<TensorView<float>>);
+  const auto last =
+      ArrayDataset(Tensor<float>({2}, {1, 2}), Tensor<int>({2}, {3, 4})).slice({1, 2});
+  CHECK(last.inputs()(0) == 2);
+  CHECK(last.targets()(0) == 4);
 }
 
 TEST_CASE("a batch reads strided inputs") {

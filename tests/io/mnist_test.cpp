@@ -41,7 +41,7 @@ void check_reads(Files files) {
   INFO(files.begin()->first);
   const auto data = read(files);
   CHECK(data.input_shape() == Shape{1, 2, 3});
-  CHECK(data.targets() == Tensor<Index>({2}, {3, 9}));
+  CHECK(Tensor<Index>(data.targets()) == Tensor<Index>({2}, {3, 9}));
   std::array<float, 6> pixels{};
   data.read_input(1, std::span<float>(pixels));
   CHECK(pixels[0] == 'g' / 255.0F);
@@ -49,7 +49,8 @@ void check_reads(Files files) {
 }
 
 void check_refuses_images(const std::string& bytes, std::string_view cause) {
-  check_throws<FileError>([&] { read({{images_name, bytes}, {labels_name, labels}}); }, {images_name, cause});
+  check_throws<FileError>([&] { read({{images_name, bytes}, {labels_name, labels}}); },
+                          {images_name, cause});
 }
 
 }  // namespace
@@ -58,9 +59,12 @@ TEST_CASE("MNIST folders as people have them") {
   check_reads({{images_name, images}, {labels_name, labels}});
   check_reads({{images_name + ".gz", gzip(images)}, {labels_name + ".gz", gzip(labels)}});
   check_reads({{"t10k-images.idx3-ubyte", images}, {"T10K-LABELS.IDX1-UBYTE.GZ", gzip(labels)}});
-  check_reads({{"FashionMNIST/raw/" + images_name, images}, {"FashionMNIST/raw/" + labels_name, labels}});
-  check_reads({{images_name + "/" + images_name, images}, {labels_name + "/t10k-labels.idx1-ubyte", labels}});
-  check_reads({{"emnist-digits-test-images-idx3-ubyte", images}, {"emnist-digits-test-labels-idx1-ubyte", labels}});
+  check_reads(
+      {{"FashionMNIST/raw/" + images_name, images}, {"FashionMNIST/raw/" + labels_name, labels}});
+  check_reads({{images_name + "/" + images_name, images},
+               {labels_name + "/t10k-labels.idx1-ubyte", labels}});
+  check_reads({{"emnist-digits-test-images-idx3-ubyte", images},
+               {"emnist-digits-test-labels-idx1-ubyte", labels}});
   check_reads({{images_name + " (1).gz", gzip(images)}, {labels_name + ".gz.1", gzip(labels)}});
 }
 
@@ -72,19 +76,26 @@ TEST_CASE("the content says whether a file is compressed, not the name") {
 }
 
 TEST_CASE("stray files and deeper copies are passed over") {
-  check_reads({{images_name, images}, {images_name + ".gz", gzip(images)}, {labels_name, labels},
-               {"._" + images_name, "junk"}, {labels_name + ".gz.part", "junk"},
-               {labels_name + ".md5", "junk"}, {"train-images-idx3-ubyte", "junk"},
-               {"old/" + images_name, "junk"}, {"README", "junk"}});
+  check_reads({{images_name, images},
+               {images_name + ".gz", gzip(images)},
+               {labels_name, labels},
+               {"._" + images_name, "junk"},
+               {labels_name + ".gz.part", "junk"},
+               {labels_name + ".md5", "junk"},
+               {"train-images-idx3-ubyte", "junk"},
+               {"old/" + images_name, "junk"},
+               {"README", "junk"}});
 }
 
 TEST_CASE("a folder without exactly one dataset is refused") {
   check_throws<FileError>([] { io::read_mnist("/no/such/folder", io::Split::train); },
                           {"/no/such/folder", "No such file"});
-  check_throws<FileError>([] { read({{"archive.zip", "PK"}}); }, {images_name, "unpack", "archive.zip"});
+  check_throws<FileError>([] { read({{"archive.zip", "PK"}}); },
+                          {images_name, "unpack", "archive.zip"});
   check_throws<FileError>([] { read({{images_name, images}}); }, {"has no " + labels_name});
-  check_throws<FileError>([] { read({{"MNIST/raw/" + images_name, images}, {"KMNIST/raw/" + images_name, images}}); },
-                          {"several", "/MNIST/raw", "/KMNIST/raw"});
+  check_throws<FileError>(
+      [] { read({{"MNIST/raw/" + images_name, images}, {"KMNIST/raw/" + images_name, images}}); },
+      {"several", "/MNIST/raw", "/KMNIST/raw"});
 }
 
 TEST_CASE("a bad file is refused with its name and the cause") {
@@ -103,7 +114,8 @@ TEST_CASE("a bad file is refused with its name and the cause") {
 
 TEST_CASE("property: compressed data that is cut or changed is never misread") {
   const std::string whole = gzip(images);
-  for (std::size_t size = 0; size < whole.size(); ++size) check_refuses_images(whole.substr(0, size), "");
+  for (std::size_t size = 0; size < whole.size(); ++size)
+    check_refuses_images(whole.substr(0, size), "");
   // The first ten bytes hold a time and flags, which nothing depends on.
   for (std::size_t place = 10; place < whole.size(); ++place) {
     std::string changed = whole;

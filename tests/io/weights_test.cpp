@@ -12,7 +12,8 @@ using namespace dlpar::test;
 
 namespace {
 
-constexpr auto net = Sequential{Input{2, 5, 5}, Conv2d{3, 3}, ReLU{}, Flatten{}, Linear{7}, Linear{2, false}};
+constexpr auto net =
+    Sequential{Input{2, 5, 5}, Conv2d{3, 3}, ReLU{}, Flatten{}, Linear{7}, Linear{2, false}};
 
 template <class Network>
 auto make(Group& world, const AnyPlan& plan, const Network& network, std::uint64_t seed) {
@@ -25,12 +26,14 @@ std::string file_with(const std::string& header, std::size_t data_bytes) {
 }
 
 std::string entry(const std::string& name, const std::string& shape, const std::string& offsets) {
-  return '"' + name + R"(":{"dtype":"F32","shape":)" + shape + R"(,"data_offsets":)" + offsets + '}';
+  return '"' + name + R"(":{"dtype":"F32","shape":)" + shape + R"(,"data_offsets":)" + offsets +
+         '}';
 }
 
 void check_refuses(const std::string& bytes, std::string_view cause) {
   const TemporaryFolder folder;
-  check_throws<FileError>([&] { io::Safetensors(folder.write("bad.bin", bytes)); }, {"bad.bin: ", cause});
+  check_throws<FileError>([&] { io::Safetensors(folder.write("bad.bin", bytes)); },
+                          {"bad.bin: ", cause});
 }
 
 }  // namespace
@@ -76,14 +79,16 @@ TEST_CASE("weights of another network are refused on every worker, and change no
   const TemporaryFolder folder;
   const auto path = folder.path() / "other";
   launch({.workers = 2}, [&](Group& world) {
-    const auto check_refused = [&](const auto& other, std::initializer_list<std::string_view> words) {
+    const auto check_refused = [&](const auto& other,
+                                   std::initializer_list<std::string_view> words) {
       io::save_weights(make(world, Hybrid<>{}, other, 1), path);
       auto trainer = make(world, Hybrid<>{}, Sequential{Input{3}, Linear{4}, Linear{2, false}}, 2);
       const auto before = all_weights(trainer);
       check_throws<FileError>([&] { io::load_weights(trainer, path); }, words);
       CHECK(all_weights(trainer) == before);
     };
-    check_refused(Sequential{Input{3}, Linear{4}, Linear{5}}, {"other: 1.weight", "[5, 4]", "[2, 4]"});
+    check_refused(Sequential{Input{3}, Linear{4}, Linear{5}},
+                  {"other: 1.weight", "[5, 4]", "[2, 4]"});
     check_refused(Sequential{Input{3}, Linear{4}, Linear{2}}, {"1.bias", "does not have"});
     check_refused(Sequential{Input{3}, Linear{4}}, {"no tensor 1.weight"});
   });
@@ -117,7 +122,9 @@ TEST_CASE("a failed save is an error on every worker, and keeps the old file") {
 TEST_CASE("saving through a link keeps the link") {
   const TemporaryFolder folder;
   std::filesystem::create_symlink(folder.write("real", "old"), folder.path() / "link");
-  on_one_worker([&](Group& world) { io::save_weights(make(world, Hybrid<>{}, net, 1), folder.path() / "link"); });
+  on_one_worker([&](Group& world) {
+    io::save_weights(make(world, Hybrid<>{}, net, 1), folder.path() / "link");
+  });
   CHECK(std::filesystem::is_symlink(folder.path() / "link"));
   CHECK(io::Safetensors(folder.path() / "real").entries().size() == 5);
 }
@@ -134,10 +141,11 @@ TEST_CASE("every type of real number that PyTorch saves is read") {
 TEST_CASE("what the format allows is accepted") {
   const TemporaryFolder folder;
   const io::Safetensors file(folder.write(
-      "odd", file_with('{' + entry("late", "[2]", "[4,12]") + R"(,"__metadata__":null,)" +
-                           entry("none", "[0,3]", "[4,4]") + ',' +
-                           entry("sc\\u00e4lar", "[]", R"([0,4],"more":{"shape":[1.5,null]})") + "}  ",
-                       12)));
+      "odd",
+      file_with('{' + entry("late", "[2]", "[4,12]") + R"(,"__metadata__":null,)" +
+                    entry("none", "[0,3]", "[4,4]") + ',' +
+                    entry("sc\\u00e4lar", "[]", R"([0,4],"more":{"shape":[1.5,null]})") + "}  ",
+                12)));
   CHECK(file.read<float>("late").size() == 2);
   CHECK(file.read<float>("none").shape() == Shape{0, 3});
   CHECK(file.read<double>("sc\xc3\xa4lar").shape() == Shape{});
@@ -153,7 +161,8 @@ TEST_CASE("a bad safetensors file is refused with its name and the cause") {
     return file_with('{' + entry("w", shape, offsets) + '}', bytes);
   };
   const auto two = [](const std::string& name, const std::string& offsets, std::size_t bytes) {
-    return file_with('{' + entry("w", "[1]", "[0,4]") + ',' + entry(name, "[1]", offsets) + '}', bytes);
+    return file_with('{' + entry("w", "[1]", "[0,4]") + ',' + entry(name, "[1]", offsets) + '}',
+                     bytes);
   };
   check_refuses(one("[1000,1000]", "[0,4]", 4), "[1000, 1000], but its data_offsets span 4");
   check_refuses(one("[1000,1000]", "[0,4000000]", 4), "ends before the data of w");

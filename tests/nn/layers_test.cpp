@@ -45,7 +45,8 @@ template <class Network>
 Tensor<double> outputs_of(const Network& network, const Tensor<double>& inputs) {
   Tensor<double> outputs;
   on_one_worker([&](Group& world) {
-    outputs = make_trainer<DataParallel<>, Cpu<double>>(world, network, LinearLoss{}, Sgd{}).predict(inputs);
+    outputs = make_trainer<DataParallel<>, Cpu<double>>(world, network, LinearLoss{}, Sgd{})
+                  .predict(inputs);
   });
   return outputs;
 }
@@ -73,8 +74,9 @@ TEST_CASE("a network built at run time names the layer that does not fit") {
   check_throws<ShapeError>([&] { Sequential{image, Flatten{}, Conv2d{1, 1}}; }, {"needs an image"});
   check_throws<ShapeError>([&] { Sequential{image, Flatten{}, Linear{0}}; }, {"features"});
   check_throws<ShapeError>([&] { Sequential{image, Conv2d{.channels = 2}}; }, {"kernel size"});
-  check_throws<ShapeError>([&] { Sequential{image, Conv2d{.channels = 6, .kernel = 1, .groups = 3}}; },
-                           {"groups must divide the input"});
+  check_throws<ShapeError>(
+      [&] { Sequential{image, Conv2d{.channels = 6, .kernel = 1, .groups = 3}}; },
+      {"groups must divide the input"});
   check_throws<ShapeError>([&] { Sequential{image, MaxPool2d{2, 2, 2}}; }, {"half the kernel"});
   check_throws<ShapeError>([&] { Sequential{image, Dropout{1.5}}; }, {"from 0 to 1"});
   check_throws<ShapeError>([] { Input{3, 0}; }, {"Input"});
@@ -84,7 +86,8 @@ TEST_CASE("every layer passes the gradient check") {
   const Shape image{4, 6, 7};
   CHECK(check_layer(Conv2d{6, {2, 3}, {2, 1}, 1, {1, 2}, 2}, image).passed);
   CHECK(check_layer(Conv2d{5, 3, 1, 1}, image,
-                    {.backend = {.convolution = ConvolutionAlgorithm::prefer_winograd}}).passed);
+                    {.backend = {.convolution = ConvolutionAlgorithm::prefer_winograd}})
+            .passed);
   CHECK(check_layer(Linear{5}, {9}).passed);
   CHECK(check_layer(ReLU{}, image).passed);
   CHECK(check_layer(MaxPool2d{3, 2, 1}, image).passed);
@@ -92,7 +95,8 @@ TEST_CASE("every layer passes the gradient check") {
   CHECK(check_layer(Flatten{}, image).passed);
   CHECK(check_layer(Dropout{0.4}, image).passed);
   CHECK(check_gradients(Sequential{Input{image}, Conv2d{3, 3}, ReLU{}, MaxPool2d{2}, Flatten{},
-                                   Dropout{}, Linear{4}, Square{}}).passed);
+                                   Dropout{}, Linear{4}, Square{}})
+            .passed);
 }
 
 TEST_CASE("the gradient check finds a wrong backward pass") {
@@ -115,7 +119,8 @@ TEST_CASE("NaN passes through ReLU and max pooling, from any place in the window
   for (Index place = 0; place < 4; ++place) {
     Tensor<double> images({1, 17, 2, 2});
     for (Index channel = 0; channel < 17; ++channel) images(0, channel, place / 2, place % 2) = NAN;
-    for (const double value : outputs_of(Sequential{Input{17, 2, 2}, ReLU{}, MaxPool2d{2}}, images)) {
+    for (const double value :
+         outputs_of(Sequential{Input{17, 2, 2}, ReLU{}, MaxPool2d{2}}, images)) {
       CHECK(std::isnan(value));
     }
   }
@@ -143,7 +148,8 @@ TEST_CASE("softmax cross-entropy takes huge logits, and ties go to the first cla
     auto trainer = make_trainer<DataParallel<>, Cpu<double>>(world, Sequential{Input{2}},
                                                              SoftmaxCrossEntropy{}, Sgd{});
     const auto score = [&](double first, double second, int label) {
-      return trainer.evaluate(Batch{Tensor<double>({1, 2}, {first, second}), Tensor<int>({1}, {label})});
+      return trainer.evaluate(
+          ArrayDataset{Tensor<double>({1, 2}, {first, second}), Tensor<int>({1}, {label})});
     };
     CHECK(score(1e4, -1e4, 1).loss() == 2e4);
     CHECK(score(1e4, -1e4, 0).loss() == 0);

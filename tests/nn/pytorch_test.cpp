@@ -22,7 +22,8 @@ void check_training(const std::string& name, Trainer<Cpu<T>> trainer) {
     trainer.parameters().set(info.name, pytorch<T>(name + "/before/" + info.name));
   }
   const auto inputs = pytorch<T>(name + "/inputs");
-  const Tensor<Index> labels(pytorch(name + "/labels").view());
+  const auto real_labels = pytorch(name + "/labels");
+  const Tensor<Index> labels(real_labels.view());
   CHECK(relative_error(trainer.predict(inputs), pytorch(name + "/logits")) < tolerance);
 
   std::vector<double> losses(3);
@@ -30,8 +31,8 @@ void check_training(const std::string& name, Trainer<Cpu<T>> trainer) {
   CHECK(relative_error(losses, pytorch(name + "/losses")) < tolerance);
   for (const ParameterInfo& info : trainer.parameters().list()) {
     INFO(name, ' ', info.name);
-    CHECK(relative_error(trainer.parameters().get(info.name), pytorch(name + "/after/" + info.name)) <
-          tolerance);
+    CHECK(relative_error(trainer.parameters().get(info.name),
+                         pytorch(name + "/after/" + info.name)) < tolerance);
   }
 }
 
@@ -75,8 +76,10 @@ TEST_CASE_TEMPLATE("conv2d and its gradients match PyTorch", T, float, double) {
     const auto y = conv2d(x, w, get("b"), options);
     CHECK(y.shape() == get("y").shape());
     CHECK(relative_error(y, get("y")) < tolerance);
-    CHECK(relative_error(conv2d_input_gradient(x.shape(), w, get("dy"), options), get("dx")) < tolerance);
-    CHECK(relative_error(conv2d_weight_gradient(x, w.shape(), get("dy"), options), get("dw")) < tolerance);
+    CHECK(relative_error(conv2d_input_gradient(x.shape(), w, get("dy"), options), get("dx")) <
+          tolerance);
+    CHECK(relative_error(conv2d_weight_gradient(x, w.shape(), get("dy"), options), get("dw")) <
+          tolerance);
   };
   check("plain", {});
   check("general", {.stride = {2, 1}, .padding = {1, 3}, .dilation = {3, 2}, .groups = 2});

@@ -15,7 +15,8 @@ TEST_CASE("SGD steps on the user's own memory") {
   std::vector<float> velocity(40, 4);
   const std::vector<float> gradient(40, 1);
   Sgd sgd{.lr = 1, .momentum = 0.5, .weight_decay = 0.25};
-  sgd.update(cpu, {.weights = weights, .gradient = gradient, .state = {velocity}, .lr_factor = 0.5});
+  sgd.update(cpu,
+             {.weights = weights, .gradient = gradient, .state = {velocity}, .lr_factor = 0.5});
   CHECK(velocity == std::vector<float>(40, 5));
   CHECK(weights == std::vector<float>(40, 5.5));
   check_throws<ShapeError>([&] { sgd.update(cpu, {.weights = weights, .gradient = gradient}); },

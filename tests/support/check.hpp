@@ -50,7 +50,9 @@ class Draw {
   explicit Draw(Index seed) : random_(seed) {}
 
   /// From `least` to `most`, both included.
-  Index between(Index least, Index most) { return least + random_.below(most - least + 1, next_++); }
+  Index between(Index least, Index most) {
+    return least + random_.below(most - least + 1, next_++);
+  }
   bool one_in(Index n) { return between(1, n) == 1; }
   Random fork() { return random_.fork(next_++); }
 

@@ -16,21 +16,29 @@ std::atomic<Index> allocations = 0;
 void* counted(std::size_t bytes, std::size_t alignment) {
   ++allocations;
   void* memory = nullptr;
-  if (posix_memalign(&memory, alignment, std::max<std::size_t>(bytes, 1)) != 0) throw std::bad_alloc();
+  if (posix_memalign(&memory, alignment, std::max<std::size_t>(bytes, 1)) != 0)
+    throw std::bad_alloc();
   return memory;
 }
 
 }  // namespace
 
 // Not inlined, or g++ takes the pairs of new and free for mistakes.
-[[gnu::noinline]] void* operator new(std::size_t bytes) { return counted(bytes, alignof(std::max_align_t)); }
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+  return counted(bytes, alignof(std::max_align_t));
+}
 [[gnu::noinline]] void* operator new(std::size_t bytes, std::align_val_t alignment) {
   return counted(bytes, static_cast<std::size_t>(alignment));
 }
 [[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
+[[gnu::noinline]] void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept {
+  std::free(memory);
+}
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/,
+                                       std::align_val_t /*alignment*/) noexcept {
   std::free(memory);
 }
 
@@ -45,9 +53,9 @@ TEST_CASE("after the first epoch, training and evaluating allocate nothing") {
     std::vector<Index> counts;
     counts.reserve(3);
     launch({.workers = 3}, [&](Group& world) {
-      auto trainer = make_trainer<Cpu<float>>(plan.second, world, net, SoftmaxCrossEntropy{},
-                                              Sgd{0.01, 0.9},
-                                              {.backend = {2, ConvolutionAlgorithm::prefer_winograd}});
+      auto trainer =
+          make_trainer<Cpu<float>>(plan.second, world, net, SoftmaxCrossEntropy{}, Sgd{0.01, 0.9},
+                                   {.backend = {2, ConvolutionAlgorithm::prefer_winograd}});
       trainer.fit(data, {.epochs = 3, .batch = 9}, OnEpoch{[&](const Progress&) {
                     trainer.step(data.slice({0, 5}));
                     trainer.evaluate(data);

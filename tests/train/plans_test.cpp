@@ -33,15 +33,17 @@ struct Run {
       Outcome& outcome = outcomes[world.rank()];
       Trainer<Cpu<double>> trainer(plan, world, layers, SoftmaxCrossEntropy{},
                                    Sgd{0.1, 0.9, 1e-2, true}, {3, backend});
-      trainer.fit(data, {.epochs = 2, .batch = batch, .schedule = CosineDecay{}},
-                  OnStep{[&](const Progress& now) { outcome.losses.push_back(now.last_step.loss()); }});
+      trainer.fit(
+          data, {.epochs = 2, .batch = batch, .schedule = CosineDecay{}},
+          OnStep{[&](const Progress& now) { outcome.losses.push_back(now.last_step.loss()); }});
       const Metrics metrics = trainer.evaluate(data, {.batch = 3});
       outcome.losses.push_back(metrics.loss());
       outcome.accuracy = metrics.accuracy();
       outcome.predictions = trainer.predict(data, {.batch = 7});
       outcome.weights = all_weights(trainer);
       for (const ParameterInfo& info : trainer.parameters().list()) {
-        for (const double v : trainer.parameters().optimizer_state(info.name)) outcome.velocities.push_back(v);
+        for (const double v : trainer.parameters().optimizer_state(info.name))
+          outcome.velocities.push_back(v);
       }
     });
     CHECK(std::count(outcomes.begin(), outcomes.end(), outcomes[0]) == workers);
@@ -74,7 +76,9 @@ Layers draw_network(Draw& draw) {
   Layers layers(Shape{draw.between(1, 3), draw.between(8, 12), draw.between(8, 12)});
   for (Index i = draw.between(0, 2); i > 0; --i) {
     const Index kernel = 2 * draw.between(0, 2) + 1;
-    layers.add(Conv2d{.channels = draw.between(1, 20), .kernel = kernel, .padding = kernel / 2,
+    layers.add(Conv2d{.channels = draw.between(1, 20),
+                      .kernel = kernel,
+                      .padding = kernel / 2,
                       .bias = draw.one_in(2)});
     if (draw.one_in(2)) layers.add(ReLU{});
     if (draw.one_in(2)) layers.add(MaxPool2d{2, draw.between(1, 2)});
@@ -110,7 +114,8 @@ struct Spy {
       ++step;
     }
     void backward(const Pass<Cpu<double>>& pass) override {
-      std::copy(pass.output_gradient.begin(), pass.output_gradient.end(), pass.input_gradient.begin());
+      std::copy(pass.output_gradient.begin(), pass.output_gradient.end(),
+                pass.input_gradient.begin());
     }
     Tensor<int>& zeros;
     Range columns;
@@ -143,8 +148,11 @@ TEST_CASE("property: any network, batch, plan and worker count equals one worker
   for (Index seed = 0; seed < 60; ++seed) {
     INFO("seed ", seed);
     Draw draw(seed);
-    const Run run{draw_network(draw), draw.between(1, 20), draw.between(1, 12),
-                  {static_cast<int>(draw.between(1, 2)), static_cast<ConvolutionAlgorithm>(seed % 3)}};
+    const Run run{
+        draw_network(draw),
+        draw.between(1, 20),
+        draw.between(1, 12),
+        {static_cast<int>(draw.between(1, 2)), static_cast<ConvolutionAlgorithm>(seed % 3)}};
     const auto workers = static_cast<int>(draw.between(1, 9));
     check_equal(run.on(workers, plans[seed % plans.size()].second), run.alone());
   }
@@ -172,8 +180,8 @@ TEST_CASE("the gradient is the mean over samples, not over workers") {
   const Tensor<double> gradients({3, 1}, {1, 2, 6});
   for (const auto& plan : all_plans()) {
     launch({.workers = 2}, [&](Group& world) {
-      auto trainer = make_trainer<Cpu<double>>(plan.second, world, Sequential{Input{1}, Linear{1, false}},
-                                               LinearLoss{}, Sgd{.lr = 1});
+      auto trainer = make_trainer<Cpu<double>>(
+          plan.second, world, Sequential{Input{1}, Linear{1, false}}, LinearLoss{}, Sgd{.lr = 1});
       trainer.parameters().set("0.weight", Tensor<double>({1, 1}));
       trainer.step(Batch{ones, gradients});
       CHECK(trainer.parameters().get("0.weight")(0, 0) == doctest::Approx(-3).epsilon(1e-14));
@@ -231,7 +239,7 @@ TEST_CASE("a hybrid worker stores only its rows, and sends activations in place 
       trainer.step(data);
       return world.sent().bytes - before;
     };
-    constexpr Index metrics = 2 * 3 * 8;  // at most
+    constexpr Index metrics = 128;  // with the checks that the workers agree, at most
     const Index gradients = 8 * wide.parameter_count() * 2 * 3 / 4;
     const Index activations = 8 * 8 * (500 + 2 * 400) * 3 / 4;
     CHECK(std::abs(bytes_of_a_step(DataParallel<>{}, 400) - gradients) <= metrics);

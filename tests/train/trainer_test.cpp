@@ -86,7 +86,8 @@ TEST_CASE("fit is the same as a loop of steps, and evaluating in between changes
     CHECK(epochs == std::vector<Index>{1, 2});
     auto stepped = make(world);
     for (const double factor : {1.0, 0.5}) {
-      for (const Range range : {Range{0, 4}, Range{4, 8}, Range{8, 10}}) stepped.step(data.slice(range), factor);
+      for (const Range range : {Range{0, 4}, Range{4, 8}, Range{8, 10}})
+        stepped.step(data.slice(range), factor);
     }
     CHECK(all_weights(fitted) == all_weights(stepped));
   });
@@ -108,23 +109,51 @@ TEST_CASE("bad input is refused on every worker, and changes nothing") {
   launch({.workers = 2}, [&](Group& world) {
     auto trainer = make(world);
     const auto before = all_weights(trainer);
-    check_throws<Error>([&] { trainer.step(Batch{data.inputs(), Tensor<int>({6}, {0, 0, 0, 0, 0, 3})}); },
-                        {"sample 5", "label 3", "0 to 2"});
-    check_throws<ShapeError>([&] { trainer.fit(random_samples({5}, 3, 6), {}); }, {"fit", "[4]", "[5]"});
-    check_throws<ShapeError>([&] { trainer.evaluate(Batch{data.inputs(), Tensor<int>({6, 3})}); },
-                             {"evaluate", "targets", "[3]"});
+    const ArrayDataset mislabelled{Tensor<double>({6, 4}), Tensor<int>({6}, {0, 0, 0, 0, 0, 3})};
+    check_throws<Error>([&] { trainer.fit(mislabelled, {1, 2, false}); }, {"sample 5"});
+    check_throws<Error>([&] { trainer.evaluate(mislabelled); }, {"sample 5"});
+    check_throws<Error>([&] { trainer.fit(data.slice({0, 5 + world.rank()}), {}); },
+                        {"fit", "number of samples", "5 and 6"});
+    check_throws<Error>([&] { trainer.fit(data, {.shuffle = world.rank() == 0}); }, {"shuffling"});
+    check_throws<Error>(
+        [&] {
+          make_trainer<Hybrid<>, Cpu<double>>(world, net, SoftmaxCrossEntropy{}, Sgd{},
+                                              {7U + world.rank()});
+        },
+        {"seed", "7 and 8"});
+    check_throws<Error>([&] { trainer.step(mislabelled); }, {"sample 5", "label 3", "0 to 2"});
+    check_throws<ShapeError>([&] { trainer.fit(random_samples({5}, 3, 6), {}); },
+                             {"fit", "[4]", "[5]"});
+    check_throws<ShapeError>(
+        [&] { trainer.evaluate(ArrayDataset{Tensor<double>({6, 4}), Tensor<int>({6, 3})}); },
+        {"evaluate", "targets", "[3]"});
     check_throws<ShapeError>([&] { trainer.predict(Tensor<double>({4})); }, {"predict", "[4]"});
     check_throws<Error>([&] { trainer.fit(data, {.batch = 0}); }, {"batch"});
     check_throws<Error>([&] { trainer.fit(data, {.epochs = -1}); }, {"epochs"});
     check_throws<Error>([&] { trainer.fit(data.slice({0, 0}), {}); }, {"empty"});
     check_throws<Error>([&] { trainer.step(data.slice({0, 0})); }, {"empty"});
     check_throws<Error>([&] { trainer.step(data, NAN); }, {"learning rate"});
-    check_throws<Error>([&] { trainer.parameters().get("1.weight"); }, {"1.weight", "0.weight, 0.bias"});
-    check_throws<ShapeError>([&] { trainer.parameters().set("0.bias", Tensor<double>({3})); }, {"[16]", "[3]"});
+    check_throws<Error>([&] { trainer.parameters().get("1.weight"); },
+                        {"1.weight", "0.weight, 0.bias"});
+    check_throws<ShapeError>([&] { trainer.parameters().set("0.bias", Tensor<double>({3})); },
+                             {"[16]", "[3]"});
     CHECK(trainer.predict(Tensor<double>({0, 4})).shape() == Shape{0, 3});
     CHECK(all_weights(trainer) == before);
     CHECK(trainer.step(data).samples == 6);
   });
+}
+
+TEST_CASE("a dataset that fails on one worker fails the job, even if that worker catches it") {
+  struct Unreadable : Recording {
+    static void read_input(Index sample, std::span<double> /*input*/) {
+      if (sample == 9) throw FileError("sample 9 is gone");
+    }
+  };
+  const auto work = [](Group& world) {
+    auto trainer = make(world);
+    check_throws<Error>([&] { trainer.evaluate(Unreadable{}); }, {"sample 9 is gone"});
+  };
+  CHECK_THROWS_AS(launch({.workers = 2}, work), FileError);
 }
 
 TEST_CASE("a plan that cannot apply is refused with the layer") {
@@ -135,8 +164,9 @@ TEST_CASE("a plan that cannot apply is refused with the layer") {
   };
   on_one_worker([](Group& world) {
     const auto flat = Sequential{Input{1, 2, 2}, Flatten{}};
-    check_throws<Error>([&] { make_trainer<AllByOutputs, Cpu<double>>(world, flat, LinearLoss{}, Sgd{}); },
-                        {"layer 0 (Flatten)", "cannot be split"});
+    check_throws<Error>(
+        [&] { make_trainer<AllByOutputs, Cpu<double>>(world, flat, LinearLoss{}, Sgd{}); },
+        {"layer 0 (Flatten)", "cannot be split"});
   });
 }
 

@@ -43,7 +43,8 @@ concept Backend =
       backend.reduce_rows(n, term, std::plus{}, values);
       backend.copy_rows(n, n, values, n, values, n);
       backend.transpose(n, n, n, values, values);
-    } && OperationOf<typename B::Convolution, B, ConvProblem, Weights<B>> &&
+    } &&
+    OperationOf<typename B::Convolution, B, ConvProblem, Weights<B>> &&
     OperationOf<typename B::Linear, B, LinearProblem, Weights<B>> &&
     OperationOf<typename B::Pooling, B, PoolProblem>;
 

@@ -8,16 +8,17 @@
 #include <iterator>
 #include <type_traits>
 
-#include <dlpar/core/index.hpp>
+#include <dlpar/tensor/view.hpp>
 
 namespace dlpar {
 
-/// Contiguous, writable numbers: a span, a vector, an array or a `Tensor`.
+/// Writable numbers without gaps: a span, a vector, an array, a `Tensor` or a contiguous view.
 template <class R>
 concept Numbers = requires(R& values) {
   std::size(values);
   requires std::is_arithmetic_v<std::remove_pointer_t<decltype(std::data(values))>>;
   requires !std::is_const_v<std::remove_pointer_t<decltype(std::data(values))>>;
+  requires TensorLike<R> || std::contiguous_iterator<decltype(std::begin(values))>;
 };
 
 template <Numbers R>
@@ -30,6 +31,9 @@ struct Buffer {
 
   template <Numbers R>
   static Buffer of(R&& values) {
+    if constexpr (requires { values.contiguous(); }) {
+      if (!values.contiguous()) throw ShapeError("a collective needs a view without gaps");
+    }
     return {reinterpret_cast<std::byte*>(std::data(values)), static_cast<Index>(std::size(values)),
             sizeof(NumberOf<R>)};
   }

@@ -71,7 +71,8 @@ struct Butterfly : Policy<Butterfly> {
     const int corner = cube.corner_of(rank);
     for (int distance = cube.corners / 2; distance > 0; distance /= 2) {
       const int partner = cube.active_rank_at(corner ^ distance);
-      group.send(partner, call.values[cube.blocks_around(corner ^ distance, distance, call.blocks)]);
+      group.send(partner,
+                 call.values[cube.blocks_around(corner ^ distance, distance, call.blocks)]);
       group.receive(partner, call.values[cube.blocks_around(corner, distance, call.blocks)],
                     call.reduce);
     }

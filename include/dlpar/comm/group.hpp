@@ -113,17 +113,23 @@ class Group {
     return {scratch_.data(), like.count, like.element_size};
   }
 
-  /// Runs the sends and receives of one collective. After a failure half way through, the ranks
-  /// are out of step for good, so it fails the job.
+  /// Runs the sends and receives of one collective.
   void collective(detail::Call call, FunctionRef<void()> messages) {
     call.group = id_;
     call.number = ++calls_;
     transport_->begin(call);
-    try {
+    abort_on_failure([&] {
       messages();
       flush();
+    });
+  }
+
+  /// Runs work that this rank must not leave early, since others count on its collective calls.
+  void abort_on_failure(FunctionRef<void()> work) {
+    try {
+      work();
     } catch (...) {
-      transport_->abort(std::current_exception());
+      if (size() > 1) transport_->abort(std::current_exception());
       throw;
     }
   }
@@ -133,7 +139,8 @@ class Group {
       : transport_(&transport), members_(std::move(members)), id_(id), rank_(rank) {}
 
   int member(int peer) {
-    if (peer < 0 || peer >= size()) abort(detail::text("no rank ", peer, " in a group of ", size()));
+    if (peer < 0 || peer >= size())
+      abort(detail::text("no rank ", peer, " in a group of ", size()));
     return members_[peer];
   }
 

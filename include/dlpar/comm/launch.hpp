@@ -1,8 +1,9 @@
 #pragma once
 
 #include <chrono>
-#include <deque>
+#include <concepts>
 #include <exception>
+#include <list>
 #include <thread>
 #include <vector>
 
@@ -20,30 +21,31 @@ struct LaunchOptions {
   std::chrono::milliseconds deadline = std::chrono::minutes(10);
 };
 
-/// Runs `work` once on every worker, rank 0 on the calling thread, and waits for all. If one
-/// throws, the others stop at their next collective call and the first exception is rethrown.
-inline void launch(const LaunchOptions& options, FunctionRef<void(Group&)> work) {
+namespace detail {
+
+inline void run_on_threads(const LaunchOptions& options, FunctionRef<void(Group&)> work) {
   const int workers = options.workers;
   if (workers < 1 || workers > LaunchOptions::max_workers) {
-    throw Error(detail::text("launch: workers must be from 1 to ", LaunchOptions::max_workers,
-                             ", not ", workers));
+    throw Error(
+        text("launch: workers must be from 1 to ", LaunchOptions::max_workers, ", not ", workers));
   }
   if (options.deadline.count() <= 0) throw Error("launch: the deadline must be positive");
 
   // A century is as good as for ever, and fits the clock's finer ticks.
   constexpr std::chrono::milliseconds century = std::chrono::years(100);
-  detail::ThreadJob job{.deadline = std::min(options.deadline, century)};
-  std::deque<detail::ThreadTransport> transports;
+  ThreadJob job{.deadline = std::min(options.deadline, century)};
+  std::list<ThreadTransport> transports;
   for (int rank = 0; rank < workers; ++rank) transports.emplace_back(job, workers);
 
   const auto run = [&](int rank) {
+    ThreadTransport& transport = *job.ranks[rank];
     try {
-      Group world(transports[rank], rank, workers);
+      Group world(transport, rank, workers);
       work(world);
     } catch (...) {
-      transports[rank].abort(std::current_exception());
+      transport.abort(std::current_exception());
     }
-    transports[rank].leave();
+    transport.leave();
   };
 
   std::vector<std::thread> threads;
@@ -51,11 +53,20 @@ inline void launch(const LaunchOptions& options, FunctionRef<void(Group&)> work)
     for (int rank = 1; rank < workers; ++rank) threads.emplace_back(run, rank);
     run(0);
   } catch (const std::exception& error) {
-    transports[0].abort(std::make_exception_ptr(
-        Error(detail::text("launch: cannot start ", workers, " threads: ", error.what()))));
+    transports.front().abort(std::make_exception_ptr(
+        Error(text("launch: cannot start ", workers, " threads: ", error.what()))));
   }
   for (std::thread& thread : threads) thread.join();
   if (job.failure) std::rethrow_exception(job.failure);
+}
+
+}  // namespace detail
+
+/// Runs `work` once on every worker, rank 0 on the calling thread, and waits for all. If one
+/// throws, the others stop at their next collective call and the first exception is rethrown.
+template <std::invocable<Group&> Work>
+void launch(const LaunchOptions& options, const Work& work) {
+  detail::run_on_threads(options, [&](Group& world) { work(world); });
 }
 
 }  // namespace dlpar

@@ -17,13 +17,13 @@ namespace dlpar {
 template <class Self>
 struct Policy {
   template <Numbers R, std::invocable<NumberOf<R>, NumberOf<R>> Combine = std::plus<>>
-  static void all_reduce(Group& group, R&& values, const Combine& combine = {}) {
+  static void all_reduce(Group& group, R&& values, Combine combine = {}) {
     execute(group, AllReduce{Buffer::of(values), Reduction::of<NumberOf<R>>(combine)});
   }
 
   template <Numbers R, std::invocable<NumberOf<R>, NumberOf<R>> Combine = std::plus<>>
   static void reduce_scatter(Group& group, R&& values, const Partition& blocks,
-                             const Combine& combine = {}) {
+                             Combine combine = {}) {
     execute(group, ReduceScatter{Buffer::of(values), blocks, Reduction::of<NumberOf<R>>(combine)});
   }
 

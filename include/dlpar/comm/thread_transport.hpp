@@ -58,8 +58,8 @@ class ThreadTransport final : public Transport {
     try {
       if (message.call != call_) throw disagreement(peer, message.call);
       if (std::ssize(message.bytes) != bytes) {
-        throw CommError(text("in ", call_, ", rank ", rank_, " expects ", bytes,
-                             " bytes but rank ", peer, " sends ", message.bytes.size()));
+        throw CommError(text("in ", call_, ", rank ", rank_, " expects ", bytes, " bytes but rank ",
+                             peer, " sends ", message.bytes.size()));
       }
       consume(message.bytes.data());
     } catch (...) {
@@ -135,8 +135,9 @@ class ThreadTransport final : public Transport {
         if (peer == nobody) continue;
         // It may have done its part just before it left, so look again afterwards.
         if (job_.ranks[peer]->left_ && bell_.rings() == seen && awaited() == peer) {
-          throw CommError(text("rank ", peer, " has finished, but rank ", rank_, " waits for it in ",
-                               call_, "; every rank must make every collective call"));
+          throw CommError(text("rank ", peer, " has finished, but rank ", rank_,
+                               " waits for it in ", call_,
+                               "; every rank must make every collective call"));
         }
         diagnose(peer, Clock::now() - *start);
       }

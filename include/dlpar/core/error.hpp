@@ -41,7 +41,7 @@ class Printable {
     requires(!std::is_array_v<T>)
   Printable(const T& value) : object_(&value), print_(&print_value<T>) {}
 
-  [[gnu::cold, gnu::noinline]] static std::string join(std::initializer_list<Printable> parts) {
+  [[gnu::noinline]] static std::string join(std::initializer_list<Printable> parts) {
     std::ostringstream out;
     out.imbue(std::locale::classic());
     for (const Printable& part : parts) part.print_(out, part.object_);

@@ -8,32 +8,31 @@
 
 namespace dlpar {
 
-/// A dataset in memory that owns its tensors. Copies share them.
+/// A dataset in memory that owns its tensors. Copies and slices share them.
 template <class Stored, class StoredTarget>
 class ArrayDataset : public Batch<Stored, StoredTarget> {
+  using Borrowed = Batch<Stored, StoredTarget>;
+
  public:
   /// Inputs are divided by `divisor` as they are read, so pixels can stay bytes.
   ArrayDataset(Tensor<Stored> inputs, Tensor<StoredTarget> targets, double divisor = 1)
-      : ArrayDataset(std::make_shared<const Arrays>(Arrays{std::move(inputs), std::move(targets), divisor})) {}
+      : ArrayDataset(std::make_shared<const Arrays>(std::move(inputs), std::move(targets)),
+                     divisor) {}
 
-  const Tensor<Stored>& inputs() const { return arrays_->inputs; }
-  const Tensor<StoredTarget>& targets() const { return arrays_->targets; }
-
-  /// Borrows some samples: a batch for `step`, or a validation split.
-  Batch<Stored, StoredTarget> slice(Range samples) const {
-    return {inputs().view().slice(0, samples), targets().view().slice(0, samples), arrays_->divisor};
+  /// Some of the samples: a batch for `step`, or a validation split.
+  ArrayDataset slice(Range samples) const {
+    return {Borrowed(this->inputs().slice(0, samples), this->targets().slice(0, samples),
+                     this->divisor()),
+            arrays_};
   }
 
  private:
-  struct Arrays {
-    Tensor<Stored> inputs;
-    Tensor<StoredTarget> targets;
-    double divisor;
-  };
+  using Arrays = std::pair<Tensor<Stored>, Tensor<StoredTarget>>;
 
-  explicit ArrayDataset(std::shared_ptr<const Arrays> arrays)
-      : Batch<Stored, StoredTarget>(arrays->inputs, arrays->targets, arrays->divisor),
-        arrays_(std::move(arrays)) {}
+  ArrayDataset(const std::shared_ptr<const Arrays>& arrays, double divisor)
+      : ArrayDataset(Borrowed(arrays->first, arrays->second, divisor), arrays) {}
+  ArrayDataset(const Borrowed& part, std::shared_ptr<const Arrays> arrays)
+      : Borrowed(part), arrays_(std::move(arrays)) {}
 
   std::shared_ptr<const Arrays> arrays_;
 };

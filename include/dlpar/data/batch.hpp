@@ -13,13 +13,15 @@ namespace dlpar {
 template <class Stored>
 class InputBatch {
  public:
-  template <TensorOf<Stored> X>
-  explicit InputBatch(const X& inputs, double divisor = 1)
-      : inputs_(inputs.view()), divisor_(divisor) {
+  template <Borrowable X>
+    requires TensorOf<X, Stored>
+  explicit InputBatch(X&& inputs, double divisor = 1) : inputs_(inputs.view()), divisor_(divisor) {
     if (inputs_.shape().rank() == 0) throw ShapeError("a batch needs a first axis of samples");
     if (divisor == 0) throw Error("a batch cannot be divided by 0");
   }
 
+  TensorView<const Stored> inputs() const { return inputs_; }
+  double divisor() const { return divisor_; }
   Index size() const { return inputs_.shape()[0]; }
   Shape input_shape() const { return inputs_.shape().without_first(); }
 
@@ -43,8 +45,9 @@ class InputBatch {
 template <class Stored, class StoredTarget>
 class Batch : public InputBatch<Stored> {
  public:
-  template <TensorOf<Stored> X, TensorOf<StoredTarget> Y>
-  Batch(const X& inputs, const Y& targets, double divisor = 1)
+  template <Borrowable X, Borrowable Y>
+    requires TensorOf<X, Stored> && TensorOf<Y, StoredTarget>
+  Batch(X&& inputs, Y&& targets, double divisor = 1)
       : InputBatch<Stored>(inputs, divisor), targets_(targets.view()) {
     if (targets.shape().rank() == 0 || targets.shape()[0] != this->size()) {
       throw ShapeError(detail::text("inputs ", inputs.shape(), " and targets ", targets.shape(),
@@ -52,6 +55,7 @@ class Batch : public InputBatch<Stored> {
     }
   }
 
+  TensorView<const StoredTarget> targets() const { return targets_; }
   Shape target_shape() const { return targets_.shape().without_first(); }
 
   /// Real numbers are not rounded to class numbers.
@@ -67,9 +71,9 @@ class Batch : public InputBatch<Stored> {
   TensorView<const StoredTarget> targets_;
 };
 
-template <TensorLike X>
-InputBatch(const X&, double = 1) -> InputBatch<ElementOf<X>>;
-template <TensorLike X, TensorLike Y>
-Batch(const X&, const Y&, double = 1) -> Batch<ElementOf<X>, ElementOf<Y>>;
+template <Borrowable X>
+InputBatch(X&&, double = 1) -> InputBatch<ElementOf<X>>;
+template <Borrowable X, Borrowable Y>
+Batch(X&&, Y&&, double = 1) -> Batch<ElementOf<X>, ElementOf<Y>>;
 
 }  // namespace dlpar

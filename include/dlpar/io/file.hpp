@@ -20,9 +20,15 @@
 namespace dlpar {
 namespace detail {
 
+[[noreturn, gnu::cold, gnu::noinline]] inline void throw_file_error(
+    const std::filesystem::path& path, std::initializer_list<Printable> cause) {
+  throw FileError(text(path.native(), ": ", Printable::join(cause)));
+}
+
 template <class... Parts>
-[[noreturn]] void reject_file(const std::filesystem::path& path, const Parts&... cause) {
-  throw FileError(text(path.string(), ": ", cause...));
+[[noreturn, gnu::always_inline]] inline void reject_file(const std::filesystem::path& path,
+                                                         const Parts&... cause) {
+  throw_file_error(path, {cause...});
 }
 
 [[noreturn]] inline void reject_with_errno(const std::filesystem::path& path, const char* action) {
@@ -54,7 +60,7 @@ class InputFile {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   explicit InputFile(std::filesystem::path path)
       : path_(std::move(path)), file_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    struct stat status {};
+    struct stat status{};
     if (!file_ || ::fstat(file_.number(), &status) != 0) reject_with_errno(path_, "open");
     if (S_ISDIR(status.st_mode)) reject_file(path_, "is a folder, not a file");
     if (!S_ISREG(status.st_mode)) reject_file(path_, "is not a regular file");
@@ -91,7 +97,7 @@ class AtomicFile {
     std::error_code error;
     target_ = std::filesystem::weakly_canonical(path_, error);
     if (error) reject_file(path_, "cannot write: ", error.message());
-    struct stat old {};
+    struct stat old{};
     const bool exists = ::stat(target_.c_str(), &old) == 0;
     if (exists && !S_ISREG(old.st_mode)) reject_file(path_, "exists and is not a regular file");
 

@@ -26,11 +26,13 @@ inline Shape read_idx_header(const std::filesystem::path& path, ByteStream& stre
   }
   constexpr int unsigned_bytes = 8;
   if (header[2] != unsigned_bytes) {
-    reject_file(path, "has values of IDX type ", int{header[2]}, "; only unsigned bytes (8) are read");
+    reject_file(path, "has values of IDX type ", int{header[2]},
+                "; only unsigned bytes (8) are read");
   }
   const Index rank = header[3];
   if (rank > Shape::max_rank) reject_file(path, "has ", rank, " dimensions; the limit is 8");
-  if (stream.read(bytes.subspan(4, 4 * rank)) < 4 * rank) reject_file(path, "ends inside its header");
+  if (stream.read(bytes.subspan(4, 4 * rank)) < 4 * rank)
+    reject_file(path, "ends inside its header");
 
   std::vector<Index> sizes(rank);
   for (Index byte = 0; byte < 4 * rank; ++byte) {

@@ -5,13 +5,13 @@
 //   emnist-digits-test-images-...  with a prefix      ...-ubyte (1).gz         a second download
 #pragma once
 
-#include <algorithm>
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
-#include <vector>
+#include <utility>
 
 #include <dlpar/io/file.hpp>
 
@@ -60,7 +60,8 @@ class MnistSearch {
 
   /// The dataset nearest to the root. Two equally near are an error: a guess would go unnoticed.
   MnistFiles find() {
-    std::vector<std::filesystem::path> folders{root_};
+    Paths folders;
+    folders.insert(root_);
     for (int depth = 0; depth <= max_depth && datasets_.empty(); ++depth) {
       for (const auto& folder : std::exchange(folders, {})) scan(folder, folders);
     }
@@ -82,25 +83,26 @@ class MnistSearch {
   }
 
  private:
+  using Paths = std::set<std::filesystem::path>;
   static constexpr int max_depth = 3;
 
   static std::string either(const MnistFiles& files) {
     return (files.images.empty() ? files.labels : files.images).string();
   }
 
-  std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder) const {
-    std::vector<std::filesystem::path> entries;
+  /// In order, so that the outcome does not depend on the file system.
+  Paths entries_of(const std::filesystem::path& folder) const {
+    Paths entries;
     std::error_code error;
     for (std::filesystem::directory_iterator next(folder, error), end; !error && next != end;
          next.increment(error)) {
-      entries.push_back(next->path());
+      entries.insert(next->path());
     }
     if (error && folder == root_) reject_file(root_, "cannot list the folder: ", error.message());
-    std::sort(entries.begin(), entries.end());
     return entries;
   }
 
-  void scan(const std::filesystem::path& folder, std::vector<std::filesystem::path>& deeper) {
+  void scan(const std::filesystem::path& folder, Paths& deeper) {
     for (const auto& entry : entries_of(folder)) {
       const std::string name = entry.filename().string();
       std::error_code unreadable;
@@ -109,7 +111,7 @@ class MnistSearch {
       } else if (MnistName::parse(name)) {
         for (const auto& inner : entries_of(entry)) consider(folder, inner);
       } else if (!name.starts_with('.')) {
-        deeper.push_back(entry);
+        deeper.insert(entry);
       }
     }
   }

@@ -22,7 +22,8 @@
 namespace dlpar {
 namespace detail {
 
-static_assert(std::endian::native == std::endian::little, "dlpar::io needs a little-endian machine");
+static_assert(std::endian::native == std::endian::little,
+              "dlpar::io needs a little-endian machine");
 
 /// 0 for a type that the format does not have.
 constexpr Index dtype_bits(std::string_view dtype) {
@@ -105,7 +106,8 @@ class Safetensors {
     Index first = 0;
     if (rows) {
       if (entry.shape.rank() == 0 || rows->begin < 0 || rows->end > entry.shape[0]) {
-        throw ShapeError(detail::text("rows [", rows->begin, ", ", rows->end, ") are outside ", name));
+        throw ShapeError(
+            detail::text("rows [", rows->begin, ", ", rows->end, ") are outside ", name));
       }
       first = rows->begin * entry.shape.without_first().elements();
     }
@@ -178,7 +180,8 @@ class Safetensors {
   void check_coverage(Index data_start) const {
     std::vector<std::pair<Index, Index>> spans;
     spans.reserve(entries_.size());
-    for (const auto& [name, entry] : entries_) spans.emplace_back(entry.bytes.begin, entry.bytes.end);
+    for (const auto& [name, entry] : entries_)
+      spans.emplace_back(entry.bytes.begin, entry.bytes.end);
     std::sort(spans.begin(), spans.end());
     Index covered = data_start;
     for (const auto& [begin, end] : spans) {

@@ -52,8 +52,8 @@ class HeaderParser {
       name_ = key;
       seen_fields_.clear();
       entry_ = nullptr;
-      const bool is_new = key == "__metadata__" ? !std::exchange(seen_metadata_, true)
-                                                : !entries_.contains(key);
+      const bool is_new =
+          key == "__metadata__" ? !std::exchange(seen_metadata_, true) : !entries_.contains(key);
       if (!is_new) throw Error(text("its header lists ", name_, " twice"));
       if (key != "__metadata__") entry_ = &entries_[key];
     } else if (depth_ == fields) {
@@ -81,7 +81,9 @@ class HeaderParser {
   bool null() { return expect((depth_ == names && entry_ == nullptr) || ignores_field()); }
   bool boolean(bool /*value*/) { return expect(ignores_field()); }
   bool number_integer(std::int64_t /*value*/) { return expect(ignores_field()); }
-  bool number_float(double /*value*/, const std::string& /*text*/) { return expect(ignores_field()); }
+  bool number_float(double /*value*/, const std::string& /*text*/) {
+    return expect(ignores_field());
+  }
   bool binary(nlohmann::json::binary_t& /*value*/) { return expect(false); }
 
   static bool parse_error(std::size_t position, const std::string& /*token*/,

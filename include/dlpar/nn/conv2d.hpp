@@ -42,7 +42,7 @@ struct Conv2d {
 
  private:
   constexpr ConvProblem problem(const Shape& input, const Epilogue& epilogue = {}) const {
-    return {detail::image_size(input), input[0], channels, groups,
+    return {detail::image_size(input),           input[0], channels, groups,
             {kernel, stride, padding, dilation}, epilogue};
   }
 };

@@ -29,11 +29,10 @@ struct LossPass {
 /// Optional:
 ///   void check_target(const Shape& output, std::span<const Target>) const;      throws Error
 template <class L, class B>
-concept LossFor =
-    requires(const L loss, B backend, Shape output,
-             LossPass<B, typename L::template Target<typename B::Scalar>> pass) {
-      { loss.target_shape(output) } -> std::same_as<Shape>;
-      loss.evaluate(backend, pass);
-    };
+concept LossFor = requires(const L loss, B backend, Shape output,
+                           LossPass<B, typename L::template Target<typename B::Scalar>> pass) {
+  { loss.target_shape(output) } -> std::same_as<Shape>;
+  loss.evaluate(backend, pass);
+};
 
 }  // namespace dlpar

@@ -16,9 +16,8 @@ class ReluStage final : public Stage<B> {
   Needs prepare(const Workload& /*workload*/) override { return {.reads_input = false}; }
 
   void forward(const Pass<B>& pass) override {
-    backend_.for_each(std::ssize(pass.output), [x = pass.input, y = pass.output](Index i) {
-      y[i] = x[i] < 0 ? T{} : x[i];
-    });
+    backend_.for_each(std::ssize(pass.output),
+                      [x = pass.input, y = pass.output](Index i) { y[i] = x[i] < 0 ? T{} : x[i]; });
   }
 
   void backward(const Pass<B>& pass) override {

@@ -38,11 +38,12 @@ struct SoftmaxCrossEntropy {
 
     backend.reduce_rows(classes, logit, [](T a, T b) { return a < b ? b : a; }, largest);
     backend.reduce_rows(classes, odds, std::plus<T>{}, total);
-    backend.for_each(std::ssize(pass.gradient), [=, dz = pass.gradient, scale = pass.scale](Index i) {
-      const Index n = i / classes;
-      const Index c = i % classes;
-      dz[i] = scale * (odds(n, c) / total[n] - static_cast<T>(c == labels[n]));
-    });
+    backend.for_each(std::ssize(pass.gradient),
+                     [=, dz = pass.gradient, scale = pass.scale](Index i) {
+                       const Index n = i / classes;
+                       const Index c = i % classes;
+                       dz[i] = scale * (odds(n, c) / total[n] - static_cast<T>(c == labels[n]));
+                     });
     backend.for_each(pass.samples, [=, losses = pass.losses](Index n) {
       losses[n] = std::log(total[n]) - (logit(n, labels[n]) - largest[n]);
     });

@@ -9,7 +9,7 @@
 namespace dlpar {
 
 /// Maps a tensor or view with two dimensions, or with one as a column. The map borrows.
-template <TensorLike X>
+template <Borrowable X>
 auto as_eigen(X&& tensor) {
   const auto view = tensor.view();
   const int rank = view.shape().rank();

@@ -66,8 +66,9 @@ class Tensor {
   T* end() { return data() + size(); }
   const T* end() const { return data() + size(); }
 
-  TensorView<T> view() { return {data(), shape_}; }
-  TensorView<const T> view() const { return {data(), shape_}; }
+  TensorView<T> view() & { return {data(), shape_}; }
+  TensorView<const T> view() const& { return {data(), shape_}; }
+  void view() const&& = delete;
 
   /// One element, unchecked.
   T& operator()(std::integral auto... indices) { return data()[offset(indices...)]; }

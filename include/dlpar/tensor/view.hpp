@@ -147,6 +147,10 @@ concept TensorLike = requires(X& x) {
 template <TensorLike X>
 using ElementOf = typename std::remove_cvref_t<X>::Element;
 
+/// One whose memory outlives the expression: anything but a temporary `Tensor`.
+template <class X>
+concept Borrowable = TensorLike<X> && requires(X&& x) { std::forward<X>(x).view(); };
+
 /// A `Tensor<T>` or a view of `T`.
 template <class X, class T>
 concept TensorOf = TensorLike<X> && std::same_as<ElementOf<X>, T>;

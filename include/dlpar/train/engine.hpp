@@ -18,7 +18,8 @@ struct Objective {
   template <LossFor<B> L>
   Objective(const L& loss, const Shape& output)
       : target_shape(loss.target_shape(output)),
-        evaluate([loss](B& backend, const LossPass<B, Target>& pass) { loss.evaluate(backend, pass); }) {
+        evaluate(
+            [loss](B& backend, const LossPass<B, Target>& pass) { loss.evaluate(backend, pass); }) {
     if constexpr (requires { loss.check_target(output, std::span<const Target>{}); }) {
       check = [loss, output](std::span<const Target> target) { loss.check_target(output, target); };
     }
@@ -35,7 +36,9 @@ struct Selection {
   std::span<const Index> order = {};
 
   Index size() const { return range.size(); }
-  Index operator[](Index i) const { return order.empty() ? range.begin + i : order[range.begin + i]; }
+  Index operator[](Index i) const {
+    return order.empty() ? range.begin + i : order[range.begin + i];
+  }
 };
 
 /// What each use of random numbers forks from the seed.
@@ -54,24 +57,23 @@ class Engine {
          std::uint64_t seed)
       : worker_{B(options), group, plan.communicator(), std::move(rule)},
         objective_(std::move(objective)),
-        input_shape_(layers.input_shape()),
-        output_shape_(layers.output_shape()),
+        layers_(layers),
         seed_(seed),
         pipeline_(worker_,
-                  Lowering<B>::lower(worker_, layers, plan, random(RandomUse::initialisation)),
-                  input_shape_.elements()),
+                  Lowering<B>::lower(worker_, layers_, plan, random(RandomUse::initialisation)),
+                  input_shape().elements()),
         one_target_(objective_.target_shape.elements()) {}
 
   Worker<B>& worker() { return worker_; }
-  const Shape& input_shape() const { return input_shape_; }
-  const Shape& output_shape() const { return output_shape_; }
+  const Shape& input_shape() const { return layers_.input_shape(); }
+  const Shape& output_shape() const { return layers_.output_shape(); }
   const Shape& target_shape() const { return objective_.target_shape; }
   Index steps() const { return steps_; }
   Random random(RandomUse use) const { return Random(seed_).fork(static_cast<Index>(use)); }
 
   /// Throws, naming the sample, if the loss refuses any of these targets.
-  void check_targets(Index samples, ReadTarget read) {
-    for (Index sample = 0; sample < samples && objective_.check; ++sample) {
+  void check_targets(Range samples, ReadTarget read) {
+    for (Index sample = samples.begin; sample < samples.end && objective_.check; ++sample) {
       read_checked(read, sample, one_target_.span());
     }
   }
@@ -99,7 +101,7 @@ class Engine {
 
     const Values<B> results = at_least(per_sample_, 3 * count);
     objective_.evaluate(worker_.backend, {.samples = count,
-                                          .outputs = output_shape_.elements(),
+                                          .outputs = output_shape().elements(),
                                           .output = pipeline_.output(),
                                           .targets = own_targets,
                                           .losses = results.first(count),
@@ -117,13 +119,14 @@ class Engine {
 
   /// Gives every worker the outputs of the whole batch.
   void predict(const Selection& batch, ReadInput inputs, std::span<T> outputs) {
-    const Index width = output_shape_.elements();
+    const Index width = output_shape().elements();
     const Range own = load_inputs(batch, inputs, Mode::inference);
     pipeline_.forward(random(RandomUse::layers).fork(steps_));
     worker_.backend.read(pipeline_.output(), [&](std::span<const T> host) {
       std::copy(host.begin(), host.end(), outputs.begin() + own.begin * width);
     });
-    worker_.communicator.gather(worker_.group, outputs, {batch.size(), worker_.group.size(), width});
+    worker_.communicator.gather(worker_.group, outputs,
+                                {batch.size(), worker_.group.size(), width});
   }
 
   Metrics sum_over_workers(const Metrics& own) {
@@ -135,9 +138,10 @@ class Engine {
  private:
   Range load_inputs(const Selection& batch, ReadInput read, Mode mode) {
     const Range own = pipeline_.prepare(batch.size(), mode);
-    const Index width = input_shape_.elements();
+    const Index width = input_shape().elements();
     worker_.backend.write(pipeline_.input(), [&](std::span<T> host) {
-      for (Index i = 0; i < own.size(); ++i) read(batch[own.begin + i], host.subspan(i * width, width));
+      for (Index i = 0; i < own.size(); ++i)
+        read(batch[own.begin + i], host.subspan(i * width, width));
     });
     return own;
   }
@@ -159,8 +163,7 @@ class Engine {
 
   Worker<B> worker_;
   Objective<B, Target> objective_;
-  Shape input_shape_;
-  Shape output_shape_;
+  LayerList<B> layers_;  // Stages may refer to their layers.
   std::uint64_t seed_;
   Pipeline<B> pipeline_;
   HostArray<Target> one_target_;

@@ -54,7 +54,8 @@ struct ProbeSource {
       std::copy(parameter.values.begin(), parameter.values.end(), pass.output.begin());
     }
     void backward(const Pass<B>& pass) override {
-      std::copy(pass.output_gradient.begin(), pass.output_gradient.end(), parameter.gradient.begin());
+      std::copy(pass.output_gradient.begin(), pass.output_gradient.end(),
+                parameter.gradient.begin());
     }
     const Parameter<B>& parameter;
   };
@@ -131,7 +132,11 @@ class GradientChecker {
 
  private:
   Trainer<B, double> make(Group& group) const {
-    return {DataParallel<>{}, group, layers_, Projection{}, GradientRecorder{},
+    return {DataParallel<>{},
+            group,
+            layers_,
+            Projection{},
+            GradientRecorder{},
             {options_.seed, options_.backend}};
   }
 

@@ -31,8 +31,8 @@ class LayerList {
   template <Layer L>
   void add(const L& layer) {
     const Shape input = output_shape();
-    info_.push_back({L::name, divisibility_of<L>(), input, checked_output(info_.size(), layer, input),
-                     parameters_of(layer, input)});
+    info_.push_back({L::name, divisibility_of<L>(), input,
+                     checked_output(info_.size(), layer, input), parameters_of(layer, input)});
     Behaviour& added = behaviours_.emplace_back();
     added.make_stage = [layer](const StageSetup<B>& setup) { return layer.make_stage(setup); };
     if constexpr (requires(Epilogue epilogue) { layer.join(epilogue); }) {

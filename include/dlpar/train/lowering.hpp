@@ -2,7 +2,7 @@
 // shards the parameters, and moves activations wherever the placement changes.
 #pragma once
 
-#include <deque>
+#include <list>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -21,7 +21,7 @@ struct Worker {
   Group& group;
   AnyCommunicator communicator;
   UpdateRule<B> rule;
-  std::deque<ParameterShard<B>> shards = {};
+  std::list<ParameterShard<B>> shards = {};
 };
 
 template <Backend B>
@@ -108,7 +108,8 @@ class Lowering {
     const auto absorbs = layers_.behaviour(layer).absorbs;
     Epilogue epilogue;
     std::size_t next = layer + 1;
-    for (; absorbs && next < placements_.size() && placements_[next] == placements_[layer]; ++next) {
+    for (; absorbs && next < placements_.size() && placements_[next] == placements_[layer];
+         ++next) {
       const auto& join = layers_.behaviour(next).join;
       Epilogue longer = epilogue;
       if (!join || !join(longer) || !absorbs(longer)) break;

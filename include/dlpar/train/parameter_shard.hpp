@@ -28,7 +28,8 @@ struct UpdateRule {
   template <OptimizerFor<B> O>
   explicit UpdateRule(const O& optimizer)
       : state_count(optimizer.state_count()),
-        update([optimizer](B& backend, const Update<B>& piece) { optimizer.update(backend, piece); }) {
+        update(
+            [optimizer](B& backend, const Update<B>& piece) { optimizer.update(backend, piece); }) {
     if constexpr (requires { optimizer.validate(); }) optimizer.validate();
     if (state_count < 0 || state_count > max_optimizer_states) {
       throw Error(text("an optimizer may have up to ", max_optimizer_states, " states"));
@@ -69,7 +70,9 @@ class ParameterShard final : public GradientSink<B> {
   ConstValues<B> values() const { return arrays_[weights].span(); }
 
   void apply(Index offset, ConstValues<B> gradient) override {
-    const auto part = [&](int array) { return arrays_[array].span().subspan(offset, gradient.size()); };
+    const auto part = [&](int array) {
+      return arrays_[array].span().subspan(offset, gradient.size());
+    };
     Update<B> piece{.weights = part(weights), .gradient = gradient, .lr_factor = rule_.lr_factor};
     for (int state = 0; state < rule_.state_count; ++state) piece.state[state] = part(1 + state);
     rule_.update(backend_, piece);
@@ -84,7 +87,8 @@ class ParameterShard final : public GradientSink<B> {
     const Array plain(rows.size() * columns_);
     for_each_element(rows, [from = arrays_[array].span(), to = plain.span()](
                                Index element, Index offset) { to[element] = from[offset]; });
-    backend_.read(plain.span(), [&](std::span<const T> all) { std::copy(all.begin(), all.end(), host); });
+    backend_.read(plain.span(),
+                  [&](std::span<const T> all) { std::copy(all.begin(), all.end(), host); });
   }
 
   void write(int array, Range rows, TensorView<const T> host) {

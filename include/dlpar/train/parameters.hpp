@@ -55,7 +55,8 @@ class Parameters {
     Shard& shard = find(name);
     const Shape& shape = shard.info().shape;
     if (values.shape().rank() == 0 || values.shape().without_first() != shape.without_first()) {
-      throw ShapeError(detail::text(values.shape(), " are no rows of ", name, ", which is ", shape));
+      throw ShapeError(
+          detail::text(values.shape(), " are no rows of ", name, ", which is ", shape));
     }
     const Range rows = checked(shard, Range{first, first + values.shape()[0]});
     const Range own = detail::overlap(rows, shard.info().local_rows);

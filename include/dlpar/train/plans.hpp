@@ -29,10 +29,10 @@ struct LayerInfo {
 };
 
 template <class P>
-concept Plan = Communicator<typename P::Policy> &&
-               requires(const P plan, std::span<const LayerInfo> layers) {
-                 { plan.place(layers) } -> std::same_as<std::vector<Placement>>;
-               };
+concept Plan =
+    Communicator<typename P::Policy> && requires(const P plan, std::span<const LayerInfo> layers) {
+      { plan.place(layers) } -> std::same_as<std::vector<Placement>>;
+    };
 
 /// Every layer by samples.
 template <Communicator C = Ring>

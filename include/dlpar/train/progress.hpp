@@ -39,6 +39,14 @@ struct Progress {
   Metrics last_step = {};
   Metrics this_epoch = {};
 
+  void add_step(const Metrics& metrics, double step_seconds) {
+    ++step;
+    samples += metrics.samples;
+    seconds += step_seconds;
+    last_step = metrics;
+    this_epoch += metrics;
+  }
+
   double samples_per_second() const {
     return seconds > 0 ? static_cast<double>(samples) / seconds : 0;
   }
@@ -52,8 +60,9 @@ enum class Control : std::uint8_t { proceed, stop };
 
 /// Callbacks run on every worker, so they may make collective calls, such as `evaluate`.
 template <class C>
-concept Callback = requires(C& callback, const Progress& progress) { callback.on_step(progress); } ||
-                   requires(C& callback, const Progress& progress) { callback.on_epoch(progress); };
+concept Callback = requires(C& callback, const Progress& progress) {
+  callback.on_step(progress);
+} || requires(C& callback, const Progress& progress) { callback.on_epoch(progress); };
 
 /// Makes a callback of a lambda: `OnStep{[](const Progress& progress) { ... }}`.
 template <std::invocable<const Progress&> Function>

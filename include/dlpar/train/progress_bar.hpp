@@ -23,6 +23,12 @@ class ProgressBar {
   ProgressBar() = default;
   explicit ProgressBar(std::FILE* out) : out_(out) {}
 
+  ProgressBar(const ProgressBar& other) : out_(other.out_) {}
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar() {
+    if (line_is_open_) std::fputc('\n', out_);  // The run has stopped inside an epoch.
+  }
+
   void on_step(const Progress& progress) {
     if (progress.rank != 0) return;
     if (progress.step == 1) start();
@@ -37,7 +43,8 @@ class ProgressBar {
  private:
   void start() {
     const char* terminal = std::getenv("TERM");
-    live_ = isatty(fileno(out_)) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+    live_ =
+        isatty(fileno(out_)) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
     last_shown_ = 0;
   }
 
@@ -54,8 +61,8 @@ class ProgressBar {
     }
     std::array<char, 128> line{};
     std::snprintf(line.data(), line.size(), "%3d%%  loss %.4f  %.*f images/s  %s left",
-                  static_cast<int>(100 * progress.step / progress.steps), progress.this_epoch.loss(),
-                  speed < 100 ? 1 : 0, speed, time.data());
+                  static_cast<int>(100 * progress.step / progress.steps),
+                  progress.this_epoch.loss(), speed < 100 ? 1 : 0, speed, time.data());
     return line.data();
   }
 
@@ -64,7 +71,7 @@ class ProgressBar {
     return ioctl(fileno(out_), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
   }
 
-  [[gnu::cold]] void show(const Progress& progress, const char* ending) {
+  void show(const Progress& progress, const char* ending) {
     last_shown_ = progress.seconds;
     const std::string head = detail::text("epoch ", progress.epoch, '/', progress.epochs, ' ');
     const std::string tail = figures(progress);
@@ -76,17 +83,20 @@ class ProgressBar {
       const Index cells = std::min<Index>(room - std::ssize(line) - 3, 20);
       if (cells > 0) {
         const Index full = cells * progress.step / progress.steps;
-        line = detail::text(head, '[', std::string(full, '#'), std::string(cells - full, '.'), "] ", tail);
+        line = detail::text(head, '[', std::string(full, '#'), std::string(cells - full, '.'), "] ",
+                            tail);
       }
       line = detail::text('\r', line.substr(0, room), "\x1b[K");
     }
     std::fprintf(out_, "%s%s", line.c_str(), ending);
     std::fflush(out_);
+    line_is_open_ = *ending == '\0';
   }
 
   std::FILE* out_ = stderr;
   double last_shown_ = 0;
   bool live_ = false;
+  bool line_is_open_ = false;
 };
 
 }  // namespace dlpar

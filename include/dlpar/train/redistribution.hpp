@@ -108,7 +108,8 @@ class Redistribution final : public Stage<B> {
              share.columns().begin;
     };
     backend_.copy_rows(rows.size(), columns.size(), from.subspan(corner(source)),
-                       source.columns().size(), to.subspan(corner(target)), target.columns().size());
+                       source.columns().size(), to.subspan(corner(target)),
+                       target.columns().size());
   }
 
   B& backend_;

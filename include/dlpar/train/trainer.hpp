@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <dlpar/comm/agreement.hpp>
 #include <dlpar/data/batch.hpp>
 #include <dlpar/data/shuffle.hpp>
 #include <dlpar/optim/schedules.hpp>
@@ -49,7 +50,13 @@ class Trainer {
           const O& optimizer, const TrainerOptions<B>& options)
       : engine_(std::make_unique<Engine>(
             group, plan, layers, detail::Objective<B, Target>(loss, layers.output_shape()),
-            detail::UpdateRule<B>(optimizer), options.backend, options.seed)) {}
+            detail::UpdateRule<B>(optimizer), options.backend, options.seed)) {
+    Index parameters = 0;
+    for (const auto& shard : engine_->worker().shards) parameters += shard.info().shape.elements();
+    detail::require_agreement(
+        group, "make_trainer",
+        {{"the seed", options.seed}, {"the number of parameters", parameters}});
+  }
 
   Group& group() const { return engine_->worker().group; }
   Parameters<B> parameters() const { return Parameters<B>(engine_->worker()); }
@@ -61,12 +68,13 @@ class Trainer {
   template <DatasetOf<Scalar, Target> D, Callback... Callbacks>
   Progress fit(const D& data, const FitOptions& options, Callbacks&&... callbacks) {
     check_data("fit", data, options.batch);
-    return run_epochs(data.size(), inputs_of(data), targets_of(data), options,
-                      [&]([[maybe_unused]] const Progress& progress, [[maybe_unused]] bool ends_epoch) {
-                        detail::Votes votes;
-                        (votes.notify(callbacks, progress, ends_epoch), ...);
-                        return votes;
-                      });
+    return run_epochs(
+        data.size(), inputs_of(data), targets_of(data), options,
+        [&]([[maybe_unused]] const Progress& progress, [[maybe_unused]] bool ends_epoch) {
+          detail::Votes votes;
+          (votes.notify(callbacks, progress, ends_epoch), ...);
+          return votes;
+        });
   }
 
   /// One update from all of `batch`, which is any dataset. Returns the metrics before the update.
@@ -74,10 +82,13 @@ class Trainer {
   Metrics step(const D& batch, double lr_factor = 1) {
     check_data("step", batch, 1);
     if (batch.size() == 0) throw Error("step: the batch is empty");
-    // On every worker, so that all refuse a bad batch together and can go on.
-    engine_->check_targets(batch.size(), targets_of(batch));
-    return engine_->train({{0, static_cast<Index>(batch.size())}}, inputs_of(batch),
-                          targets_of(batch), checked_factor(lr_factor));
+    checked_factor(lr_factor);
+    Metrics metrics;
+    group().abort_on_failure([&] {
+      metrics = engine_->train({{0, static_cast<Index>(batch.size())}}, inputs_of(batch),
+                               targets_of(batch), lr_factor);
+    });
+    return metrics;
   }
 
   template <DatasetOf<Scalar, Target> D>
@@ -93,7 +104,7 @@ class Trainer {
   /// The network's outputs, [samples, ...]: logits, for a classifier.
   template <InputsOf<Scalar> D>
   Tensor<Scalar> predict(const D& data, const InferenceOptions& options = {}) {
-    check_inputs("predict", data.input_shape(), options.batch);
+    check_inputs("predict", data.size(), data.input_shape(), options.batch);
     const Index width = engine_->output_shape().elements();
     Tensor<Scalar> outputs(engine_->output_shape().batched(data.size()));
     for_each_batch(data.size(), options.batch, [&](Range samples) {
@@ -103,7 +114,9 @@ class Trainer {
     return outputs;
   }
 
+  /// Integers usually need scaling, so they go in an `InputBatch` with their divisor.
   template <TensorLike X>
+    requires std::floating_point<ElementOf<X>>
   Tensor<Scalar> predict(const X& inputs, const InferenceOptions& options = {}) {
     return predict(InputBatch(inputs), options);
   }
@@ -119,13 +132,19 @@ class Trainer {
     return [&data](Index sample, std::span<Target> target) { data.read_target(sample, target); };
   }
 
-  static void for_each_batch(Index samples, Index batch, FunctionRef<void(Range)> task) {
+  void for_each_batch(Index samples, Index batch, FunctionRef<void(Range)> task) const {
     batch = std::min(batch, samples);
-    for (Index first = 0; first < samples; first += batch) task(detail::piece(first, batch, samples));
+    group().abort_on_failure([&] {
+      for (Index first = 0; first < samples; first += batch)
+        task(detail::piece(first, batch, samples));
+    });
   }
 
-  void check_inputs(const char* operation, const Shape& input, Index batch) const {
-    if (batch < 1) throw Error(detail::text(operation, ": the batch must be positive, not ", batch));
+  void check_inputs(const char* operation, Index samples, const Shape& input, Index batch) const {
+    detail::require_agreement(group(), operation,
+                              {{"the number of samples", samples}, {"the batch", batch}});
+    if (batch < 1)
+      throw Error(detail::text(operation, ": the batch must be positive, not ", batch));
     if (input != engine_->input_shape()) {
       throw ShapeError(detail::text(operation, ": the network takes samples of ",
                                     engine_->input_shape(), ", but the data has ", input));
@@ -134,12 +153,15 @@ class Trainer {
 
   template <class D>
   void check_data(const char* operation, const D& data, Index batch) const {
-    check_inputs(operation, data.input_shape(), batch);
+    check_inputs(operation, data.size(), data.input_shape(), batch);
     if (data.target_shape() != engine_->target_shape()) {
       throw ShapeError(detail::text(operation, ": the loss takes targets of ",
                                     engine_->target_shape(), " for each sample, but the data has ",
                                     data.target_shape()));
     }
+    // Now, and not after hours of training.
+    const Range own = Partition{static_cast<Index>(data.size()), group().size()}[group().rank()];
+    detail::fail_together<Error>(group(), [&] { engine_->check_targets(own, targets_of(data)); });
   }
 
   static double checked_factor(double factor) {
@@ -150,35 +172,41 @@ class Trainer {
   Progress run_epochs(Index samples, typename Engine::ReadInput inputs,
                       typename Engine::ReadTarget targets, const FitOptions& options,
                       FunctionRef<detail::Votes(const Progress&, bool)> notify) {
+    detail::require_agreement(group(), "fit",
+                              {{"the epochs", options.epochs}, {"shuffling", options.shuffle}});
     if (samples == 0) throw Error("fit: the dataset is empty");
     if (!options.schedule) throw Error("fit: the schedule is empty");
     const Index batch = std::min(options.batch, samples);
     const Index most_epochs = Shape::max_elements / samples;
     if (options.epochs < 0 || options.epochs > most_epochs) {
-      throw Error(detail::text("fit: epochs must be from 0 to ", most_epochs, ", not ", options.epochs));
+      throw Error(
+          detail::text("fit: epochs must be from 0 to ", most_epochs, ", not ", options.epochs));
     }
+    const Index steps_per_epoch = detail::ceil_div(samples, batch);
     Progress progress{.rank = group().rank(),
                       .epochs = options.epochs,
-                      .steps = options.epochs * detail::ceil_div(samples, batch)};
+                      .steps = options.epochs * steps_per_epoch};
     std::vector<Index> order(options.shuffle ? samples : 0);
 
-    for (Index epoch = 0; epoch < options.epochs; ++epoch) {
-      detail::draw_permutation(order, engine_->random(detail::RandomUse::shuffling).fork(steps()));
-      progress.epoch = epoch + 1;
-      progress.this_epoch = {};
-      for (Index first = 0; first < samples; first += batch) {
-        const Range range = detail::piece(first, batch, samples);
+    group().abort_on_failure([&] {
+      for (bool stopped = false; !stopped && progress.step < progress.steps;) {
+        const Range range = detail::piece(progress.step % steps_per_epoch * batch, batch, samples);
+        if (range.begin == 0) {
+          detail::draw_permutation(order,
+                                   engine_->random(detail::RandomUse::shuffling).fork(steps()));
+          ++progress.epoch;
+          progress.this_epoch = {};
+        }
+        progress.lr_factor =
+            checked_factor(options.schedule({progress.step, progress.steps, progress.epoch - 1}));
         const auto start = std::chrono::steady_clock::now();
-        progress.lr_factor = checked_factor(options.schedule({progress.step, progress.steps, epoch}));
-        progress.last_step = engine_->train({range, order}, inputs, targets, progress.lr_factor);
-        progress.seconds +=
-            std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-        progress.this_epoch += progress.last_step;
-        progress.samples += range.size();
-        ++progress.step;
-        if (anyone_stops(notify(progress, range.end == samples))) return progress;
+        const Metrics metrics = engine_->train({range, order}, inputs, targets, progress.lr_factor);
+        progress.add_step(
+            metrics,
+            std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+        stopped = anyone_stops(notify(progress, range.end == samples));
       }
-    }
+    });
     return progress;
   }
 
@@ -191,7 +219,8 @@ class Trainer {
   std::unique_ptr<Engine> engine_;
 };
 
-/// Makes this worker's trainer under a plan given as a value. `group` must outlive it.
+/// Collective: makes this worker's trainer, under a plan given as a value.
+/// `group` must outlive it.
 template <Backend B, LossFor<B> L, OptimizerFor<B> O, Layer... Layers>
 auto make_trainer(const AnyPlan& plan, Group& group, const Sequential<Layers...>& network,
                   const L& loss, const O& optimizer, const TrainerOptions<B>& options = {}) {

@@ -20,8 +20,8 @@ struct Case {
     const auto& pool = problem.epilogue.max_pool;
     const Size2 last = pool ? pool->output(size) : size;
     const Index channels = problem.out_channels;
-    input = Exact::uniform({samples, problem.image.height, problem.image.width, problem.in_channels},
-                           draw.fork());
+    input = Exact::uniform(
+        {samples, problem.image.height, problem.image.width, problem.in_channels}, draw.fork());
     weight = Exact::uniform(problem.weight_shape(), draw.fork());
     bias = Exact::uniform({channels}, draw.fork());
     gradient = Exact::uniform({samples, last.height, last.width, channels}, draw.fork());
@@ -54,7 +54,8 @@ struct Case {
 };
 
 template <class T>
-Results run(const Case& test, const detail::cpu::KernelTable<T>& kernels, const CpuOptions& options) {
+Results run(const Case& test, const detail::cpu::KernelTable<T>& kernels,
+            const CpuOptions& options) {
   Cpu<T> cpu(options);
   cpu.context().kernels = kernels;
   typename Cpu<T>::Convolution convolution(cpu, test.problem);
@@ -80,7 +81,8 @@ Results run(const Case& test, const detail::cpu::KernelTable<T>& kernels, const 
 }
 
 template <class T>
-void check(const Case& test, const detail::cpu::KernelTable<T>& kernels, const CpuOptions& options) {
+void check(const Case& test, const detail::cpu::KernelTable<T>& kernels,
+           const CpuOptions& options) {
   const Results results = run(test, kernels, options);
   CHECK(relative_error(results.output, test.exact.output) < tolerance<T>);
   CHECK(relative_error(results.input_gradient, test.exact.input_gradient) < tolerance<T>);
@@ -97,7 +99,8 @@ void check_every_way(const Case& test, int threads = 1) {
     INFO(set.name);
     check(test, set.table, {threads, ConvolutionAlgorithm::direct});
     for (const auto& tile : set.table.winograd) {
-      const detail::cpu::ConvGroup group{test.problem.image, test.problem.output(), test.problem.window};
+      const detail::cpu::ConvGroup group{test.problem.image, test.problem.output(),
+                                         test.problem.window};
       if (!detail::cpu::WinogradTiling::of(group, tile.outputs, tile.taps)) continue;
       INFO("F(", tile.outputs, ", ", tile.taps, ")");
       auto only_this_tile = set.table;
@@ -118,8 +121,8 @@ ConvProblem draw_problem(Draw& draw) {
     window.stride = draw.one_in(3) ? sizes(1, 3) : 1;
     window.kernel = {taps * window.stride.height - draw.between(0, window.stride.height - 1),
                      taps * window.stride.width - draw.between(0, window.stride.width - 1)};
-  } else if (draw.one_in(3)) {
-    window = {1, draw.between(1, 2)};
+  } else if (draw.one_in(2)) {
+    window = {1, draw.one_in(3) ? 2 : 1};
   }
   const auto side = [&](Index reach, Index padding) {
     return std::max<Index>(reach - 2 * padding, 1) + draw.between(0, 12);
@@ -130,7 +133,7 @@ ConvProblem draw_problem(Draw& draw) {
   if (draw.one_in(6)) {
     problem.groups = problem.in_channels = problem.out_channels = draw.between(2, 40);
   } else {
-    problem.groups = draw.one_in(4) ? draw.between(2, 3) : 1;
+    problem.groups = draw.one_in(4) ? draw.between(2, 6) : 1;
     problem.in_channels = problem.groups * draw.between(1, draw.one_in(2) ? 4 : 36);
     problem.out_channels = problem.groups * draw.between(1, 50 / problem.groups);
   }
@@ -160,7 +163,8 @@ TEST_CASE("property: fused bias, ReLU and pooling match the separate steps") {
     problem.window.padding = 0;
     problem.image = {problem.image.height + 6, problem.image.width + 6};
     problem.epilogue.relu = !draw.one_in(3);
-    const Index kernel = std::min({draw.between(2, 3), problem.output().height, problem.output().width});
+    const Index kernel =
+        std::min({draw.between(2, 3), problem.output().height, problem.output().width});
     if (!draw.one_in(4)) {
       problem.epilogue.max_pool = Window{kernel, draw.between(1, 3), draw.between(0, kernel / 2)};
     }
@@ -176,6 +180,10 @@ TEST_CASE("convolutions that are cut into several blocks") {
   SUBCASE("large images") { check_every_way<float>(Case({{90, 101}, 3, 5, 1, same}, 2, draw)); }
   SUBCASE("many images") { check_every_way<float>(Case({14, 3, 5, 1, same}, 77, draw)); }
   SUBCASE("many depthwise") { check_every_way<float>(Case({14, 20, 20, 20, same}, 31, draw)); }
+  SUBCASE("wide pointwise") { check_every_way<float>(Case({{15, 31}, 300, 40, 1, {1}}, 2, draw)); }
+  SUBCASE("grouped pointwise") { check_every_way<float>(Case({9, 512, 40, 2, {1}}, 5, draw)); }
+  SUBCASE("narrow groups") { check_every_way<float>(Case({9, 36, 48, 12, same}, 3, draw)); }
+  SUBCASE("channel multiplier") { check_every_way<float>(Case({9, 10, 20, 10, same}, 3, draw)); }
   SUBCASE("AlexNet's first") { check_every_way<float>(Case({67, 3, 16, 1, {11, 4, 2}}, 2, draw)); }
 }
 
@@ -199,6 +207,9 @@ TEST_CASE("conv2d takes strided views, and names what does not fit") {
   CHECK(conv2d(image, weight) == Tensor<float>({1, 1, 2, 2}, {21, 32, 54, 65}));
   CHECK(conv2d(image.view().transpose(2, 3), weight, Tensor<float>({1}, {100})) ==
         Tensor<float>({1, 1, 3, 1}, {141, 152, 163}));
+  const Tensor<float> zeros({1, 20, 1, 1});
+  CHECK(conv2d_weight_gradient(zeros, {20, 1, 1, 1}, zeros, {.groups = 20}) ==
+        Tensor<float>({20, 1, 1, 1}));
   CHECK(conv2d(Tensor<float>({0, 1, 2, 3}), weight).shape() == Shape{0, 1, 2, 2});
 
   check_throws<ShapeError>([&] { conv2d(image, Tensor<float>({1, 2, 1, 1})); },

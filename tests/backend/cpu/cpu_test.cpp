@@ -14,17 +14,22 @@ static_assert(Backend<Cpu<float>> && Backend<Cpu<double>>);
 TEST_CASE_TEMPLATE("property: pooling matches the definition", T, float, double) {
   for (Index seed = 0; seed < 150; ++seed) {
     Draw draw(seed);
-    const Size2 kernel = draw.one_in(2) ? draw.between(2, 3) : Size2{draw.between(1, 4), draw.between(1, 4)};
-    const Window window{kernel, draw.one_in(2) ? kernel : Size2{draw.between(1, 5), draw.between(1, 3)},
+    const Size2 kernel =
+        draw.one_in(2) ? draw.between(2, 3) : Size2{draw.between(1, 4), draw.between(1, 4)};
+    const Window window{kernel,
+                        draw.one_in(2) ? kernel : Size2{draw.between(1, 5), draw.between(1, 3)},
                         {draw.between(0, kernel.height / 2), draw.between(0, kernel.width / 2)}};
     const PoolProblem problem{seed % 3 == 0 ? PoolProblem::Kind::average : PoolProblem::Kind::max,
-                              {draw.between(4, 12), draw.between(4, 12)}, draw.between(1, 40), window};
+                              {draw.between(4, 12), draw.between(4, 12)},
+                              draw.between(1, 40),
+                              window};
     const Size2 size = window.output(problem.image);
     const Index samples = draw.between(0, 3);
-    Exact input = Exact::uniform({samples, problem.image.height, problem.image.width, problem.channels},
-                                 draw.fork());
+    Exact input = Exact::uniform(
+        {samples, problem.image.height, problem.image.width, problem.channels}, draw.fork());
     for (double& value : input) value = std::round(4 * value);  // for ties
-    const Exact gradient = Exact::uniform({samples, size.height, size.width, problem.channels}, draw.fork());
+    const Exact gradient =
+        Exact::uniform({samples, size.height, size.width, problem.channels}, draw.fork());
     const Pooled exact = reference_pool(problem, input, gradient);
 
     for (const KernelSet<T>& set : kernel_sets<T>()) {

@@ -26,7 +26,8 @@ std::vector<KernelSet<T>> kernel_sets() {
   for (const Isa isa : supported_isas()) {
     sets.push_back({std::string(name_of(isa)), detail::cpu::kernels_for<T>(isa)});
   }
-  if constexpr (std::same_as<T, float>) sets.push_back({"emulated avx512", emulated_avx512_kernels()});
+  if constexpr (std::same_as<T, float>)
+    sets.push_back({"emulated avx512", emulated_avx512_kernels()});
   return sets;
 }
 

@@ -32,8 +32,9 @@ struct Strided {
       : rows(values.shape()[0]),
         columns(values.shape()[1]),
         memory(poisoned<T>(2 * (rows + 1) * (columns + 1))),
-        view(memory.data(), values.shape(),
-             std::array{Strides{columns, 1}, Strides{1, rows}, Strides{2 * columns + 1, 2}}[style]) {
+        view(
+            memory.data(), values.shape(),
+            std::array{Strides{columns, 1}, Strides{1, rows}, Strides{2 * columns + 1, 2}}[style]) {
     view.for_each([next = values.begin()](T& value) mutable { value = static_cast<T>(*next++); });
   }
 
@@ -77,7 +78,8 @@ TEST_CASE_TEMPLATE("property: gemm matches the definition for any strides", T, f
     const double alpha = draw.one_in(2) ? 1 : -0.5;
     const double beta = 0.5 * static_cast<double>(draw.between(0, 2));
     Exact expected = reference_product(a.view(), b.view());
-    for (Index i = 0; i < c.size(); ++i) expected.data()[i] = alpha * expected.data()[i] + beta * c.data()[i];
+    for (Index i = 0; i < c.size(); ++i)
+      expected.data()[i] = alpha * expected.data()[i] + beta * c.data()[i];
 
     for (const KernelSet<T>& set : kernel_sets<T>()) {
       INFO("seed ", seed, ", ", set.name);

@@ -96,7 +96,10 @@ class StandaloneConv {
 
   // Both keep the logical shape; only the order of the values changes.
   Tensor<T> channels_last(View images) {
-    if (!images.contiguous()) return channels_last(Tensor<T>(images).view());
+    if (!images.contiguous()) {
+      const Tensor<T> copy(images);
+      return channels_last(copy.view());
+    }
     const Shape& shape = images.shape();
     Tensor<T> result(shape);
     backend_.transpose(shape[0], shape[1], shape[2] * shape[3],

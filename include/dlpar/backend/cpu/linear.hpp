@@ -35,6 +35,7 @@ class Linear {
 
   void forward(const Buffers<B>& buffers, const Weights<B>& weights) {
     if (samples_ == 0) return;
+    const T* const bias = weights.bias.empty() ? nullptr : weights.bias.data();
     const Index unit = whole_panels(context_.kernels.strip_width);
     context_.team.split(ceil_div(outputs_, unit), [&](Range units, int thread) {
       const Range outputs = piece(units.begin * unit, units.size() * unit, outputs_);
@@ -42,7 +43,7 @@ class Linear {
       for (Index first = 0; first < inputs_; first += block) {
         const Range inputs = piece(first, block, inputs_);
         pack(buffers.input.data(), inputs, packed);
-        const Activation<T> activation{weights.bias.empty() ? nullptr : weights.bias.data(), relu_};
+        const Activation<T> activation{first == 0 ? bias : nullptr, relu_ && inputs.end == inputs_};
         multiply<T>(
             context_.kernels,
             {.rows = samples_,
@@ -54,13 +55,15 @@ class Linear {
              .result = {buffers.output.data() + outputs.begin, Axis::strided(outputs_),
                         panel_width},
              .accumulate = first > 0,
-             .activation = inputs.end == inputs_ ? activation.from(outputs.begin) : Activation<T>{}});
+             .activation = activation.from(outputs.begin)});
       }
     });
   }
 
   void backward(const Buffers<B>& buffers, const Weights<B>& weights) {
-    if (outputs_ == 0) { return std::fill(buffers.input_gradient.begin(), buffers.input_gradient.end(), T{}); }
+    if (outputs_ == 0) {
+      return std::fill(buffers.input_gradient.begin(), buffers.input_gradient.end(), T{});
+    }
     Scratch<T> scratch(buffers.scratch.data());
     claim_gradients(scratch);
     pack_gradient(buffers, weights);
@@ -141,7 +144,8 @@ class Linear {
     }
   }
 
-  void sweep_block(const Buffers<B>& buffers, const Weights<B>& weights, Range inputs, T* workbench) const {
+  void sweep_block(const Buffers<B>& buffers, const Weights<B>& weights, Range inputs,
+                   T* workbench) const {
     GradientSink<B>* const sink = weights.sink;
     const Images<T> packed = paneled(workbench);
     T* const input_gradient = workbench + block_size();  // [sample panel][input][16]
@@ -165,7 +169,7 @@ class Linear {
                      .right = {transposed_gradient_ + first * panel_width, transposed_stride()},
                      .result = {input_gradient, Axis::strided(panel_width), panel_size},
                      .accumulate = first > 0,
-                     .upcoming = {state.data(), offset, state.empty() ? 0 : size}});
+                     .upcoming = {{{state.data(), offset, state.empty() ? 0 : size}}}});
       }
       if (sink == nullptr && weights.weight_gradient.empty()) continue;
       multiply<T>(
@@ -177,7 +181,7 @@ class Linear {
            .right = {gradient_.at(0, 0, first), gradient_.panel_stride},
            .result = {sink == nullptr ? weights.weight_gradient.data() + offset : slab_gradient,
                       Axis::strided(panel_width), panel_size},
-           .upcoming = {weights.weight.data(), offset + size, size}});
+           .upcoming = {{{weights.weight.data(), offset + size, size}}}});
       if (sink != nullptr) sink->apply(offset, {slab_gradient, static_cast<std::size_t>(size)});
     }
 

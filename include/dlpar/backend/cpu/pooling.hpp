@@ -55,7 +55,8 @@ class Pooling {
   }
 
   T* winners(const Buffers<B>& buffers, Index image) const {
-    return buffers.saved.empty() ? nullptr : images(buffers.saved, windows_.pooled).from(image).data;
+    return buffers.saved.empty() ? nullptr
+                                 : images(buffers.saved, windows_.pooled).from(image).data;
   }
 
   Context<T>& context_;

@@ -34,10 +34,24 @@ struct Axis {
            offset += stride) {
         *offsets++ = offset;
       }
-      if (++j == middle.count) j = 0, ++k;
+      if (++j < middle.count) continue;
+      j = 0;
+      ++k;
     }
   }
 };
+
+/// Memory for a product to fetch while it works on its first item, and how it moves for the next.
+template <class T>
+struct Upcoming {
+  const T* data = nullptr;
+  Index offset = 0;
+  Index size = 0;
+  Index item_stride = 0;
+};
+
+template <class T>
+using UpcomingPair = std::array<Upcoming<T>, 2>;
 
 /// result = left x right, for `items` sets of operands. `right` is padded to whole panels.
 template <class T>
@@ -60,13 +74,6 @@ struct Product {
     Index panel_stride;
     Index item_stride = 0;
   };
-  /// Memory to fetch meanwhile, for each item.
-  struct Upcoming {
-    const T* data = nullptr;
-    Index offset = 0;
-    Index size = 0;
-    Index item_stride = 0;
-  };
 
   Index rows;
   Index columns;
@@ -77,7 +84,7 @@ struct Product {
   bool accumulate = false;
   Activation<T> activation = {};
   Index items = 1;
-  Upcoming upcoming = {};
+  UpcomingPair<T> upcoming = {};
 };
 
 /// One thread's part of a product.
@@ -97,8 +104,10 @@ class Multiplication {
     const Index tiles = ceil_div(rows.size(), tile_rows) * ceil_div(p_.depth, block_depth) *
                         ceil_div(columns.size(), kernels_.strip_width);
     for (Index item = items.begin; item < items.end; ++item) {
-      const auto& [data, offset, size, item_stride] = p_.upcoming;
-      upcoming_ = Lookahead(data, offset + item * item_stride, size, tiles);
+      for (std::size_t i = 0; i < p_.upcoming.size(); ++i) {
+        const auto& [data, offset, size, item_stride] = p_.upcoming[i];
+        lookaheads_[i] = Lookahead(data, offset + item * item_stride, size, tiles);
+      }
       for (Index row = rows.begin; row < rows.end; row += block_rows) {
         list_rows(piece(row, block_rows, rows.end));
         // Once even for a depth of zero, which makes a result of zeros.
@@ -131,7 +140,7 @@ class Multiplication {
 
   /// The panel of the right operand that follows the strip at `column`.
   Lookahead panel_after(Index item, Index column, Range columns) const {
-    const Index tiles = rows_.size() / tile_rows;
+    const Index tiles = ceil_div(rows_.size(), tile_rows);
     // A lone tile streams at the speed of memory anyway, and the processor sees that coming.
     if (tiles < 2 || p_.right.depth_stride != panel_width) return {};
     const Index next = column + std::max(kernels_.strip_width, panel_width);
@@ -145,7 +154,8 @@ class Multiplication {
   }
 
   void run_block(Index item, Range columns) {
-    Lookahead next_right;
+    const Activation<T> activation{depths_.begin == 0 ? p_.activation.bias : nullptr,
+                                   depths_.end == p_.depth && p_.activation.relu};
     Strip<T> strip{.rows = rows_.size(),
                    .depth = depths_.size(),
                    .left = p_.left.data + item * p_.left.item_stride,
@@ -156,14 +166,13 @@ class Multiplication {
                    .result_rows = result_rows_.data(),
                    .result_panel_stride = p_.result.panel_stride,
                    .accumulate = p_.accumulate || depths_.begin > 0,
-                   .next_right = &next_right,
-                   .upcoming = &upcoming_};
+                   .lookaheads = &lookaheads_};
     for (Index column = columns.begin; column < columns.end; column += kernels_.strip_width) {
-      next_right = panel_after(item, column, columns);
+      lookaheads_.back() = panel_after(item, column, columns);
       strip.right = p_.right.data + right_offset(item, depths_.begin, column);
       strip.result = p_.result.data + item * p_.result.item_stride +
                      panel_offset(column, p_.result.panel_stride);
-      if (depths_.end == p_.depth) strip.activation = p_.activation.from(column);
+      strip.activation = activation.from(column);
       if (columns.end - column >= kernels_.strip_width) {
         kernels_.strip(strip);
       } else {
@@ -180,12 +189,15 @@ class Multiplication {
     std::array<Index, height> sum_rows;
     Axis::strided(max_width).list({0, height}, sum_rows.data());
 
+    std::array<T, max_width> bias{};
+    if (strip.activation.bias != nullptr) std::copy_n(strip.activation.bias, columns, bias.data());
+
     Strip<T> wide = strip;
     wide.result = sums.data();
     wide.result_rows = sum_rows.data();
     wide.result_panel_stride = panel_width;
     wide.accumulate = false;
-    wide.activation = {};
+    wide.activation = {strip.activation.bias == nullptr ? nullptr : bias.data()};
     if (columns <= panel_width) wide.right_panel_stride = 0;  // There is no second panel to read.
 
     for (Index first = 0; first < strip.rows; first += height) {
@@ -197,7 +209,7 @@ class Multiplication {
           T& result = strip.result[strip.result_rows[first + i] +
                                    panel_offset(j, strip.result_panel_stride)];
           T sum = strip.accumulate ? sums[i * max_width + j] + result : sums[i * max_width + j];
-          strip.activation.apply(sum, j);
+          if (strip.activation.relu) rectify(sum);
           result = sum;
         }
       }
@@ -206,7 +218,7 @@ class Multiplication {
 
   const KernelTable<T>& kernels_;
   const Product<T>& p_;
-  Lookahead upcoming_;
+  Lookaheads lookaheads_;
   Range rows_;
   Range depths_;
   std::array<Index, max_rows> left_rows_;

@@ -5,12 +5,22 @@
 
 #include <algorithm>
 
-#include <dlpar/backend/cpu/context.hpp>
+#include <dlpar/backend/cpu/product.hpp>
 #include <dlpar/backend/cpu/scratch.hpp>
 #include <dlpar/backend/cpu/transpose.hpp>
-#include <dlpar/core/window.hpp>
+#include <dlpar/backend/operations.hpp>
 
 namespace dlpar::detail::cpu {
+
+constexpr bool is_depthwise(const ConvProblem& problem) {
+  return problem.groups > 1 && problem.groups == problem.in_channels &&
+         problem.groups == problem.out_channels;
+}
+
+constexpr bool is_pointwise(const ConvProblem& problem) {
+  const Window& window = problem.window;
+  return window.kernel == 1 && window.stride == 1 && window.padding == 0 && !is_depthwise(problem);
+}
 
 /// One group of a convolution. Its weights are [output panel][tap][input channel][16].
 struct ConvGroup {
@@ -24,6 +34,12 @@ struct ConvGroup {
     return {image.height + 2 * window.padding.height, image.width + 2 * window.padding.width};
   }
   constexpr Index depth() const { return window.kernel.area() * in_channels; }
+
+  /// A product may fill the last panel of a staged output, which is faster than stopping short.
+  template <class T>
+  constexpr Index columns_of(const Images<T>& result) const {
+    return result.panel_stride == panel_width ? out_channels : whole_panels(out_channels);
+  }
 };
 
 /// How an algorithm wants its images. Staged outputs are always paneled.
@@ -39,16 +55,28 @@ struct Staging {
   Input layout = Input::dense;
   Size2 input;   ///< Covers the padded image, and more if the output is rounded up to tiles.
   Size2 output;  ///< Covers the output.
-  bool writes_any_output = false;  ///< If so, the output is staged only to be pooled.
+  bool writes_any_output = false;          ///< If so, the output is staged only to be pooled.
+  bool writes_any_input_gradient = false;  ///< If so, it is neither staged nor zeroed.
 };
 
-/// The operands of a backward pass. A gradient that is not wanted is null.
+template <class T>
+struct ForwardImages {
+  Index count = 0;
+  Images<T> input;
+  Images<T> output;
+  Activation<T> finish;
+  UpcomingPair<T> next;  ///< What the caller will touch after this call.
+};
+
+/// A gradient that is not wanted is null.
 template <class T>
 struct BackwardImages {
   Index count = 0;
   Images<T> input;
   Images<T> output_gradient;
   Images<T> input_gradient;  ///< Arrives zeroed.
+  UpcomingPair<T> next_inputs;
+  UpcomingPair<T> next_outputs;
 };
 
 template <class T>
@@ -65,7 +93,7 @@ class ConvAlgorithm {
 
   virtual void claim_forward(Scratch<T>& /*scratch*/) {}
   virtual void begin_forward(const T* weights) = 0;
-  virtual void forward(Index count, Images<T> input, Images<T> output, Activation<T> finish) = 0;
+  virtual void forward(const ForwardImages<T>& images) = 0;
 
   virtual void claim_backward(Scratch<T>& /*scratch*/) {}
   virtual void begin_backward(const GroupWeights<T>& weights) = 0;

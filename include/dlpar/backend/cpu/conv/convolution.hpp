@@ -1,16 +1,13 @@
-// Picks an algorithm for a convolution and feeds it, group by group and a few images at a time.
+// Feeds a convolution to its algorithm, group by group and a few images at a time.
 #pragma once
 
 #include <algorithm>
-#include <limits>
-#include <optional>
 
-#include <dlpar/backend/cpu/conv/depthwise.hpp>
-#include <dlpar/backend/cpu/conv/direct.hpp>
+#include <dlpar/backend/backend.hpp>
+#include <dlpar/backend/cpu/conv/bundle.hpp>
+#include <dlpar/backend/cpu/conv/choice.hpp>
 #include <dlpar/backend/cpu/conv/staged_input.hpp>
 #include <dlpar/backend/cpu/conv/staged_output.hpp>
-#include <dlpar/backend/cpu/conv/winograd.hpp>
-#include <dlpar/backend/cpu/weight_layout.hpp>
 
 namespace dlpar::detail::cpu {
 
@@ -20,56 +17,63 @@ class Convolution {
 
  public:
   Convolution(B& backend, const ConvProblem& problem)
-      : context_(backend.context()),
-        problem_(problem),
-        is_depthwise_(problem.groups == problem.in_channels &&
-                      problem.groups == problem.out_channels && problem.groups > 1),
-        groups_(is_depthwise_ ? 1 : problem.groups),
-        group_{problem.image, problem.output(), problem.window, problem.in_channels / groups_,
-               problem.out_channels / groups_},
-        result_size_(pools() ? problem.epilogue.max_pool->output(group_.output) : group_.output) {}
+      : context_(backend.context()), problem_(problem), bundle_(problem) {
+    // Where no pixel needs another, each row is an image, so that a few fit the cache.
+    if (is_pointwise(problem) && !pools())
+      images_per_sample_ = std::exchange(problem_.image.height, 1);
+    groups_ = is_depthwise(problem) ? 1 : problem.groups / bundle_.groups();
+    group_ = {problem_.image, problem_.output(), problem.window, problem.in_channels / groups_,
+              problem.out_channels / groups_};
+    result_size_ = pools() ? problem.epilogue.max_pool->output(group_.output) : group_.output;
+  }
 
   Convolution(const Convolution&) = delete;
   Convolution& operator=(const Convolution&) = delete;
   ~Convolution() = default;
 
   Needs prepare(Index samples, Mode mode) {
-    algorithm_ = &choose_algorithm(samples);
+    images_ = samples * images_per_sample_;
+    algorithm_ = &choice_.choose(context_, problem_, group_, images_);
     staging_ = algorithm_->staging();
     Scratch<T> forward;
     Scratch<T> backward;
     claim_forward(forward);
     claim_backward(backward);
     const bool keeps_winners = pools() && mode == Mode::training;
-    return {.saved = keeps_winners ? samples * result_size_.area() * problem_.out_channels : 0,
+    return {.saved = keeps_winners ? images_ * result_size_.area() * problem_.out_channels : 0,
             .forward_scratch = forward.used(),
             .backward_scratch = backward.used(),
             .reads_output = problem_.epilogue.relu && !pools()};
   }
 
   void forward(const Buffers<B>& buffers, const Weights<B>& weights) {
-    if (buffers.samples == 0) return;
+    if (images_ == 0) return;
     Scratch<T> scratch(buffers.scratch.data());
     const auto [input, output, bias] = claim_forward(scratch);
     const bool stages_output = pools() || !staging_.writes_any_output;
     input.zero();
 
     for (Index group = 0; group < groups_; ++group) {
-      algorithm_->begin_forward(weights.weight.data() + group * weights_of_group());
+      algorithm_->begin_forward(bundle_.join(at(weights.weight, group * weights_of_group())));
       const Activation<T> finish{pad_bias(weights, group, bias), problem_.epilogue.relu};
-      for (Index first = 0; first < buffers.samples; first += staging_.images) {
-        const Index count = std::min(staging_.images, buffers.samples - first);
+      for (Index first = 0; first < images_; first += staging_.images) {
+        const Index count = std::min(staging_.images, images_ - first);
+        const Images<T> source = inputs(buffers.input, group, first);
         const Images<T> result = results(buffers.output, group, first);
-        algorithm_->forward(count, input.copy_in(count, inputs(buffers.input, group, first)),
-                            stages_output ? output.images() : result, finish);
-        if (stages_output) output.copy_out(count, result, results(buffers.saved, group, first).data);
+        algorithm_->forward({count,
+                             input.copy_in(count, source),
+                             stages_output ? output.images() : result,
+                             finish,
+                             {after(source, count), after(result, count)}});
+        if (stages_output)
+          output.copy_out(count, result, results(buffers.saved, group, first).data);
       }
     }
   }
 
   void backward(const Buffers<B>& buffers, const Weights<B>& weights) {
     std::fill(weights.bias_gradient.begin(), weights.bias_gradient.end(), T{});
-    if (buffers.samples == 0) {
+    if (images_ == 0) {
       return std::fill(weights.weight_gradient.begin(), weights.weight_gradient.end(), T{});
     }
     Scratch<T> scratch(buffers.scratch.data());
@@ -78,14 +82,14 @@ class Convolution {
     stage.output_gradient.zero();
 
     for (Index group = 0; group < groups_; ++group) {
-      const Index offset = group * weights_of_group();
-      algorithm_->begin_backward({at(weights.weight, offset), at(weights.weight_gradient, offset),
-                                  !buffers.input_gradient.empty()});
-      for (Index first = 0; first < buffers.samples; first += staging_.images) {
-        backward_images(stage, buffers, weights, group,
-                        piece(first, staging_.images, buffers.samples));
+      T* const gradient = at(weights.weight_gradient, group * weights_of_group());
+      algorithm_->begin_backward({bundle_.join(at(weights.weight, group * weights_of_group())),
+                                  bundle_.room_for(gradient), !buffers.input_gradient.empty()});
+      for (Index first = 0; first < images_; first += staging_.images) {
+        backward_images(stage, buffers, weights, group, first);
       }
       algorithm_->end_backward();
+      bundle_.split(gradient);
     }
   }
 
@@ -104,26 +108,9 @@ class Convolution {
   bool pools() const { return problem_.epilogue.max_pool.has_value(); }
   Index weights_of_group() const { return group_.depth() * whole_panels(group_.out_channels); }
 
-  ConvAlgorithm<T>& choose_algorithm(Index samples) {
-    if (is_depthwise_) return depthwise_.emplace(context_, group_, samples);
-
-    ConvAlgorithm<T>* best = &direct_.emplace(context_, group_, samples, groups_ == 1);
-    if (context_.convolution == ConvolutionAlgorithm::direct) return *best;
-    double least = context_.convolution == ConvolutionAlgorithm::automatic
-                       ? DirectConv<T>::cost(group_)
-                       : std::numeric_limits<double>::infinity();
-    for (const WinogradKernels<T>& kernels : context_.kernels.winograd) {
-      const auto tiling = WinogradTiling::of(group_, kernels.outputs, kernels.taps);
-      if (!tiling || !tiling->accurate_for(samples)) continue;
-      if (tiling->cost(group_.out_channels, samples) >= least) continue;
-      least = tiling->cost(group_.out_channels, samples);
-      best = &winograd_.emplace(context_, group_, samples, kernels, *tiling);
-    }
-    return *best;
-  }
-
   ForwardStage claim_forward(Scratch<T>& scratch) {
     algorithm_->claim_forward(scratch);
+    bundle_.claim(scratch);
     return {{context_, group_, staging_, scratch},
             {context_, group_, staging_, problem_.epilogue, scratch},
             scratch.take(whole_panels(group_.out_channels))};
@@ -131,30 +118,39 @@ class Convolution {
 
   BackwardStage claim_backward(Scratch<T>& scratch) {
     algorithm_->claim_backward(scratch);
+    bundle_.claim(scratch);
     return {{context_, group_, staging_, scratch},
             {context_, group_, staging_, scratch},
             {context_, group_, staging_, problem_.epilogue, scratch}};
   }
 
   void backward_images(const BackwardStage& stage, const Buffers<B>& buffers,
-                       const Weights<B>& weights, Index group, Range samples) {
-    const Index count = samples.size();
-    const ConstValues<B> record = pools()                   ? buffers.saved
-                                  : problem_.epilogue.relu ? buffers.output
-                                                            : Values<B>{};
-    stage.output_gradient.copy_gradient_in(
-        count, results(buffers.output_gradient, group, samples.begin),
-        results(record, group, samples.begin).data,
-        at(weights.bias_gradient, group * group_.out_channels));
+                       const Weights<B>& weights, Index group, Index first) {
+    const Index count = std::min(staging_.images, images_ - first);
+    const Values<B> output = problem_.epilogue.relu ? buffers.output : Values<B>{};
+    const Images<T> record = results(pools() ? buffers.saved : output, group, first);
+    const Images<T> gradient = results(buffers.output_gradient, group, first);
+    const Images<T> source = inputs(buffers.input, group, first);
+    const Images<T> result = inputs(buffers.input_gradient, group, first);
+    const bool stages_result = result.data != nullptr && !staging_.writes_any_input_gradient;
 
-    const Images<T> result = inputs(buffers.input_gradient, group, samples.begin);
-    BackwardImages<T> images{count, {}, stage.output_gradient.images(), {}};
-    if (!weights.weight_gradient.empty()) {
-      images.input = stage.input.copy_in(count, inputs(buffers.input, group, samples.begin));
-    }
-    if (result.data != nullptr) images.input_gradient = stage.input_gradient.zeros_for(count, result);
-    algorithm_->backward(images);
-    if (result.data != nullptr) stage.input_gradient.copy_out(count, result);
+    stage.output_gradient.copy_gradient_in(count, gradient, record.data,
+                                           at(weights.bias_gradient, group * group_.out_channels));
+    algorithm_->backward(
+        {.count = count,
+         .input =
+             weights.weight_gradient.empty() ? Images<T>{} : stage.input.copy_in(count, source),
+         .output_gradient = stage.output_gradient.images(),
+         .input_gradient = stages_result ? stage.input_gradient.zeros_for(count, result) : result,
+         .next_inputs = {after(source, count), after(result, 0)},
+         .next_outputs = {after(gradient, count), after(record, count)}});
+    if (stages_result) stage.input_gradient.copy_out(count, result);
+  }
+
+  /// The staged batch that starts `skipped` images into `images`, if all of it will be used.
+  Upcoming<T> after(const Images<T>& images, Index skipped) const {
+    if (images.data == nullptr || groups_ > 1) return {};
+    return {images.data, skipped * images.image_stride, staging_.images * images.image_stride};
   }
 
   /// Kernels read a bias in whole panels.
@@ -171,32 +167,32 @@ class Convolution {
     return values.empty() ? nullptr : values.data() + offset;
   }
 
-  template <class U>
-  Images<U> inputs(std::span<U> values, Index group, Index first) const {
-    return Images<U>::dense(at(values, group * group_.in_channels), problem_.image.height,
-                            problem_.image.width, problem_.in_channels)
+  /// One type serves images that are read and images that are written.
+  static Images<T> dense(std::span<const T> values, Index channel, Size2 size, Index channels) {
+    return Images<T>::dense(const_cast<T*>(at(values, channel)), size.height, size.width, channels);
+  }
+
+  Images<T> inputs(std::span<const T> values, Index group, Index first) const {
+    return dense(values, group * group_.in_channels, problem_.image, problem_.in_channels)
         .from(first);
   }
 
-  template <class U>
-  Images<U> results(std::span<U> values, Index group, Index first) const {
-    return Images<U>::dense(at(values, group * group_.out_channels), result_size_.height,
-                            result_size_.width, problem_.out_channels)
+  Images<T> results(std::span<const T> values, Index group, Index first) const {
+    return dense(values, group * group_.out_channels, result_size_, problem_.out_channels)
         .from(first);
   }
 
   Context<T>& context_;
   ConvProblem problem_;
-  bool is_depthwise_;
-  Index groups_;
+  GroupBundle<T> bundle_;
+  Index groups_ = 1;  // as the algorithm sees them
   ConvGroup group_;
   Size2 result_size_;
-  Staging staging_;
-  // Held in place, so that a new batch size allocates nothing.
-  std::optional<DirectConv<T>> direct_;
-  std::optional<WinogradConv<T>> winograd_;
-  std::optional<DepthwiseConv<T>> depthwise_;
+  Index images_per_sample_ = 1;
+  Index images_ = 0;
+  AlgorithmChoice<T> choice_;
   ConvAlgorithm<T>* algorithm_ = nullptr;
+  Staging staging_;
 };
 
 }  // namespace dlpar::detail::cpu

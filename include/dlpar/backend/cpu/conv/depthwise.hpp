@@ -27,10 +27,11 @@ class DepthwiseConv final : public ConvAlgorithm<T> {
 
   void begin_forward(const T* weights) override { weights_ = {weights}; }
 
-  void forward(Index count, Images<T> input, Images<T> output, Activation<T> finish) override {
-    for_each_plane(count, [&](Index image, Index channel) {
-      DepthwisePlane<T> arguments = plane(input.from(image), output.from(image), channel);
-      arguments.activation = finish.from(channel);
+  void forward(const ForwardImages<T>& images) override {
+    for_each_plane(images.count, [&](Index image, Index channel) {
+      DepthwisePlane<T> arguments =
+          plane(images.input.from(image), images.output.from(image), channel);
+      arguments.activation = images.finish.from(channel);
       context_->kernels.depthwise_forward(arguments);
     });
   }
@@ -56,7 +57,8 @@ class DepthwiseConv final : public ConvAlgorithm<T> {
       arguments.weight_gradient = image_gradient_ + weights.begin;
       std::fill_n(arguments.weight_gradient, weights.size(), T{});
       context_->kernels.depthwise_weight_gradient(arguments);
-      for (Index i = weights.begin; i < weights.end; ++i) weights_.gradient[i] += image_gradient_[i];
+      for (Index i = weights.begin; i < weights.end; ++i)
+        weights_.gradient[i] += image_gradient_[i];
     });
   }
 
@@ -66,7 +68,8 @@ class DepthwiseConv final : public ConvAlgorithm<T> {
 
   DepthwisePlane<T> plane(Images<T> input, Images<T> output, Index channel) const {
     return {group_.window, output_, input.on(input.at(0, 0, channel)),
-            output.on(output.at(0, 0, channel)), weights_.values + channel * taps()};
+            output.on(output.at(0, 0, channel)),
+            weights_.values == nullptr ? nullptr : weights_.values + channel * taps()};
   }
 
   /// Threads take whole panels, so that each owns its part of the weights' gradient.

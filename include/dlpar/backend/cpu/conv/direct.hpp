@@ -4,7 +4,7 @@
 //   Y = X W        dW = Xt dY        dX += dY Wt, scattered through the same offsets.
 //
 // Adjacent taps are one run of memory, so images of few channels cost nothing extra. Without
-// padding, as in most 1 x 1 convolutions, the input is not even copied.
+// padding, the input is not even copied.
 #pragma once
 
 #include <dlpar/backend/cpu/conv/algorithm.hpp>
@@ -43,16 +43,17 @@ class DirectConv final : public ConvAlgorithm<T> {
 
   void begin_forward(const T* weights) override { weights_ = {weights}; }
 
-  void forward(Index count, Images<T> input, Images<T> output, Activation<T> finish) override {
+  void forward(const ForwardImages<T>& images) override {
     multiply<T>(*context_,
-                {.rows = count * group_.output.area(),
-                 .columns = output.panel_stride == panel_width ? group_.out_channels
-                                                               : whole_panels(group_.out_channels),
+                {.rows = images.count * group_.output.area(),
+                 .columns = group_.columns_of(images.output),
                  .depth = group_.depth(),
-                 .left = {input.data, patches(input), taps(input)},
+                 .left = {images.input.data, patches(images.input), taps(images.input)},
                  .right = {weights_.values, group_.depth() * panel_width},
-                 .result = {output.data, Axis::strided(output.pixel_stride), output.panel_stride},
-                 .activation = finish});
+                 .result = {images.output.data, Axis::strided(images.output.pixel_stride),
+                            images.output.panel_stride},
+                 .activation = images.finish,
+                 .upcoming = images.next});
   }
 
   void claim_backward(Scratch<T>& scratch) override {
@@ -73,10 +74,13 @@ class DirectConv final : public ConvAlgorithm<T> {
   void backward(const BackwardImages<T>& images) override {
     if (weights_.gradient != nullptr) add_weight_gradient(images);
     if (!weights_.passes_gradient) return;
-    // Patches overlap, so threads take whole images.
-    context_->team.split(images.count, [&](Range part, int) {
-      add_input_gradient(part.size(), images.output_gradient.from(part.begin),
-                         images.input_gradient.from(part.begin));
+    // Patches overlap, so threads take whole images, in lots that fix the order of each sum.
+    const Index lot = ceil_div(Multiplication<T>::max_rows / 2, group_.output.area());
+    context_->team.split(ceil_div(images.count, lot), [&](Range lots, int) {
+      for (Index first = lots.begin * lot; first < lots.end * lot; first += lot) {
+        add_input_gradient(std::min(lot, images.count - first), images.output_gradient.from(first),
+                           images.input_gradient.from(first));
+      }
     });
   }
 
@@ -111,7 +115,8 @@ class DirectConv final : public ConvAlgorithm<T> {
          .left = {images.input.data, taps(images.input), patches(images.input)},
          .right = {images.output_gradient.data, images.output_gradient.panel_stride},
          .result = {weights_.gradient, Axis::strided(panel_width), group_.depth() * panel_width},
-         .accumulate = true});
+         .accumulate = true,
+         .upcoming = images.next_outputs});
   }
 
   void add_input_gradient(Index count, Images<T> gradient, Images<T> result) const {

@@ -35,9 +35,7 @@ class StagedInput {
     });
   }
 
-  Images<T> copy_in(Index count, Images<const T> source) const {
-    // Algorithms take inputs and their gradients alike, and write only to gradients.
-    const Images<T> caller = source.on(const_cast<T*>(source.data));
+  Images<T> copy_in(Index count, Images<T> caller) const {
     if (layout_ == borrowed) return caller;
     copy<true>(count, caller);
     return images_;
@@ -45,7 +43,10 @@ class StagedInput {
 
   /// Zeros for a gradient to be added to, which `copy_out` will take to `target`.
   Images<T> zeros_for(Index count, Images<T> target) const {
-    if (layout_ != borrowed) return zero(), images_;
+    if (layout_ != borrowed) {
+      zero();
+      return images_;
+    }
     context_.team.split(count, [&](Range part, int) {
       std::fill(target.from(part.begin).data, target.from(part.end).data, T{});
     });
@@ -98,7 +99,9 @@ class StagedInput {
       std::copy_n(In ? theirs : ours, run * channels, In ? ours : theirs);
       x += run;
       place += run;
-      if (place == cell.width) place = 0, pixel += staged.pixel_stride;
+      if (place < cell.width) continue;
+      place = 0;
+      pixel += staged.pixel_stride;
     }
   }
 

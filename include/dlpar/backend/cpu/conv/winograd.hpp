@@ -36,7 +36,8 @@ class WinogradConv final : public ConvAlgorithm<T> {
     return {
         .images = images_,
         .layout = stride == 1 ? Staging::Input::paneled : Staging::Input::folded,
-        .input = {std::max(output.height + tiling_.taps - 1, ceil_div(padded.height, stride.height)),
+        .input = {std::max(output.height + tiling_.taps - 1,
+                           ceil_div(padded.height, stride.height)),
                   std::max(output.width + tiling_.taps - 1, ceil_div(padded.width, stride.width))},
         .output = output};
   }
@@ -48,12 +49,13 @@ class WinogradConv final : public ConvAlgorithm<T> {
 
   void begin_forward(const T* weights) override { filters_.spread(weights); }
 
-  void forward(Index count, Images<T> input, Images<T> output, Activation<T> finish) override {
-    for_each_chunk(count, [&](const Chunk& chunk) {
-      spread(kernels_->spread_input, chunk, input, inputs_, tiling_.channels);
+  void forward(const ForwardImages<T>& images) override {
+    for_each_chunk(images.count, [&](const Chunk& chunk) {
+      spread(kernels_->spread_input, chunk, images.input, inputs_, tiling_.channels);
       multiply_tiles(chunk, inputs_, tiling_.channels, filters_.matrices(), outputs_,
                      group_.out_channels);
-      gather(kernels_->gather_output, chunk, outputs_, output, group_.out_channels, finish);
+      gather(kernels_->gather_output, chunk, outputs_, images.output, group_.out_channels,
+             images.finish);
     });
   }
 
@@ -122,32 +124,43 @@ class WinogradConv final : public ConvAlgorithm<T> {
   /// overlap, so threads take whole panels of whole images.
   void for_each_run(const Chunk& chunk, Images<T> images, const PointMatrices<T>& matrices,
                     Index channels, RunTask task) const {
-    const Index across = tiling_.tiles.width;
-    context_->team.split(panels_in(channels) * chunk.images, [&](Range items, int) {
-      for (Index item = items.begin; item < items.end; ++item) {
-        const Index panel = item / chunk.images;
-        const Index image = item % chunk.images;
-        Index slot = image * chunk.tiles.size();
-        Index y = chunk.tiles.begin / across;
-        Index x = chunk.tiles.begin % across;
-        for (Index left = chunk.tiles.size(); left > 0; ++y, x = 0) {
-          const Index count = std::min(across - x, left);
-          T* const corner =
-              images.from(image).at(y * tiling_.outputs, x * tiling_.outputs, panel * panel_width);
-          task({corner, images.row_stride, images.pixel_stride,
-                tiling_.outputs * images.pixel_stride},
-               matrices.tiles(tiling_.points(), panel, slot), count, panel * panel_width);
-          slot += count;
-          left -= count;
+    const Index panels = panels_in(channels);
+    context_->team.split(chunk.images * panels, [&](Range items, int) {
+      // Panel by panel, so that the matrices are swept in order.
+      for (Index panel = 0; panel < panels; ++panel) {
+        for (Index image = 0; image < chunk.images; ++image) {
+          const Index item = image * panels + panel;
+          if (item < items.begin || item >= items.end) continue;
+          for_each_run_of(chunk.tiles, images.from(image), panel * panel_width,
+                          matrices.tiles(tiling_.points(), panel, image * chunk.tiles.size()),
+                          task);
         }
       }
     });
   }
 
+  void for_each_run_of(Range tiles, Images<T> image, Index channel, Tiles<T> points,
+                       RunTask task) const {
+    const Index across = tiling_.tiles.width;
+    const Index side = tiling_.outputs;
+    Index y = tiles.begin / across;
+    Index x = tiles.begin % across;
+    for (Index left = tiles.size(); left > 0; ++y, x = 0) {
+      const Index count = std::min(across - x, left);
+      task({image.at(y * side, x * side, channel), image.row_stride, image.pixel_stride,
+            side * image.pixel_stride},
+           points, count, channel);
+      points.data += count * points.step;
+      left -= count;
+    }
+  }
+
   void spread(Kernel<TileRun<T>> kernel, const Chunk& chunk, Images<T> from,
               const PointMatrices<T>& to, Index channels) const {
-    for_each_run(chunk, from, to, channels, [&](Tiles<T> pixels, Tiles<T> points, Index count,
-                                                Index) { kernel({pixels, points, count}); });
+    for_each_run(chunk, from, to, channels,
+                 [&](Tiles<T> pixels, Tiles<T> points, Index count, Index) {
+                   kernel({pixels, points, count});
+                 });
   }
 
   void gather(Kernel<TileRun<T>> kernel, const Chunk& chunk, const PointMatrices<T>& from,
@@ -158,24 +171,25 @@ class WinogradConv final : public ConvAlgorithm<T> {
                  });
   }
 
-  static typename Product<T>::Upcoming next_position(const PointMatrices<T>& matrices) {
+  static UpcomingPair<T> next_position(const PointMatrices<T>& matrices) {
     const Index stride = matrices.position_stride;
-    return {matrices.data, stride, stride, stride};
+    return {Upcoming<T>{matrices.data, stride, stride, stride}};
   }
 
   void multiply_tiles(const Chunk& chunk, const PointMatrices<T>& tiles, Index depth,
                       const PointMatrices<T>& filters, const PointMatrices<T>& result,
                       Index columns) const {
     const Axis rows = Axis::strided(panel_width);
-    multiply<T>(*context_,
-                {.rows = chunk.size(),
-                 .columns = whole_panels(columns),
-                 .depth = depth,
-                 .left = {tiles.data, rows, Axis::paneled(tiles.panel_stride), tiles.position_stride},
-                 .right = {filters.data, filters.panel_stride, filters.position_stride},
-                 .result = {result.data, rows, result.panel_stride, result.position_stride},
-                 .items = tiling_.positions(),
-                 .upcoming = next_position(tiles)});
+    multiply<T>(
+        *context_,
+        {.rows = chunk.size(),
+         .columns = whole_panels(columns),
+         .depth = depth,
+         .left = {tiles.data, rows, Axis::paneled(tiles.panel_stride), tiles.position_stride},
+         .right = {filters.data, filters.panel_stride, filters.position_stride},
+         .result = {result.data, rows, result.panel_stride, result.position_stride},
+         .items = tiling_.positions(),
+         .upcoming = next_position(tiles)});
   }
 
   void add_filter_gradient(const Chunk& chunk) {

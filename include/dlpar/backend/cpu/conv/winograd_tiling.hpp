@@ -18,7 +18,8 @@ struct WinogradTiling {
   static constexpr std::optional<WinogradTiling> of(const ConvGroup& group, Index outputs,
                                                     Index taps) {
     const auto& [kernel, stride, padding, dilation] = group.window;
-    const Size2 folded{ceil_div(kernel.height, stride.height), ceil_div(kernel.width, stride.width)};
+    const Size2 folded{ceil_div(kernel.height, stride.height),
+                       ceil_div(kernel.width, stride.width)};
     if (dilation != 1 || folded != taps) return std::nullopt;
     return WinogradTiling{
         outputs,
@@ -40,7 +41,7 @@ struct WinogradTiling {
   constexpr double cost(Index out_channels, Index samples) const {
     // For each value at the points, as measured with AVX2. A filter's goes to memory and back.
     constexpr double image_transform = 16;
-    constexpr double filter_transform = 40;
+    constexpr double filter_transform = 52;
     const auto weights = static_cast<double>(channels * whole_panels(out_channels));
     const auto values = static_cast<double>(whole_panels(channels) + whole_panels(out_channels));
     return static_cast<double>(positions()) *

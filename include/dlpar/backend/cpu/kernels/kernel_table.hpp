@@ -116,9 +116,9 @@ constexpr KernelTable<T> image_kernels() {
   };
 }
 
-template <class T, class Target>
+template <class T, class Target, class ImageTarget = Target>
 constexpr KernelTable<T> tuned_kernels() {
-  KernelTable<T> table = image_kernels<T, Target>();
+  KernelTable<T> table = image_kernels<T, ImageTarget>();
   table.strip_width = Target::tile_vectors * Target::lanes;
   table.strip = &Target::template compiled<Strip<T>>;
   table.winograd = all_winograd_kernels<T, Target>;
@@ -138,7 +138,8 @@ template <class T>
 KernelTable<T> kernels_for([[maybe_unused]] Isa isa) {
   if constexpr (HasVectors<T>) {
 #if defined(__x86_64__)
-    if (isa == Isa::avx512) return tuned_kernels<T, Avx512<T>>();
+    // Image kernels wait for memory, and g++ 12 makes scalar code of some 512-bit comparisons.
+    if (isa == Isa::avx512) return tuned_kernels<T, Avx512<T>, Avx2<T>>();
     if (isa == Isa::avx2) return tuned_kernels<T, Avx2<T>>();
 #elif defined(__aarch64__)
     if (isa == Isa::neon) return tuned_kernels<T, Baseline<Simd<T, 16, 4>>>();

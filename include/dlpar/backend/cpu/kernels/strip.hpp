@@ -7,6 +7,7 @@
 // A tile of 6 rows by 2 vectors (4 on NEON) stays in registers along the whole depth.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include <dlpar/backend/cpu/kernels/simd.hpp>
@@ -24,11 +25,11 @@ class Lookahead {
   template <class T>
   Lookahead(const T* base, Index offset, Index count, Index tiles)
       : next_(reinterpret_cast<std::uintptr_t>(base) + offset * sizeof(T)),
-        end_(next_ + count * sizeof(T)),
-        bytes_per_tile_(round_up(ceil_div(count * sizeof(T), std::max<Index>(tiles, 1)), line)) {}
+        goal_(next_),
+        bytes_per_tile_(count == 0 ? 0 : ceil_div(count * sizeof(T), std::max<Index>(tiles, 1))) {}
 
   DLPAR_INLINE void advance() {
-    for (const auto stop = std::min(next_ + bytes_per_tile_, end_); next_ < stop; next_ += line) {
+    for (goal_ += bytes_per_tile_; next_ < goal_; next_ += line) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
       __builtin_prefetch(reinterpret_cast<const void*>(next_), 0, 2);
     }
@@ -38,9 +39,11 @@ class Lookahead {
   static constexpr Index line = 64;
 
   std::uintptr_t next_ = 0;
-  std::uintptr_t end_ = 0;
+  std::uintptr_t goal_ = 0;
   std::uintptr_t bytes_per_tile_ = 0;
 };
+
+using Lookaheads = std::array<Lookahead, 3>;
 
 /// Any number of rows, one register tile wide.
 template <class T>
@@ -58,19 +61,19 @@ struct Strip {
   Index result_panel_stride = 0;
   bool accumulate = false;  ///< Rows of the result may then overlap.
   Activation<T> activation = {};
-  Lookahead* next_right = nullptr;
-  Lookahead* upcoming = nullptr;
+  Lookaheads* lookaheads = nullptr;
 
   template <class S>
   DLPAR_INLINE void run() const {
-    Index row = 0;
-    // Tiles of under 4 rows cannot keep the multipliers busy, so 7 to 9 rows make two even tiles.
-    for (; rows - row >= tile_rows + 4 || rows - row == tile_rows; row += tile_rows) {
-      tile<S, tile_rows>(row);
-    }
-    while (row < rows) {
+    for (Index row = 0; row < rows;) {
+      DLPAR_UNROLL
+      for (Lookahead& lookahead : *lookaheads) lookahead.advance();
+      // Tiles of under 4 rows cannot keep the multipliers busy, so 7 to 9 rows make two even tiles.
       const Index left_over = rows - row;
-      const Index height = left_over > tile_rows ? (left_over + 1) / 2 : left_over;
+      Index height = tile_rows;
+      if (left_over < tile_rows + 4)
+        height = left_over > tile_rows ? (left_over + 1) / 2 : left_over;
+      if (height == 6) tile<S, 6>(row);
       if (height == 5) tile<S, 5>(row);
       if (height == 4) tile<S, 4>(row);
       if (height == 3) tile<S, 3>(row);
@@ -85,8 +88,6 @@ struct Strip {
   DLPAR_INLINE void tile(Index first_row) const {
     using Vector = typename S::Vector;
     constexpr int vectors = S::tile_vectors;
-    next_right->advance();
-    upcoming->advance();
 
     Vector sums[Rows][vectors];
     DLPAR_UNROLL
@@ -104,8 +105,7 @@ struct Strip {
     }
 
     const T* right_row = right;
-    _Pragma("GCC unroll 2")
-    for (Index k = 0; k < depth; ++k, right_row += right_depth_stride) {
+    _Pragma("GCC unroll 2") for (Index k = 0; k < depth; ++k, right_row += right_depth_stride) {
       Vector factors[vectors];
       DLPAR_UNROLL
       for (int v = 0; v < vectors; ++v) {
@@ -132,7 +132,8 @@ struct Strip {
       for (int i = 0; i < Rows; ++i) {
         T* const row = first + offsets[i];
         DLPAR_UNROLL
-        for (int v = 0; v < Vectors; ++v) action(sums[i][v], row + panel_offset(v * S::lanes, panel_stride));
+        for (int v = 0; v < Vectors; ++v)
+          action(sums[i][v], row + panel_offset(v * S::lanes, panel_stride));
       }
     };
     if (activation.relu) {

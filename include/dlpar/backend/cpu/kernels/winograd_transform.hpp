@@ -80,7 +80,8 @@ struct WinogradTransform {
         T* const element = to + j * all.to.column_stride;
         // Input tiles overlap, so their gradients add up.
         if constexpr (gathers && Which == WinogradMatrix::input) load_add(out[j], element);
-        if constexpr (gathers && Which == WinogradMatrix::output) all.activation.apply(out[j], lane);
+        if constexpr (gathers && Which == WinogradMatrix::output)
+          all.activation.apply(out[j], lane);
         store(element, out[j]);
         if constexpr (!gathers) __builtin_prefetch(element + ahead, 1);
       }

@@ -1,0 +1,144 @@
+// The snippets of the manual, as one program that runs in a second. A test checks that every C++
+// block in README.md and docs/ stands in a file of this folder.
+
+#include <array>
+#include <iostream>
+#include <vector>
+
+#include <dlpar/dlpar.hpp>
+
+using namespace dlpar;
+
+namespace {
+
+void require(bool condition, const char* what) {
+  if (!condition) throw Error(what);
+}
+
+void primitives() {
+  Tensor<float> a({2, 3}, {1, 2, 3, 4, 5, 6});
+  Tensor<float> c = gemm(a, a.view().transpose());  // [2, 2]
+  gemm(a, a.view().transpose(), c, {.alpha = 2, .beta = 1});
+  as_eigen(c).diagonal().setZero();  // no copy
+
+  const auto images = Tensor<float>::uniform({8, 4, 32, 32}, Random(1));
+  const auto filters = Tensor<float>::uniform({6, 2, 3, 5}, Random(2));
+  const Conv2dOptions how{.stride = 2, .padding = {1, 2}, .groups = 2};
+  const auto maps = conv2d(images, filters, how);  // [8, 6, 16, 16]
+  const auto dx = conv2d_input_gradient(images.shape(), filters, maps, how);
+  const auto dw = conv2d_weight_gradient(images, filters.shape(), maps, how);
+
+  require(c(0, 0) == 0 && c(0, 1) == 96, "gemm");
+  require(maps.shape() == Shape{8, 6, 16, 16} && dx.shape() == images.shape(), "conv2d");
+  require(dw.shape() == filters.shape(), "conv2d_weight_gradient");
+}
+
+void collectives() {
+  launch({.workers = 3}, [](Group& world) {
+    std::vector<double> values(1000, world.rank());
+    Ring::all_reduce(world, values);  // 0 + 1 + 2 everywhere
+    Butterfly::all_reduce(world, values, [](double a, double b) { return std::max(a, b); });
+    require(values.back() == 3, "all_reduce");
+  });
+}
+
+/// Whether the first of 8 numbers is positive.
+ArrayDataset<float, Index> make_data() {
+  auto inputs = Tensor<float>::uniform({1000, 8}, Random(3));
+  Tensor<Index> labels({1000});
+  for (Index i = 0; i < 1000; ++i) labels(i) = inputs(i, 0) > 0 ? 1 : 0;
+  return {std::move(inputs), std::move(labels)};
+}
+
+void training(Group& world, const ArrayDataset<float, Index>& data, Index width) {
+  const auto net = Sequential{Input{8}, Linear{width}, ReLU{}, Dropout{0.1}, Linear{2}};
+  auto trainer = make_trainer<DataParallel<Butterfly>, Cpu<float>>(
+      world, net, SoftmaxCrossEntropy{}, Sgd{.lr = 0.1, .momentum = 0.9}, {.seed = 42});
+
+  const auto train = data.slice({0, 800});
+  const auto validation = data.slice({800, 1000});
+  const OnEpoch stop_when_good{[&](const Progress&) {
+    return trainer.evaluate(validation).accuracy() > 0.97 ? Control::stop : Control::proceed;
+  }};
+  const WarmUp schedule{.steps = 20, .then = CosineDecay{}};
+  trainer.fit(train, {.epochs = 20, .batch = 64, .schedule = schedule}, stop_when_good);
+
+  const Metrics before_update = trainer.step(data.slice({0, 64}));
+  const Tensor<float> logits = trainer.predict(data);  // [1000, 2]
+  const Tensor<float> weight = trainer.parameters().get("0.weight");
+
+  require(before_update.accuracy() > 0.9, "fit");
+  require(logits.shape() == Shape{1000, 2} && weight.shape() == Shape{width, 8}, "shapes");
+}
+
+template <Backend B>
+struct SquareStage final : Stage<B> {
+  explicit SquareStage(B& worker_backend) : backend(worker_backend) {}
+
+  void forward(const Pass<B>& pass) override {
+    const auto x = pass.input;
+    const auto y = pass.output;
+    backend.for_each(std::ssize(x), [=](Index i) { y[i] = x[i] * x[i]; });
+  }
+
+  void backward(const Pass<B>& pass) override {
+    const auto x = pass.input;
+    const auto dy = pass.output_gradient;
+    const auto dx = pass.input_gradient;
+    backend.for_each(std::ssize(dx), [=](Index i) { dx[i] = 2 * x[i] * dy[i]; });
+  }
+
+  B& backend;
+};
+
+struct Square {
+  static constexpr std::string_view name = "Square";
+  static constexpr Divisible divisible = Divisible::elementwise;
+
+  static constexpr Shape output_shape(const Shape& input) { return input; }
+
+  template <Backend B>
+  std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
+    return std::make_unique<SquareStage<B>>(setup.backend);
+  }
+};
+
+void own_layer() {
+  const GradientCheck check = check_layer(Square{}, {3, 8, 8});
+  if (!check) throw Error(check.worst);
+}
+
+/// Rank 0 sums for everyone. The other three collectives are inherited.
+struct Hub : Policy<Hub> {
+  static constexpr std::string_view name = "hub";
+
+  static void run(Group& group, const AllReduce& call) {
+    if (group.rank() != 0) {
+      group.send(0, call.values);
+      group.flush();  // before the buffer is overwritten
+      return group.receive(0, call.values);
+    }
+    for (int peer = 1; peer < group.size(); ++peer) group.receive(peer, call.values, call.reduce);
+    for (int peer = 1; peer < group.size(); ++peer) group.send(peer, call.values);
+  }
+};
+
+void own_policy(Group& world) {
+  std::array count{1};
+  Hub::all_reduce(world, count);
+  require(count[0] == world.size(), "Hub");
+}
+
+}  // namespace
+
+int main() {
+  primitives();
+  collectives();
+  own_layer();
+  const auto data = make_data();
+  launch({.workers = 3}, [&](Group& world) {
+    training(world, data, 32);
+    own_policy(world);
+  });
+  std::cout << "every snippet ran\n";
+}

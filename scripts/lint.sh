@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Checks the format and runs the linters. It needs a configured build/, and the tools that .ci/run
+# installs. With --fix it only rewrites the format.
+
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+PATH=$root/build/lint-tools/bin:$PATH
+
+sources() { git ls-files --cached --others --exclude-standard -z -- "$@"; }
+
+if [[ ${1:-} == --fix ]]; then
+  sources '*.hpp' '*.cpp' | xargs -0 clang-format-19 -i
+  ruff format --quiet .
+  exit
+fi
+
+say "Format"
+sources '*.hpp' '*.cpp' | xargs -0 clang-format-19 --dry-run --Werror
+ruff format --check --quiet .
+
+say "Shell and Python"
+sources '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+ruff check --quiet .
+mypy benchmarks
+
+say "clang-tidy"
+# Headers are checked through the sources that include them. Files that are not in the build, such
+# as the tests' separate projects, borrow the flags of their nearest neighbour.
+sources '*.cpp' | xargs -0 -n 1 -P "$(job_count)" clang-tidy-19 -p build --quiet 2> >(
+  grep -v ' generated\.$' >&2
+)

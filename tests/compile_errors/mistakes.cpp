@@ -1,0 +1,32 @@
+// Each MISTAKE must fail to compile, with the words that CMakeLists.txt lists. With none it
+// compiles.
+
+#include <dlpar/nn/conv2d.hpp>
+#include <dlpar/nn/relu.hpp>
+#include <dlpar/nn/sequential.hpp>
+#include <dlpar/train/plans.hpp>
+
+using namespace dlpar;
+
+#ifdef MISTAKE_kernel_too_large
+constexpr Index kernel = 5;
+#else
+constexpr Index kernel = 3;
+#endif
+
+#ifdef MISTAKE_not_a_layer
+constexpr int last = 0;
+#else
+constexpr ReLU last;
+#endif
+
+#ifdef MISTAKE_not_a_policy
+using Chosen = DataParallel<int>;
+#else
+using Chosen = DataParallel<Ring>;
+#endif
+
+constexpr ReLU r;
+// clang-format off
+constexpr auto net = Sequential{Input{1, 3, 3}, r, r, r, r, r, r, r, r, r, r, r, r, r, r, r, r, r,
+    Conv2d{.channels = 4, .kernel = kernel}, r, r, r, r, r, r, r, r, r, r, r, last};

@@ -1,0 +1,25 @@
+# A user's project. HOW is installed, subdirectory or fetch.
+cmake_minimum_required(VERSION 3.21)
+project(consumer LANGUAGES CXX)
+
+if(HOW STREQUAL "installed")
+  find_package(dlpar ${VERSION} REQUIRED COMPONENTS ${COMPONENTS})
+elseif(HOW STREQUAL "subdirectory")
+  add_subdirectory(${DLPAR_SOURCE} dlpar)
+else()
+  include(FetchContent)
+  FetchContent_Declare(dlpar SOURCE_DIR ${DLPAR_SOURCE})
+  FetchContent_MakeAvailable(dlpar)
+endif()
+
+get_target_property(flags dlpar::dlpar INTERFACE_COMPILE_OPTIONS)
+if(flags OR TARGET fashion_mnist OR TARGET test_main)
+  message(FATAL_ERROR "dlpar brought flags or programs of its own: ${flags}")
+endif()
+
+add_executable(small small.cpp)
+target_link_libraries(small PRIVATE dlpar::dlpar)
+if(TARGET dlpar::io)
+  add_executable(quick_start ${DLPAR_SOURCE}/examples/quick_start.cpp)
+  target_link_libraries(quick_start PRIVATE dlpar::io)
+endif()

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Uses dlpar from another project in each supported way. Usage: package.sh SOURCE BUILD COMPILER
+
+source_folder=$1
+build_folder=$2
+export CXX=$3
+# shellcheck source=tests/programs/support.sh
+source "$source_folder/tests/programs/support.sh"
+if command -v ninja >/dev/null; then export CMAKE_GENERATOR=Ninja; fi
+
+consumer() {
+  local folder=$1
+  shift
+  cmake -S "$source_folder/tests/package/consumer" -B "$folder" -DDLPAR_SOURCE="$source_folder" "$@"
+}
+
+succeeds cmake --install "$build_folder" --prefix first-place
+mv first-place "second place"
+installed=(-DHOW=installed -DCMAKE_PREFIX_PATH="$PWD/second place")
+
+succeeds consumer installed "${installed[@]}" -DVERSION=0.1 -DCOMPONENTS=io
+succeeds cmake --build installed
+succeeds installed/small
+make_split data train 10
+succeeds installed/quick_start data
+[[ -s model.safetensors ]] || fail "the quick start saved nothing"
+
+refuses 'requested version "99"' consumer too-new "${installed[@]}" -DVERSION=99
+refuses "no component 'audio'" consumer unknown "${installed[@]}" -DCOMPONENTS=audio
+without_zlib=("${installed[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_ZLIB=ON)
+refuses "dlpar::io needs zlib" consumer no-io "${without_zlib[@]}" -DCOMPONENTS=io
+succeeds consumer only-core "${without_zlib[@]}"
+
+for how in subdirectory fetch; do
+  succeeds consumer $how -DHOW=$how
+  succeeds cmake --build $how --target small
+  succeeds $how/small
+done

@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# The interfaces that scripts rely on. Usage: command_lines.sh BUILD_FOLDER
+
+example=$1/examples/fashion_mnist
+train_step=$1/benchmarks/train_step
+layers=$1/benchmarks/layers
+# shellcheck source=tests/programs/support.sh
+source "$(dirname "$0")/support.sh"
+
+make_split data train 50
+make_split data t10k 13
+
+succeeds "$example" --data data --epochs 6 --batch 16 --workers 3 --save trained --json
+holds "$(field test_accuracy) == 1 && $(field test_samples) == 13 && $(field images_per_second) > 0"
+holds "$(wc -l <out) == 1 && $(grep -c '^epoch' err) >= 6"
+trained_loss=$(field test_loss)
+
+# Evaluating needs no training files, and saving again gives the same bytes.
+make_split only-test t10k 13
+succeeds "$example" --data only-test --epochs 0 --init trained --save again --workers 2 --json
+holds "($(field test_loss) - $trained_loss)^2 < 1e-10"
+cmp trained again
+
+one_step=("$example" --data data --epochs 1 --no-shuffle --schedule constant --json)
+succeeds "${one_step[@]}" --workers 1
+alone=$(field test_loss)
+for plan in data hybrid; do
+  for comm in ring butterfly parameter-server; do
+    succeeds "${one_step[@]}" --workers 3 --plan $plan --comm $comm
+    holds "($(field test_loss) - $alone)^2 < 1e-10"
+  done
+done
+succeeds "${one_step[@]}" --seed 1
+holds "($(field test_loss) - $alone)^2 > 1e-10"
+
+refuses "--workers" "$example" --workers 0
+refuses "--batch" "$example" --batch 1.5
+refuses "--seed" "$example" --seed -1
+refuses "ring" "$example" --comm star
+refuses "lr must be" "$example" --data data --lr nan
+refuses "not finite" "$example" --data data --lr 1e12 --batch 8 --save trained
+refuses "nowhere: cannot list" "$example" --data nowhere
+refuses "no train-images" "$example" --data only-test
+refuses "nowhere/model: cannot write" "$example" --data data --save nowhere/model
+refuses "not a safetensors file" "$example" --data data --init data/train-labels-idx1-ubyte
+refuses "DLPAR_ISA=mmx" env DLPAR_ISA=mmx "$example" --data data --json
+[[ ! -s out ]] || fail "an error went to standard output"
+cmp trained again
+bytes 0 0 8 1 0 0 0 13 0 0 0 0 0 0 0 0 0 0 0 0 10 >only-test/t10k-labels-idx1-ubyte
+refuses "label 10 at sample 12" "$example" --data only-test --epochs 0
+
+succeeds "$train_step" --net fashion --batch 5 --workers 2 --plan data --comm butterfly --steps 1 --json
+holds "$(field images_per_second) > 0 && $(field peak_rss_mb) > 0"
+refuses "alexnet" "$train_step" --net lenet
+succeeds "$layers" --net fashion --batch 2 --runs 1 --only 3 --json
+holds "$(field all_ms) > 0"
