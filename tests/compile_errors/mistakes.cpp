@@ -30,3 +30,4 @@ constexpr ReLU r;
 // clang-format off
 constexpr auto net = Sequential{Input{1, 3, 3}, r, r, r, r, r, r, r, r, r, r, r, r, r, r, r, r, r,
     Conv2d{.channels = 4, .kernel = kernel}, r, r, r, r, r, r, r, r, r, r, r, last};
+static_assert(net.output_shape()[0] == 4);

@@ -77,8 +77,8 @@ struct Buffers {
   Values output = {};
   Values saved = {};
   Values scratch = {};
-  ConstValues output_gradient = {};
-  Values input_gradient = {};  ///< Empty when nobody needs it.
+  Values output_gradient = {};  ///< Nobody reads it afterwards, so it may be spoilt.
+  Values input_gradient = {};   ///< Empty when nobody needs it.
 };
 
 /// Takes a weight's gradient in pieces and updates the weight at once, so that the whole gradient

@@ -49,7 +49,7 @@ class Reduction {
  public:
   template <class T, std::invocable<T, T> Combine>
   static Reduction of(const Combine& combine) {
-    return {&combine, &combine_all<T, Combine>};
+    return {static_cast<const void*>(&combine), &combine_all<T, Combine>};
   }
 
   /// result[i] = combine(left[i], right[i]). `result` may be either operand.

@@ -56,7 +56,7 @@ class ThreadTransport final : public Transport {
     wait([&] { return take(peer, message); }, [&] { return peer; });
     ThreadTransport& sender = *job_.ranks[peer];
     try {
-      if (message.call != call_) throw disagreement(peer, message.call);
+      if (message.call != call_) throw_disagreement(peer, message.call);
       if (std::ssize(message.bytes) != bytes) {
         throw CommError(text("in ", call_, ", rank ", rank_, " expects ", bytes, " bytes but rank ",
                              peer, " sends ", message.bytes.size()));
@@ -66,11 +66,11 @@ class ThreadTransport final : public Transport {
       // In this order: the sender must not take the release for a success, and two ranks that
       // fail at once must not wait for each other's release.
       announce(std::current_exception());
-      sender.release(1);
+      sender.release();
       withdraw();
       throw;
     }
-    sender.release(1);
+    sender.release();
   }
 
   void flush() override {
@@ -108,8 +108,8 @@ class ThreadTransport final : public Transport {
     return true;
   }
 
-  void release(Index messages) {
-    if ((unreleased_ -= messages) == 0) bell_.ring();
+  void release() {
+    if (--unreleased_ == 0) bell_.ring();
   }
 
   /// A rank that has yet to take a message of ours.
@@ -152,7 +152,7 @@ class ThreadTransport final : public Transport {
   void diagnose(int peer, Clock::duration waited) const {
     const Call theirs = job_.ranks[peer]->current_call();
     if (theirs.group == call_.group && theirs.number == call_.number && theirs != call_) {
-      throw disagreement(peer, theirs);
+      throw_disagreement(peer, theirs);
     }
     if (waited < job_.deadline) return;
     // The rank to blame is at the end of the queue.
@@ -171,9 +171,9 @@ class ThreadTransport final : public Transport {
     return call_;
   }
 
-  CommError disagreement(int peer, const Call& theirs) const {
-    return CommError(text("ranks disagree: rank ", rank_, " is in ", call_, ", but rank ", peer,
-                          " is in ", theirs));
+  [[noreturn]] void throw_disagreement(int peer, const Call& theirs) const {
+    throw CommError(text("ranks disagree: rank ", rank_, " is in ", call_, ", but rank ", peer,
+                         " is in ", theirs));
   }
 
   void throw_if_failed() const {

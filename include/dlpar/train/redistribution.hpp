@@ -51,9 +51,9 @@ class Redistribution final : public Stage<B> {
 
   Needs prepare(const Workload& workload) override {
     batch_ = workload.batch;
-    const Index all = batch_ * from_.features;
-    return {.forward_scratch = gathers_in_place() ? 0 : all,
-            .backward_scratch = all,
+    const Index scratch = gathers_in_place() ? 0 : batch_ * from_.features;
+    return {.forward_scratch = scratch,
+            .backward_scratch = scratch,
             .reads_input = false,
             .reads_output = false};
   }
@@ -67,12 +67,13 @@ class Redistribution final : public Stage<B> {
     if (to_.spread != Spread::whole) {
       return move(to_, pass.output_gradient, from_, pass.input_gradient, pass.scratch);
     }
-    for (int rank = 0; rank < group_.size(); ++rank) {
+    const Values<B> terms = gathers_in_place() ? pass.output_gradient : pass.scratch;
+    for (int rank = 0; rank < group_.size() && !gathers_in_place(); ++rank) {
       copy_overlap(to_, pass.output_gradient, from_.of_rank(rank),
-                   block(from_.of_rank(rank), pass.scratch));
+                   block(from_.of_rank(rank), terms));
     }
-    communicator_.sum_scatter(group_, pass.scratch, from_.blocks(batch_));
-    copy_overlap(from_, block(from_, pass.scratch), from_, pass.input_gradient);
+    communicator_.sum_scatter(group_, terms, from_.blocks(batch_));
+    copy_overlap(from_, block(from_, terms), from_, pass.input_gradient);
   }
 
  private:

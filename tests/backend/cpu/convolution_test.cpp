@@ -64,7 +64,7 @@ Results run(const Case& test, const detail::cpu::KernelTable<T>& kernels,
   const Tensor<T> x(test.input.view());
   const Tensor<T> w = packed<T>(test.weight, ParameterRole::conv_weight, test.problem.groups);
   const Tensor<T> b(test.bias.view());
-  const Tensor<T> dy(test.gradient.view());
+  Tensor<T> dy(test.gradient.view());
   auto y = poisoned<T>(dy.size());
   auto saved = poisoned<T>(needs.saved);
   auto scratch = poisoned<T>(needs.forward_scratch);

@@ -38,7 +38,7 @@ TEST_CASE_TEMPLATE("property: pooling matches the definition", T, float, double)
       cpu.context().kernels = set.table;
       const typename Cpu<T>::Pooling pooling(cpu, problem);
       const Tensor<T> x(input.view());
-      const Tensor<T> dy(gradient.view());
+      Tensor<T> dy(gradient.view());
       auto y = poisoned<T>(dy.size());
       auto dx = poisoned<T>(x.size());
       auto saved = poisoned<T>(pooling.prepare(samples, Mode::training).saved);

@@ -134,7 +134,7 @@ TEST_CASE_TEMPLATE("property: a linear layer matches the definition", T, float, 
       const Needs needs = linear.prepare(samples, Mode::training);
       const Tensor<T> x(input.view());
       const Tensor<T> b(bias.view());
-      const Tensor<T> dy(gradient.view());
+      Tensor<T> dy(gradient.view());
       auto w = packed<T>(weight, ParameterRole::linear_weight);
       auto y = poisoned<T>(dy.size());
       auto scratch = poisoned<T>(needs.forward_scratch);

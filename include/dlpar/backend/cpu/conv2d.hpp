@@ -86,7 +86,7 @@ class StandaloneConv {
       throw ShapeError(text("conv2d: the output is ", output_shape_, ", but its gradient is ",
                             output_gradient.shape()));
     }
-    const Tensor<T> dy = channels_last(output_gradient);
+    Tensor<T> dy = channels_last(output_gradient);
     Tensor<T> scratch({needs_.backward_scratch});
     buffers.samples = samples();
     buffers.output_gradient = dy;

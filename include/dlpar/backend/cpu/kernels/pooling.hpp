@@ -69,7 +69,7 @@ struct Pool {
  private:
   template <class V, int Count>
   DLPAR_INLINE void take_max(const T* corner, Size2 size, T* result) const {
-    constexpr int lanes = sizeof(V) / sizeof(T);
+    constexpr int lanes = lanes_of<V, T>;
     V best[Count];
     V winner[Count];
     DLPAR_UNROLL
@@ -103,7 +103,7 @@ struct Pool {
 
   template <class V, int Count>
   DLPAR_INLINE void average(const T* corner, Size2 size, T* result) const {
-    constexpr int lanes = sizeof(V) / sizeof(T);
+    constexpr int lanes = lanes_of<V, T>;
     V sums[Count] = {};
     for (Index y = 0; y < size.height; ++y) {
       for (Index x = 0; x < size.width; ++x) {
@@ -167,7 +167,7 @@ struct Unpool {
   template <class V, int Count>
   DLPAR_INLINE void send(const T* source, T* corner, Size2 size, Index channel,
                          bool overwrite) const {
-    constexpr int lanes = sizeof(V) / sizeof(T);
+    constexpr int lanes = lanes_of<V, T>;
     V gradient[Count];
     [[maybe_unused]] V winner[Count];
     DLPAR_UNROLL

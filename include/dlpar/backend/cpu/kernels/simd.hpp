@@ -34,6 +34,11 @@ struct NoSimd {
   static constexpr int panel_vectors = panel_width;
 };
 
+template <class V, class T>
+inline constexpr int lanes_of = sizeof(V) / sizeof(T);
+template <class T>
+inline constexpr int lanes_of<T, T> = 1;
+
 template <class V>
 struct [[gnu::packed, gnu::may_alias]] Unaligned {
   V value;
@@ -87,7 +92,7 @@ struct Activation {
 };
 
 /// Calls `body.template operator()<V, Count>(channel)` for `Count` vectors `V` from `channel` on:
-/// a panel at a time, and scalars for what is left. `channels` starts at a panel.
+/// a panel at a time, and single scalars for what is left. `channels` starts at a panel.
 template <class S, class T, class Body>
 DLPAR_INLINE inline void for_each_panel(Range channels, const Body& body) {
   Index channel = channels.begin;
