@@ -153,8 +153,9 @@ void measure(const Subject& subject, const Settings& settings) {
 
 void measure_all(const Settings& settings) {
   const std::vector<Subject> subjects = subjects_of(settings.net);
-  if (settings.only >= std::ssize(subjects))
+  if (settings.only >= std::ssize(subjects)) {
     throw Error(text("--only: there are ", subjects.size(), " layers"));
+  }
   if (settings.list) return print_json({{"layers", Index{std::ssize(subjects)}}});
   if (!settings.json) {
     std::printf("%-30s %-16s %9s %9s %9s %9s   %s\n", "ms", "input", "forward", "dX", "dW", "all",

@@ -16,8 +16,9 @@ struct MultiplyAdds {
   DLPAR_INLINE void run() const {
     typename S::Vector sums[chains];
     DLPAR_UNROLL
-    for (int i = 0; i < chains; ++i)
+    for (int i = 0; i < chains; ++i) {
       sums[i] = typename S::Vector{} + *result * static_cast<float>(i);
+    }
     for (int round = 0; round < rounds; ++round) {
       DLPAR_UNROLL
       for (auto& sum : sums) sum = sum * 0.999F + 0.001F;

@@ -40,8 +40,9 @@ double seconds_per_step(const Network& network, const Settings& settings) {
   const auto images =
       Tensor<float>::uniform(network.input_shape().batched(settings.batch), Random(1));
   Tensor<Index> labels({settings.batch});
-  for (Index i = 0; i < settings.batch; ++i)
+  for (Index i = 0; i < settings.batch; ++i) {
     labels(i) = Random(2).below(network.output_shape()[0], i);
+  }
   const CpuOptions backend{.threads = static_cast<int>(settings.parallelism.threads),
                            .convolution = settings.convolution == "direct"
                                               ? ConvolutionAlgorithm::direct

@@ -16,12 +16,12 @@ endif()
 
 # Plain -O2 without -march is the build that the published figures come from.
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  add_compile_options($<IF:$<BOOL:${DLPAR_SANITIZE}>,-O1,-O2>)
+  add_compile_options(-O2)
 endif()
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
   $<$<BOOL:${DLPAR_WERROR}>:-Werror>)
 if(DLPAR_SANITIZE)
-  add_compile_options(-g1 -fsanitize=${DLPAR_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_options(-O1 -g1 -fsanitize=${DLPAR_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${DLPAR_SANITIZE})
 endif()
 

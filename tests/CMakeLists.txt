@@ -62,6 +62,7 @@ if(DLPAR_INSTALL)
   add_test(NAME package COMMAND bash ${here}/package/package.sh ${PROJECT_SOURCE_DIR}
     ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
 endif()
+add_test(NAME scripts COMMAND bash ${here}/programs/scripts.sh ${PROJECT_SOURCE_DIR})
 add_test(NAME snippets COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -P ${here}/snippets.cmake)
 if(DLPAR_BUILD_EXAMPLES)
   add_test(NAME tour COMMAND tour)

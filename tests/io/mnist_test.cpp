@@ -114,8 +114,9 @@ TEST_CASE("a bad file is refused with its name and the cause") {
 
 TEST_CASE("property: compressed data that is cut or changed is never misread") {
   const std::string whole = gzip(images);
-  for (std::size_t size = 0; size < whole.size(); ++size)
+  for (std::size_t size = 0; size < whole.size(); ++size) {
     check_refuses_images(whole.substr(0, size), "");
+  }
   // The first ten bytes hold a time and flags, which nothing depends on.
   for (std::size_t place = 10; place < whole.size(); ++place) {
     std::string changed = whole;

@@ -16,8 +16,9 @@ std::atomic<Index> allocations = 0;
 void* counted(std::size_t bytes, std::size_t alignment) {
   ++allocations;
   void* memory = nullptr;
-  if (posix_memalign(&memory, alignment, std::max<std::size_t>(bytes, 1)) != 0)
+  if (posix_memalign(&memory, alignment, std::max<std::size_t>(bytes, 1)) != 0) {
     throw std::bad_alloc();
+  }
   return memory;
 }
 

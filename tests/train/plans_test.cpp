@@ -42,8 +42,9 @@ struct Run {
       outcome.predictions = trainer.predict(data, {.batch = 7});
       outcome.weights = all_weights(trainer);
       for (const ParameterInfo& info : trainer.parameters().list()) {
-        for (const double v : trainer.parameters().optimizer_state(info.name))
+        for (const double v : trainer.parameters().optimizer_state(info.name)) {
           outcome.velocities.push_back(v);
+        }
       }
     });
     CHECK(std::count(outcomes.begin(), outcomes.end(), outcomes[0]) == workers);

@@ -86,8 +86,9 @@ TEST_CASE("fit is the same as a loop of steps, and evaluating in between changes
     CHECK(epochs == std::vector<Index>{1, 2});
     auto stepped = make(world);
     for (const double factor : {1.0, 0.5}) {
-      for (const Range range : {Range{0, 4}, Range{4, 8}, Range{8, 10}})
+      for (const Range range : {Range{0, 4}, Range{4, 8}, Range{8, 10}}) {
         stepped.step(data.slice(range), factor);
+      }
     }
     CHECK(all_weights(fitted) == all_weights(stepped));
   });

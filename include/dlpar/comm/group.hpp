@@ -139,8 +139,9 @@ class Group {
       : transport_(&transport), members_(std::move(members)), id_(id), rank_(rank) {}
 
   int member(int peer) {
-    if (peer < 0 || peer >= size())
+    if (peer < 0 || peer >= size()) {
       abort(detail::text("no rank ", peer, " in a group of ", size()));
+    }
     return members_[peer];
   }
 

@@ -84,8 +84,9 @@ class GzipStream final : public ByteStream {
       zlib_.avail_out = room;
       const int status = inflate(&zlib_, Z_NO_FLUSH);
       count += room - zlib_.avail_out;
-      if (status == Z_BUF_ERROR)
+      if (status == Z_BUF_ERROR) {
         reject_file(path_, "the gzip data ends early; delete the file and download it again");
+      }
       if (status != Z_OK && status != Z_STREAM_END) {
         reject_file(path_, "the gzip data is damaged (", zlib_.msg ? zlib_.msg : "no detail", ')');
       }

@@ -31,8 +31,9 @@ inline Shape read_idx_header(const std::filesystem::path& path, ByteStream& stre
   }
   const Index rank = header[3];
   if (rank > Shape::max_rank) reject_file(path, "has ", rank, " dimensions; the limit is 8");
-  if (stream.read(bytes.subspan(4, 4 * rank)) < 4 * rank)
+  if (stream.read(bytes.subspan(4, 4 * rank)) < 4 * rank) {
     reject_file(path, "ends inside its header");
+  }
 
   std::vector<Index> sizes(rank);
   for (Index byte = 0; byte < 4 * rank; ++byte) {

@@ -180,8 +180,9 @@ class Safetensors {
   void check_coverage(Index data_start) const {
     std::vector<std::pair<Index, Index>> spans;
     spans.reserve(entries_.size());
-    for (const auto& [name, entry] : entries_)
+    for (const auto& [name, entry] : entries_) {
       spans.emplace_back(entry.bytes.begin, entry.bytes.end);
+    }
     std::sort(spans.begin(), spans.end());
     Index covered = data_start;
     for (const auto& [begin, end] : spans) {

@@ -17,8 +17,9 @@ inline void for_each_row_chunk(const Shape& shape, Range rows, FunctionRef<void(
   constexpr Index chunk_elements = Index{1} << 20;
   const Index row_size = std::max<Index>(shape.without_first().elements(), 1);
   const Index chunk = std::max<Index>(chunk_elements / row_size, 1);
-  for (Index first = rows.begin; first < rows.end; first += chunk)
+  for (Index first = rows.begin; first < rows.end; first += chunk) {
     task(piece(first, chunk, rows.end));
+  }
 }
 
 inline void require_same_tensors(const std::filesystem::path& path, const io::Safetensors& file,
@@ -51,8 +52,9 @@ void save_weights(const Trainer<B, Target>& trainer, const std::filesystem::path
     });
   };
   std::vector<std::pair<std::string, Shape>> tensors;
-  for (const ParameterInfo& info : trainer.parameters().list())
+  for (const ParameterInfo& info : trainer.parameters().list()) {
     tensors.emplace_back(info.name, info.shape);
+  }
 
   std::optional<detail::AtomicFile> file;
   on_writer([&] {

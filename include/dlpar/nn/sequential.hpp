@@ -13,8 +13,9 @@ namespace dlpar {
 /// The shape of one sample: `Input{3, 224, 224}` or `Input{784}`.
 struct Input {
   constexpr explicit Input(const Shape& sample) : shape(sample) {
-    if (shape.rank() == 0 || shape.elements() == 0)
+    if (shape.rank() == 0 || shape.elements() == 0) {
       throw ShapeError("Input: sizes must be positive");
+    }
   }
   constexpr explicit Input(std::integral auto... sizes)
       : Input(Shape{static_cast<Index>(sizes)...}) {}

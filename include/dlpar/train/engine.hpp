@@ -140,8 +140,9 @@ class Engine {
     const Range own = pipeline_.prepare(batch.size(), mode);
     const Index width = input_shape().elements();
     worker_.backend.write(pipeline_.input(), [&](std::span<T> host) {
-      for (Index i = 0; i < own.size(); ++i)
+      for (Index i = 0; i < own.size(); ++i) {
         read(batch[own.begin + i], host.subspan(i * width, width));
+      }
     });
     return own;
   }

@@ -89,8 +89,9 @@ class Pipeline {
     for (std::size_t p = 0; p < stage.shards.size(); ++p) {
       const Parameter<B>& parameter = stage.parameters[p];
       if (parameter.sink != nullptr) continue;
-      if (stage.shards[p]->replicated())
+      if (stage.shards[p]->replicated()) {
         worker_.communicator.sum(worker_.group, parameter.gradient);
+      }
       stage.shards[p]->apply(0, parameter.gradient);
     }
   }
@@ -114,8 +115,9 @@ class Pipeline {
       arena_.request(memory.saved, memory.needs.saved, i, later);
       for_backward(memory.backward_scratch, memory.needs.backward_scratch);
       for (Parameter<B>& parameter : stages_[i].parameters) {
-        if (parameter.sink == nullptr)
+        if (parameter.sink == nullptr) {
           for_backward(parameter.gradient, std::ssize(parameter.values));
+        }
       }
     }
 
@@ -123,8 +125,9 @@ class Pipeline {
     for (Index i = 0; i <= count(); ++i) {
       const Index size = (i == 0 ? input_ : stages_[i - 1].output).size(workload.batch);
       Index last_read = i;
-      if (i < count() && runs_backward(i) && memory_[i].needs.reads_input)
+      if (i < count() && runs_backward(i) && memory_[i].needs.reads_input) {
         last_read = backward_at(i);
+      }
       if (runs_backward(i - 1) && memory_[i - 1].needs.reads_output) last_read = backward_at(i - 1);
       arena_.request(activations_[i], size, i - 1, last_read);
       arena_.request(gradients_[i], runs_backward(i - 1) ? size : 0, backward_at(i),

@@ -135,16 +135,18 @@ class Trainer {
   void for_each_batch(Index samples, Index batch, FunctionRef<void(Range)> task) const {
     batch = std::min(batch, samples);
     group().abort_on_failure([&] {
-      for (Index first = 0; first < samples; first += batch)
+      for (Index first = 0; first < samples; first += batch) {
         task(detail::piece(first, batch, samples));
+      }
     });
   }
 
   void check_inputs(const char* operation, Index samples, const Shape& input, Index batch) const {
     detail::require_agreement(group(), operation,
                               {{"the number of samples", samples}, {"the batch", batch}});
-    if (batch < 1)
+    if (batch < 1) {
       throw Error(detail::text(operation, ": the batch must be positive, not ", batch));
+    }
     if (input != engine_->input_shape()) {
       throw ShapeError(detail::text(operation, ": the network takes samples of ",
                                     engine_->input_shape(), ", but the data has ", input));

@@ -78,8 +78,9 @@ TEST_CASE_TEMPLATE("property: gemm matches the definition for any strides", T, f
     const double alpha = draw.one_in(2) ? 1 : -0.5;
     const double beta = 0.5 * static_cast<double>(draw.between(0, 2));
     Exact expected = reference_product(a.view(), b.view());
-    for (Index i = 0; i < c.size(); ++i)
+    for (Index i = 0; i < c.size(); ++i) {
       expected.data()[i] = alpha * expected.data()[i] + beta * c.data()[i];
+    }
 
     for (const KernelSet<T>& set : kernel_sets<T>()) {
       INFO("seed ", seed, ", ", set.name);

@@ -19,8 +19,9 @@ class Convolution {
   Convolution(B& backend, const ConvProblem& problem)
       : context_(backend.context()), problem_(problem), bundle_(problem) {
     // Where no pixel needs another, each row is an image, so that a few fit the cache.
-    if (is_pointwise(problem) && !pools())
+    if (is_pointwise(problem) && !pools()) {
       images_per_sample_ = std::exchange(problem_.image.height, 1);
+    }
     groups_ = is_depthwise(problem) ? 1 : problem.groups / bundle_.groups();
     group_ = {problem_.image, problem_.output(), problem.window, problem.in_channels / groups_,
               problem.out_channels / groups_};
@@ -65,8 +66,9 @@ class Convolution {
                              stages_output ? output.images() : result,
                              finish,
                              {after(source, count), after(result, count)}});
-        if (stages_output)
+        if (stages_output) {
           output.copy_out(count, result, results(buffers.saved, group, first).data);
+        }
       }
     }
   }

@@ -57,8 +57,9 @@ class DepthwiseConv final : public ConvAlgorithm<T> {
       arguments.weight_gradient = image_gradient_ + weights.begin;
       std::fill_n(arguments.weight_gradient, weights.size(), T{});
       context_->kernels.depthwise_weight_gradient(arguments);
-      for (Index i = weights.begin; i < weights.end; ++i)
+      for (Index i = weights.begin; i < weights.end; ++i) {
         weights_.gradient[i] += image_gradient_[i];
+      }
     });
   }
 

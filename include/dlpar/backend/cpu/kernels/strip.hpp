@@ -71,8 +71,9 @@ struct Strip {
       // Tiles of under 4 rows cannot keep the multipliers busy, so 7 to 9 rows make two even tiles.
       const Index left_over = rows - row;
       Index height = tile_rows;
-      if (left_over < tile_rows + 4)
+      if (left_over < tile_rows + 4) {
         height = left_over > tile_rows ? (left_over + 1) / 2 : left_over;
+      }
       if (height == 6) tile<S, 6>(row);
       if (height == 5) tile<S, 5>(row);
       if (height == 4) tile<S, 4>(row);
@@ -132,8 +133,9 @@ struct Strip {
       for (int i = 0; i < Rows; ++i) {
         T* const row = first + offsets[i];
         DLPAR_UNROLL
-        for (int v = 0; v < Vectors; ++v)
+        for (int v = 0; v < Vectors; ++v) {
           action(sums[i][v], row + panel_offset(v * S::lanes, panel_stride));
+        }
       }
     };
     if (activation.relu) {
