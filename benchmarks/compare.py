@@ -11,6 +11,7 @@ the median of its runs. Interference only ever slows a run, so the best round of
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -132,6 +133,44 @@ class Comparison:
     def steps(self) -> list[Figures]:
         return [self.step_row(*setup) for setup in self.chosen(STEPS)]
 
+    def scaling(self) -> list[Figures]:
+        """Beside two workers run two that never meet: what the machine gives to a second core.
+
+        The best round of two cores needs both to be left alone at once, and that of one core only
+        one, so the ratios here are taken within each round, and their median is reported.
+        """
+
+        def row(net: str, batch: int, runs: int) -> Figures:
+            def apart() -> Figures:
+                command: list[object] = [
+                    self.build / "benchmarks" / "train_step",
+                    "--net",
+                    net,
+                    "--json",
+                ]
+                command += ["--batch", batch, "--steps", runs, "--workers", 1]
+                results = [finish(process) for process in [start(command, 2) for _ in range(2)]]
+                # Workers that meet go at the pace of the slower.
+                return {"images_per_second": 2 * min(r["images_per_second"] for r in results)}
+
+            turns = self.take_turns(
+                {
+                    "1 worker": lambda: self.our_steps(net, batch, runs),
+                    "2 hybrid workers": lambda: self.our_steps(net, batch, runs, workers=2),
+                    "2 separate runs": apart,
+                }
+            )
+            alone = turns.pop("1 worker")
+            figures = {"speed over 1 worker's": f"{net}, batch {batch}"}
+            for name, rounds in turns.items():
+                pairs = zip(rounds, alone, strict=True)
+                ratios = [two["images_per_second"] / one["images_per_second"] for two, one in pairs]
+                extremes = f"{min(ratios):.2f} to {max(ratios):.2f}"
+                figures[name] = f"{statistics.median(ratios):.2f} ({extremes})"
+            return figures
+
+        return [row(net, batch, max(runs // 3, 2)) for net, batch, runs in self.chosen(STEPS)]
+
     def memory(self) -> list[Figures]:
         rows = []
         for net, batch, _ in self.chosen(STEPS):
@@ -245,7 +284,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument(
-        "tables", nargs="+", choices=["steps", "memory", "batches", "latency", "layers"]
+        "tables", nargs="+", choices=["steps", "scaling", "memory", "batches", "latency", "layers"]
     )
     parser.add_argument("--nets", nargs="+", choices=LAYERS, help="by default, all")
     parser.add_argument("--rounds", type=int, default=3)
