@@ -32,6 +32,12 @@ if(NOT TARGET dlpar::io)
   message(STATUS "dlpar: leaving out dlpar::io, which needs ${dlpar_io_MISSING}")
 endif()
 
+include(cmake/dlparMpi.cmake)
+dlpar_add_mpi(${PROJECT_SOURCE_DIR}/include GLOBAL)
+if(NOT TARGET dlpar::mpi)
+  message(STATUS "dlpar: leaving out dlpar::mpi, which needs ${dlpar_mpi_MISSING}")
+endif()
+
 if(DLPAR_INSTALL)
   include(cmake/Install.cmake)
 endif()

@@ -7,17 +7,22 @@
 #include <dlpar/core/function_ref.hpp>
 #include <dlpar/core/index.hpp>
 
+inline double seconds_of(dlpar::FunctionRef<void()> work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+inline double median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
 /// The median time of `work`, after two runs that are not counted.
 inline double median_seconds(dlpar::Index runs, dlpar::FunctionRef<void()> work) {
-  using Clock = std::chrono::steady_clock;
   work();
   work();
   std::vector<double> seconds(runs);
-  for (double& elapsed : seconds) {
-    const auto start = Clock::now();
-    work();
-    elapsed = std::chrono::duration<double>(Clock::now() - start).count();
-  }
-  std::sort(seconds.begin(), seconds.end());
-  return (seconds[(runs - 1) / 2] + seconds[runs / 2]) / 2;
+  for (double& elapsed : seconds) elapsed = seconds_of(work);
+  return median(seconds);
 }

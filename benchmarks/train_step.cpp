@@ -35,8 +35,13 @@ Index peak_rss_mb() {
 #endif
 }
 
+struct Result {
+  double seconds = 0;  ///< Of a step. It stays 0 outside the process of rank 0.
+  Index workers = 0;
+};
+
 template <class Network>
-double seconds_per_step(const Network& network, const Settings& settings) {
+Result time_steps(const Network& network, const Settings& settings) {
   const auto images =
       Tensor<float>::uniform(network.input_shape().batched(settings.batch), Random(1));
   Tensor<Index> labels({settings.batch});
@@ -47,11 +52,12 @@ double seconds_per_step(const Network& network, const Settings& settings) {
                            .convolution = settings.convolution == "direct"
                                               ? ConvolutionAlgorithm::direct
                                               : ConvolutionAlgorithm::automatic};
-  double seconds = 0;
-  launch({.workers = static_cast<int>(settings.parallelism.workers)}, [&](Group& world) {
+  Result result;
+  launch(settings.parallelism.launch_options(), [&](Group& world) {
     auto trainer = make_trainer<Cpu<float>>(
         settings.parallelism.make_plan(), world, network, SoftmaxCrossEntropy{},
-        Sgd{.lr = 1e-3, .momentum = 0.9, .weight_decay = 5e-4}, {.backend = backend});
+        Sgd{.lr = 1e-3, .momentum = 0.9, .weight_decay = 5e-4},
+        {.backend = backend, .communication = settings.parallelism.communication()});
     // A step ends with a reduction over all workers, so any one's clock times them all.
     const double median = median_seconds(settings.steps, [&] {
       if (settings.forward_only) {
@@ -60,26 +66,27 @@ double seconds_per_step(const Network& network, const Settings& settings) {
         trainer.step(Batch{images, labels});
       }
     });
-    if (world.rank() == 0) seconds = median;
+    if (world.rank() == 0) result = {median, world.size()};
   });
-  return seconds;
+  return result;
 }
 
 void measure(const Settings& settings) {
-  double seconds = 0;
-  if (settings.net == "fashion") seconds = seconds_per_step(networks::fashion, settings);
-  if (settings.net == "alexnet") seconds = seconds_per_step(networks::alexnet, settings);
-  if (settings.net == "vgg16") seconds = seconds_per_step(networks::vgg16, settings);
-  if (settings.net == "mlp") seconds = seconds_per_step(networks::mlp, settings);
-  const double speed = static_cast<double>(settings.batch) / seconds;
+  Result result;
+  if (settings.net == "fashion") result = time_steps(networks::fashion, settings);
+  if (settings.net == "alexnet") result = time_steps(networks::alexnet, settings);
+  if (settings.net == "vgg16") result = time_steps(networks::vgg16, settings);
+  if (settings.net == "mlp") result = time_steps(networks::mlp, settings);
+  if (result.workers == 0) return;
+  const double speed = static_cast<double>(settings.batch) / result.seconds;
   const std::string isa(name_of(Cpu<float>().isa()));
 
   if (settings.json) {
     return print_json({{"net", settings.net},
                        {"batch", settings.batch},
-                       {"workers", settings.parallelism.workers},
+                       {"workers", result.workers},
                        {"threads", settings.parallelism.threads},
-                       {"plan", settings.parallelism.plan},
+                       {"plan", settings.parallelism.plan_name()},
                        {"comm", settings.parallelism.comm},
                        {"isa", isa},
                        {"images_per_second", speed},
@@ -87,7 +94,7 @@ void measure(const Settings& settings) {
   }
   std::cout << settings.net << ", batch " << settings.batch << ", " << isa << ": " << std::fixed
             << std::setprecision(1) << speed << " images/s, " << std::setprecision(2)
-            << 1e3 * seconds << " ms a step, " << peak_rss_mb() << " MB at the peak\n";
+            << 1e3 * result.seconds << " ms a step, " << peak_rss_mb() << " MB at the peak\n";
 }
 
 }  // namespace

@@ -36,3 +36,12 @@ endforeach()
 target_link_libraries(dlpar_kernels PUBLIC dlpar::dlpar)
 target_compile_options(dlpar_kernels INTERFACE
   "SHELL:-include dlpar/backend/cpu/extern_kernels.hpp")
+
+# What dlpar::mpi adds, compiled once for all programs here; or nothing, if there is no MPI.
+add_library(dlpar_mpi_if_found INTERFACE)
+if(TARGET dlpar::mpi)
+  add_library(dlpar_mpi_object OBJECT ${PROJECT_SOURCE_DIR}/include/dlpar/comm/mpi/register.cpp)
+  target_link_libraries(dlpar_mpi_object PUBLIC dlpar::dlpar MPI::MPI_CXX)
+  target_link_libraries(dlpar_mpi_if_found INTERFACE dlpar_mpi_object
+    $<TARGET_OBJECTS:dlpar_mpi_object>)
+endif()

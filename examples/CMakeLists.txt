@@ -10,10 +10,19 @@ target_include_directories(dlpar_command_line SYSTEM PRIVATE ${CLI11_INCLUDE_DIR
 target_link_libraries(dlpar_command_line PUBLIC dlpar::dlpar)
 
 add_executable(fashion_mnist fashion_mnist.cpp)
-target_link_libraries(fashion_mnist PRIVATE dlpar::io dlpar_command_line dlpar_kernels)
+target_link_libraries(fashion_mnist PRIVATE dlpar::io dlpar_command_line dlpar_kernels
+  dlpar_mpi_if_found)
 
 add_executable(quick_start quick_start.cpp)
-target_link_libraries(quick_start PRIVATE dlpar::io dlpar_kernels)
+target_link_libraries(quick_start PRIVATE dlpar::io dlpar_kernels dlpar_mpi_if_found)
 
 add_executable(tour tour.cpp)
 target_link_libraries(tour PRIVATE dlpar_kernels)
+
+add_executable(bfloat16_gradients bfloat16_gradients.cpp)
+target_link_libraries(bfloat16_gradients PRIVATE dlpar_kernels dlpar_mpi_if_found)
+
+if(TARGET dlpar::mpi)
+  add_executable(own_communicator own_communicator.cpp)
+  target_link_libraries(own_communicator PRIVATE dlpar_mpi_if_found)
+endif()

@@ -7,9 +7,7 @@
 #include <iostream>
 #include <limits>
 
-#include <dlpar/comm/butterfly.hpp>
-#include <dlpar/comm/launch.hpp>
-#include <dlpar/comm/parameter_server.hpp>
+#include <dlpar/comm/policies.hpp>
 
 using namespace dlpar;
 
@@ -34,9 +32,14 @@ void add_integer(CLI::App& app, const std::string& name, T& value, T least, T mo
 
 std::string refuse_empty(const std::string& word) { return word.empty() ? "is empty" : ""; }
 
-template <Communicator C>
-AnyPlan plan_with(const std::string& plan) {
-  return plan == "data" ? AnyPlan(DataParallel<C>{}) : AnyPlan(Hybrid<C>{});
+/// Calls `visit` with every policy, set up as the flags say.
+void for_each_policy(const Parallelism& flags, const auto& visit) {
+  const auto servers = static_cast<int>(flags.servers);
+  AsynchronousOptions asynchronous{.servers = servers};
+  if (flags.staleness >= 0) asynchronous.staleness = flags.staleness;
+  [&](const auto&... policy) { (visit(policy), ...); }(
+      Automatic{}, Ring{}, Butterfly{}, HalvingDoubling{}, Tree{}, OneToAll{}, Native{},
+      ParameterServer({.servers = servers}), AsynchronousServer(asynchronous), ButterflyMixing{});
 }
 
 }  // namespace
@@ -89,23 +92,56 @@ int CommandLine::run(int argc, char** argv, const std::function<void()>& program
   } catch (const std::bad_alloc&) {
     std::cerr << "error: out of memory\n";
   } catch (const std::exception& error) {
-    std::cerr << "error: " << error.what() << '\n';
+    std::cerr << "error: " + std::string(error.what()) + "\n";  // In one piece: processes share it.
   }
   return 1;
 }
 
 void Parallelism::add_to(CommandLine& command_line) {
-  command_line.count("--workers", workers, 1, LaunchOptions::max_workers, "Workers");
-  command_line.count("--threads", threads, 1, LaunchOptions::max_workers, "Threads of each worker");
-  command_line.choice("--plan", plan, {"data", "hybrid"}, "How the work is divided");
-  command_line.choice("--comm", comm, {"ring", "butterfly", "parameter-server"},
-                      "How the workers communicate");
+  constexpr Index most = LaunchOptions::max_workers;
+  constexpr Index billion = 1'000'000'000;
+  std::vector<std::string> policies;
+  for_each_policy(*this, [&](const auto& policy) { policies.emplace_back(policy.name); });
+  command_line.count("--workers", workers, 1, most, "Workers in each process");
+  command_line.count("--threads", threads, 1, most, "Threads of each worker");
+  command_line.choice("--plan", plan, {"data", "hybrid"},
+                      "How the work is divided; hybrid if the policy allows");
+  command_line.choice("--comm", comm, policies, "How the workers communicate");
+  command_line.count("--servers", servers, 0, most, "Ranks that only serve parameters");
+  command_line.count("--staleness", staleness, -1, billion,
+                     "Of an asynchronous server; -1 is no bound");
+  command_line.choice("--overlap", overlap, {"auto", "on", "off"},
+                      "Send while the backward pass runs");
+  command_line.count("--deadline", deadline, 1, billion, "Seconds that a worker waits for another");
+}
+
+LaunchOptions Parallelism::launch_options() const {
+  return {static_cast<int>(workers), std::chrono::seconds(deadline)};
+}
+
+CommunicationOptions Parallelism::communication() const {
+  if (overlap == "auto") return {};
+  return {overlap == "on" ? Overlap::on : Overlap::off};
+}
+
+std::string Parallelism::plan_name() const {
+  if (!plan.empty()) return plan;
+  return comm == AsynchronousServer::name || comm == ButterflyMixing::name ? "data" : "hybrid";
 }
 
 AnyPlan Parallelism::make_plan() const {
-  if (comm == Butterfly::name) return plan_with<Butterfly>(plan);
-  if (comm == ParameterServer::name) return plan_with<ParameterServer>(plan);
-  return plan_with<Ring>(plan);
+  if (servers > 0 && comm != ParameterServer::name && comm != AsynchronousServer::name) {
+    throw Error("--servers needs --comm parameter-server or asynchronous-server");
+  }
+  if (staleness >= 0 && comm != AsynchronousServer::name) {
+    throw Error("--staleness needs --comm asynchronous-server");
+  }
+  AnyPlan chosen = Hybrid{};
+  for_each_policy(*this, [&](const auto& policy) {
+    if (policy.name != comm) return;
+    chosen = plan_name() == "data" ? AnyPlan(DataParallel{policy}) : AnyPlan(Hybrid{policy});
+  });
+  return chosen;
 }
 
 void print_json(const JsonFields& fields) {

@@ -59,7 +59,7 @@ Images read_split(const std::string& folder, io::Split split) {
 }
 
 void refuse_divergence(const Progress& progress) {
-  if (std::isfinite(progress.last_step.loss())) return;
+  if (std::isfinite(progress.last_step.total_loss)) return;
   throw Error("the loss is not finite at step " + std::to_string(progress.step) +
               "; try a smaller --lr");
 }
@@ -77,17 +77,21 @@ void report(const Settings& settings, const Metrics& test, const Progress& train
 }
 
 void train_and_test(const Settings& settings) {
-  if (!settings.save.empty()) io::require_writable(settings.save);
   std::optional<Images> train;
   if (settings.epochs > 0) train = read_split(settings.data, io::Split::train);
   const Images test = read_split(settings.data, io::Split::test);
 
   const Parallelism& parallelism = settings.parallelism;
-  launch({.workers = static_cast<int>(parallelism.workers)}, [&](Group& world) {
-    auto trainer = make_trainer<Cpu<float>>(
-        parallelism.make_plan(), world, net, SoftmaxCrossEntropy{},
-        Sgd{.lr = settings.lr, .momentum = 0.9, .weight_decay = 5e-4},
-        {.seed = settings.seed, .backend = {.threads = static_cast<int>(parallelism.threads)}});
+  const AnyPlan plan = parallelism.make_plan();
+  launch(parallelism.launch_options(), [&](Group& world) {
+    // Only rank 0 writes, and other machines may not have the folder.
+    if (world.rank() == 0 && !settings.save.empty()) io::require_writable(settings.save);
+    auto trainer =
+        make_trainer<Cpu<float>>(plan, world, net, SoftmaxCrossEntropy{},
+                                 Sgd{.lr = settings.lr, .momentum = 0.9, .weight_decay = 5e-4},
+                                 {.seed = settings.seed,
+                                  .backend = {.threads = static_cast<int>(parallelism.threads)},
+                                  .communication = parallelism.communication()});
     if (!settings.init.empty()) io::load_weights(trainer, settings.init);
 
     Progress training;
@@ -97,7 +101,7 @@ void train_and_test(const Settings& settings) {
       training = trainer.fit(*train, options, ProgressBar{}, OnStep{refuse_divergence});
     }
     if (!settings.save.empty()) io::save_weights(trainer, settings.save);
-    const Metrics metrics = trainer.evaluate(test, {.batch = 128 * parallelism.workers});
+    const Metrics metrics = trainer.evaluate(test, {.batch = Index{128} * world.size()});
     if (world.rank() == 0) report(settings, metrics, training);
   });
 }

@@ -42,6 +42,22 @@ void collectives() {
   });
 }
 
+void uneven_blocks(Group& world) {
+  const UnevenPartition blocks({5, 0, 2});
+  const std::vector<int> own(blocks[world.rank()].size(), world.rank());
+  std::vector<int> all(blocks.elements());
+  gather(world, own, all, blocks);  // on rank 0: 0 0 0 0 0 2 2
+  require(all.back() == (world.rank() == 0 ? 2 : 0), "gather");
+}
+
+void servers(Group& world, const ArrayDataset<float, Index>& data) {
+  const auto net = Sequential{Input{8}, Linear{2}};
+  const DataParallel plan{AsynchronousServer({.servers = 1, .staleness = 2})};
+  auto trainer = make_trainer<Cpu<float>>(plan, world, net, SoftmaxCrossEntropy{}, Sgd{.lr = 0.5});
+  trainer.fit(data, {.epochs = 10});
+  require(trainer.evaluate(data).accuracy() > 0.9, "servers");
+}
+
 /// Whether the first of 8 numbers is positive.
 ArrayDataset<float, Index> make_data() {
   auto inputs = Tensor<float>::uniform({1000, 8}, Random(3));
@@ -108,27 +124,6 @@ void own_layer() {
   if (!check) throw Error(check.worst);
 }
 
-/// Rank 0 sums for everyone. The other three collectives are inherited.
-struct Hub : Policy<Hub> {
-  static constexpr std::string_view name = "hub";
-
-  static void run(Group& group, const AllReduce& call) {
-    if (group.rank() != 0) {
-      group.send(0, call.values);
-      group.flush();  // before the buffer is overwritten
-      return group.receive(0, call.values);
-    }
-    for (int peer = 1; peer < group.size(); ++peer) group.receive(peer, call.values, call.reduce);
-    for (int peer = 1; peer < group.size(); ++peer) group.send(peer, call.values);
-  }
-};
-
-void own_policy(Group& world) {
-  std::array count{1};
-  Hub::all_reduce(world, count);
-  require(count[0] == world.size(), "Hub");
-}
-
 }  // namespace
 
 int main() {
@@ -138,7 +133,8 @@ int main() {
   const auto data = make_data();
   launch({.workers = 3}, [&](Group& world) {
     training(world, data, 32);
-    own_policy(world);
+    uneven_blocks(world);
+    servers(world, data);
   });
   std::cout << "every snippet ran\n";
 }

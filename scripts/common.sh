@@ -96,6 +96,7 @@ find_missing() {
     [[ $entry == doctest* && $1 == OFF ]] && continue
     [[ -e /usr/include/${entry%:*} || -e /usr/local/include/${entry%:*} ]] || missing+=("${entry#*:}")
   done
+  [[ $1 == OFF ]] || has mpiexec || missing+=(libopenmpi-dev openmpi-bin)
 }
 
 # ensure_dependencies WITH_TESTS

@@ -28,10 +28,10 @@ if(NOT TARGET dlpar::io)
 endif()
 target_link_libraries(test_main INTERFACE dlpar::io)
 dlpar_test(basics core/core_test.cpp data/data_test.cpp optim/sgd_test.cpp tensor/tensor_test.cpp)
-dlpar_test(comm comm/failure_test.cpp comm/policies_test.cpp)
+dlpar_test(comm comm/failure_test.cpp comm/group_test.cpp comm/policies_test.cpp)
 dlpar_test(io io/mnist_test.cpp io/weights_test.cpp)
 dlpar_test(nn nn/layers_test.cpp nn/pytorch_test.cpp)
-dlpar_test(train train/plans_test.cpp train/trainer_test.cpp)
+dlpar_test(train train/exchanges_test.cpp train/plans_test.cpp train/trainer_test.cpp)
 # The thread sanitizer brings its own operator new.
 if(NOT DLPAR_SANITIZE MATCHES thread)
   dlpar_test(memory train/memory_test.cpp)
@@ -49,6 +49,12 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(include_folder -DINCLUDE=${PROJECT_SOURCE_DIR}/include)
 add_test(NAME layering COMMAND ${CMAKE_COMMAND} ${include_folder} -P ${here}/layering.cmake)
 
+if(TARGET dlpar::mpi AND MPIEXEC_EXECUTABLE)
+  include(mpi/Tests.cmake)
+else()
+  message(WARNING "MPI or its launcher is missing, so nothing is tested across processes.")
+endif()
+
 function(dlpar_compile_error mistake max_lines)
   add_test(NAME error_${mistake} COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER}
     ${include_folder} -DMISTAKE=${mistake} -DMAX_LINES=${max_lines} "-DWORDS=${ARGN}"
@@ -61,6 +67,7 @@ dlpar_compile_error(not_a_policy 30 "Communicator")
 if(DLPAR_INSTALL)
   add_test(NAME package COMMAND bash ${here}/package/package.sh ${PROJECT_SOURCE_DIR}
     ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
+  set_tests_properties(package PROPERTIES ENVIRONMENT "${mpi_environment}")
 endif()
 add_test(NAME scripts COMMAND bash ${here}/programs/scripts.sh ${PROJECT_SOURCE_DIR})
 add_test(NAME snippets COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -P ${here}/snippets.cmake)

@@ -5,10 +5,9 @@
 #include <dlpar/backend/cpu/conv2d.hpp>
 #include <dlpar/backend/cpu/cpu.hpp>
 #include <dlpar/backend/cpu/gemm.hpp>
-#include <dlpar/comm/butterfly.hpp>
+#include <dlpar/comm/check_communicator.hpp>
 #include <dlpar/comm/launch.hpp>
-#include <dlpar/comm/parameter_server.hpp>
-#include <dlpar/comm/ring.hpp>
+#include <dlpar/comm/policies.hpp>
 #include <dlpar/core/version.hpp>
 #include <dlpar/data/array_dataset.hpp>
 #include <dlpar/nn/conv2d.hpp>

@@ -25,6 +25,18 @@ make_split data train 10
 succeeds installed/quick_start data
 [[ -s model.safetensors ]] || fail "the quick start saved nothing"
 
+# The same source spans processes if it is linked with dlpar::mpi, and refuses to if it is not.
+refuses "built without MPI" env SLURM_STEP_NUM_TASKS=2 installed/small
+if [[ ${MPIEXEC:-} ]]; then
+  succeeds consumer with-mpi "${installed[@]}" -DCOMPONENTS=mpi
+  succeeds cmake --build with-mpi --target small_with_mpi
+  succeeds "$MPIEXEC" -n 2 with-mpi/small_with_mpi
+  [[ $(cat out) == "6 ranks" ]] || fail "two processes printed: $(cat out)"
+  refuses "built without MPI" "$MPIEXEC" -n 2 installed/small
+fi
+refuses "dlpar::mpi needs MPI" consumer no-mpi "${installed[@]}" -DCOMPONENTS=mpi \
+  -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON
+
 refuses 'requested version "99"' consumer too-new "${installed[@]}" -DVERSION=99
 refuses "no component 'audio'" consumer unknown "${installed[@]}" -DCOMPONENTS=audio
 without_zlib=("${installed[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_ZLIB=ON)

@@ -25,10 +25,17 @@ one_step=("$example" --data data --epochs 1 --no-shuffle --schedule constant --j
 succeeds "${one_step[@]}" --workers 1
 alone=$(field test_loss)
 for plan in data hybrid; do
-  for comm in ring butterfly parameter-server; do
+  for comm in auto ring butterfly halving-doubling tree one-to-all native parameter-server; do
     succeeds "${one_step[@]}" --workers 3 --plan $plan --comm $comm
     holds "($(field test_loss) - $alone)^2 < 1e-10"
   done
+done
+succeeds "${one_step[@]}" --workers 5 --comm parameter-server --servers 2 --overlap on
+holds "($(field test_loss) - $alone)^2 < 1e-10"
+for comm in asynchronous-server butterfly-mixing; do
+  succeeds "$example" --data data --epochs 12 --batch 16 --workers 3 --comm $comm --json
+  holds "$(field test_accuracy) == 1"
+  refuses "use DataParallel" "$example" --data data --workers 2 --comm $comm --plan hybrid
 done
 succeeds "${one_step[@]}" --seed 1
 holds "($(field test_loss) - $alone)^2 > 1e-10"
@@ -37,6 +44,8 @@ refuses "--workers" "$example" --workers 0
 refuses "--batch" "$example" --batch 1.5
 refuses "--seed" "$example" --seed -1
 refuses "ring" "$example" --comm star
+refuses "--servers needs" "$example" --data data --servers 1
+refuses "from 0 to 1 ranks that only serve" "$example" --data data --workers 2 --comm parameter-server --servers 2
 refuses "lr must be" "$example" --data data --lr nan
 refuses "not finite" "$example" --data data --lr 1e12 --batch 8 --save trained
 refuses "nowhere: cannot list" "$example" --data nowhere
@@ -48,6 +57,10 @@ refuses "DLPAR_ISA=mmx" env DLPAR_ISA=mmx "$example" --data data --json
 cmp trained again
 bytes 0 0 8 1 0 0 0 13 0 0 0 0 0 0 0 0 0 0 0 0 10 >only-test/t10k-labels-idx1-ubyte
 refuses "label 10 at sample 12" "$example" --data only-test --epochs 0
+
+succeeds "$1/examples/bfloat16_gradients"
+read -r -d '' _ _ _ full _ _ _ _ accuracy half _ <out || true
+holds "$half < 0.51 * $full && ${accuracy%,} > 0.95"
 
 succeeds "$train_step" --net fashion --batch 5 --workers 2 --plan data --comm butterfly --steps 1 --json
 holds "$(field images_per_second) > 0 && $(field peak_rss_mb) > 0"

@@ -10,13 +10,17 @@
 
 namespace dlpar::test {
 
+/// All that are exact.
 inline std::vector<std::pair<std::string, AnyPlan>> all_plans() {
-  return {{"data, ring", DataParallel<Ring>{}},
-          {"data, butterfly", DataParallel<Butterfly>{}},
-          {"data, parameter server", DataParallel<ParameterServer>{}},
-          {"hybrid, ring", Hybrid<Ring>{}},
-          {"hybrid, butterfly", Hybrid<Butterfly>{}},
-          {"hybrid, parameter server", Hybrid<ParameterServer>{}}};
+  std::vector<std::pair<std::string, AnyPlan>> plans;
+  const auto add = [&](const auto& policy) {
+    plans.emplace_back("data, " + std::string(policy.name), DataParallel{policy});
+    plans.emplace_back("hybrid, " + std::string(policy.name), Hybrid{policy});
+  };
+  [&](const auto&... policy) { (add(policy), ...); }(Automatic{}, Ring{}, Butterfly{},
+                                                     HalvingDoubling{}, Tree{}, OneToAll{},
+                                                     Native{}, ParameterServer{});
+  return plans;
 }
 
 inline ArrayDataset<double, Index> random_samples(const Shape& sample, Index classes, Index count) {
@@ -36,7 +40,9 @@ std::vector<typename B::Scalar> all_weights(const Trainer<B, Target>& trainer) {
   return all;
 }
 
-inline void on_one_worker(FunctionRef<void(Group&)> work) { launch({.workers = 1}, work); }
+inline void on_one_worker(FunctionRef<void(Group&)> work) {
+  launch({.workers = 1, .across_processes = false}, work);
+}
 
 /// The sum of the outputs, each times its target: its gradient is the target.
 using LinearLoss = detail::Projection;

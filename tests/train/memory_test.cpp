@@ -51,23 +51,25 @@ TEST_CASE("after the first epoch, training and evaluating allocate nothing") {
   // clang-format on
   const auto data = random_samples(net.input_shape(), 4, 23);
   for (const auto& plan : all_plans()) {
-    std::vector<Index> counts;
-    counts.reserve(3);
-    launch({.workers = 3}, [&](Group& world) {
-      auto trainer =
-          make_trainer<Cpu<float>>(plan.second, world, net, SoftmaxCrossEntropy{}, Sgd{0.01, 0.9},
-                                   {.backend = {2, ConvolutionAlgorithm::prefer_winograd}});
-      trainer.fit(data, {.epochs = 3, .batch = 9}, OnEpoch{[&](const Progress&) {
-                    trainer.step(data.slice({0, 5}));
-                    trainer.evaluate(data);
-                    world.barrier();
-                    if (world.rank() == 0) counts.push_back(allocations);
-                    world.barrier();
-                  }});
-    });
-    INFO(plan.first);
-    CHECK(counts[0] > 0);
-    CHECK(counts[2] == counts[0]);
+    for (const Overlap overlap : {Overlap::off, Overlap::on}) {
+      std::vector<Index> counts;
+      counts.reserve(3);
+      launch({.workers = 3}, [&](Group& world) {
+        auto trainer = make_trainer<Cpu<float>>(
+            plan.second, world, net, SoftmaxCrossEntropy{}, Sgd{0.01, 0.9},
+            {.backend = {2, ConvolutionAlgorithm::prefer_winograd}, .communication = {overlap, 0}});
+        trainer.fit(data, {.epochs = 3, .batch = 9}, OnEpoch{[&](const Progress&) {
+                      trainer.step(data.slice({0, 5}));
+                      trainer.evaluate(data);
+                      world.barrier();
+                      if (world.rank() == 0) counts.push_back(allocations);
+                      world.barrier();
+                    }});
+      });
+      INFO(plan.first);
+      CHECK(counts[0] > 0);
+      CHECK(counts[2] == counts[0]);
+    }
   }
 }
 

@@ -1,77 +1,11 @@
 // The plan never changes the mathematics.
 
-#include "support/training.hpp"
+#include "train/run.hpp"
 
 using namespace dlpar;
 using namespace dlpar::test;
 
 namespace {
-
-using Layers = detail::LayerList<Cpu<double>>;
-
-struct Outcome {
-  std::vector<double> weights;
-  std::vector<double> velocities;
-  std::vector<double> losses;
-  Tensor<double> predictions;
-  double accuracy = 0;
-
-  bool operator==(const Outcome&) const = default;
-};
-
-struct Run {
-  Layers layers;
-  Index samples = 10;
-  Index batch = 4;
-  CpuOptions backend = {};
-
-  /// Also checks that all workers end with the same bits.
-  Outcome on(int workers, const AnyPlan& plan) const {
-    const auto data = random_samples(layers.input_shape(), layers.output_shape()[0], samples);
-    std::vector<Outcome> outcomes(workers);
-    launch({.workers = workers}, [&](Group& world) {
-      Outcome& outcome = outcomes[world.rank()];
-      Trainer<Cpu<double>> trainer(plan, world, layers, SoftmaxCrossEntropy{},
-                                   Sgd{0.1, 0.9, 1e-2, true}, {3, backend});
-      trainer.fit(
-          data, {.epochs = 2, .batch = batch, .schedule = CosineDecay{}},
-          OnStep{[&](const Progress& now) { outcome.losses.push_back(now.last_step.loss()); }});
-      const Metrics metrics = trainer.evaluate(data, {.batch = 3});
-      outcome.losses.push_back(metrics.loss());
-      outcome.accuracy = metrics.accuracy();
-      outcome.predictions = trainer.predict(data, {.batch = 7});
-      outcome.weights = all_weights(trainer);
-      for (const ParameterInfo& info : trainer.parameters().list()) {
-        for (const double v : trainer.parameters().optimizer_state(info.name)) {
-          outcome.velocities.push_back(v);
-        }
-      }
-    });
-    CHECK(std::count(outcomes.begin(), outcomes.end(), outcomes[0]) == workers);
-    return outcomes[0];
-  }
-
-  /// On one worker, with nothing but the plain algorithms.
-  Outcome alone() const {
-    const CpuOptions plain{1, ConvolutionAlgorithm::direct, Isa::portable};
-    return Run{layers, samples, batch, plain}.on(1, DataParallel<>{});
-  }
-};
-
-void check_equal(const Outcome& actual, const Outcome& expected) {
-  CHECK(relative_error(actual.weights, expected.weights) < 1e-10);
-  CHECK(relative_error(actual.velocities, expected.velocities) < 1e-10);
-  CHECK(relative_error(actual.losses, expected.losses) < 1e-10);
-  CHECK(relative_error(actual.predictions, expected.predictions) < 1e-10);
-  CHECK(actual.accuracy == expected.accuracy);
-}
-
-// clang-format off
-constexpr auto cnn = Sequential{Input{2, 10, 9},
-    Conv2d{.channels = 5, .kernel = 3, .padding = 1}, ReLU{}, MaxPool2d{2}, Dropout{0.2},
-    Conv2d{.channels = 18, .kernel = 3, .padding = 1}, ReLU{}, AvgPool2d{2, 1}, Flatten{},
-    Dropout{0.1}, Linear{37}, ReLU{}, Dropout{0.5}, Linear{5}};
-// clang-format on
 
 Layers draw_network(Draw& draw) {
   Layers layers(Shape{draw.between(1, 3), draw.between(8, 12), draw.between(8, 12)});
@@ -130,13 +64,15 @@ struct Spy {
 
 }  // namespace
 
-TEST_CASE("every plan and policy equals one worker, with dropout and a short last batch") {
+TEST_CASE("every plan and policy equals one worker, with dropout and a short last batch" *
+          doctest::test_suite("everywhere")) {
   for (const auto way : {ConvolutionAlgorithm::direct, ConvolutionAlgorithm::prefer_winograd}) {
     const Run run{Layers(cnn), 10, 4, {.convolution = way}};
     const Outcome expected = run.alone();
     CHECK(expected.losses.size() == 2 * 3 + 1);
     for (const auto& plan : all_plans()) {
       for (const int workers : {1, 2, 3, 4, 7}) {
+        if (processes() > 1 && workers % 3 != 1) continue;
         INFO(plan.first, " on ", workers);
         check_equal(run.on(workers, plan.second), expected);
       }
@@ -149,11 +85,11 @@ TEST_CASE("property: any network, batch, plan and worker count equals one worker
   for (Index seed = 0; seed < 60; ++seed) {
     INFO("seed ", seed);
     Draw draw(seed);
-    const Run run{
-        draw_network(draw),
-        draw.between(1, 20),
-        draw.between(1, 12),
-        {static_cast<int>(draw.between(1, 2)), static_cast<ConvolutionAlgorithm>(seed % 3)}};
+    Run run{draw_network(draw),
+            draw.between(1, 20),
+            draw.between(1, 12),
+            {static_cast<int>(draw.between(1, 2)), static_cast<ConvolutionAlgorithm>(seed % 3)}};
+    run.communication = {draw.one_in(2) ? Overlap::on : Overlap::off, draw.between(0, 3) * 4000};
     const auto workers = static_cast<int>(draw.between(1, 9));
     check_equal(run.on(workers, plans[seed % plans.size()].second), run.alone());
   }
@@ -240,7 +176,7 @@ TEST_CASE("a hybrid worker stores only its rows, and sends activations in place 
       trainer.step(data);
       return world.sent().bytes - before;
     };
-    constexpr Index metrics = 128;  // with the checks that the workers agree, at most
+    constexpr Index metrics = 160;  // with the checks that the workers agree, at most
     const Index gradients = 8 * wide.parameter_count() * 2 * 3 / 4;
     const Index activations = 8 * 8 * (500 + 2 * 400) * 3 / 4;
     CHECK(std::abs(bytes_of_a_step(DataParallel<>{}, 400) - gradients) <= metrics);

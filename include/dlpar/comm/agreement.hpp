@@ -8,8 +8,9 @@
 #include <initializer_list>
 #include <span>
 #include <string>
+#include <string_view>
 
-#include <dlpar/comm/butterfly.hpp>
+#include <dlpar/comm/policies/butterfly.hpp>
 
 namespace dlpar::detail {
 
@@ -22,20 +23,31 @@ struct Setting {
       : name(what), value(static_cast<std::uint64_t>(number)) {}
 };
 
-/// Collective.
-inline void require_agreement(Group& group, const char* operation,
-                              std::initializer_list<Setting> settings) {
-  // One reduction finds both extremes, since the least value has the greatest complement.
-  constexpr std::size_t most_settings = 4;
-  std::array<std::uint64_t, 2 * most_settings> extremes{};
-  std::size_t i = 0;
+/// Collective: `root`'s words, on every rank.
+inline std::string words_of(Group& group, int root, std::string words) {
+  std::array length{words.size()};
+  Butterfly::broadcast(group, length, root);
+  words.resize(length[0]);
+  Butterfly::broadcast(group, words, root);
+  return words;
+}
+
+/// Collective, in one reduction: throws if the settings differ, and else returns the lowest rank
+/// that has `failed`, or the size of the group.
+inline int compare(Group& group, const char* operation, std::initializer_list<Setting> settings,
+                   bool failed) {
+  // The greatest complement gives the least value.
+  constexpr std::size_t most_settings = 6;
+  std::array<std::uint64_t, 1 + 2 * most_settings> extremes{
+      ~static_cast<std::uint64_t>(failed ? group.rank() : group.size())};
+  std::size_t i = 1;
   for (const Setting& setting : settings) {
     extremes.at(i++) = setting.value;
     extremes.at(i++) = ~setting.value;
   }
   Butterfly::all_reduce(group, std::span(extremes).first(i),
                         [](std::uint64_t a, std::uint64_t b) { return std::max(a, b); });
-  i = 0;
+  i = 1;
   for (const Setting& setting : settings) {
     const std::uint64_t greatest = extremes[i++];
     const std::uint64_t least = ~extremes[i++];
@@ -43,28 +55,52 @@ inline void require_agreement(Group& group, const char* operation,
     throw Error(text(operation, ": the workers must agree on ", setting.name, ", but have ", least,
                      " and ", greatest));
   }
+  return static_cast<int>(~extremes[0]);
 }
 
 /// Collective: runs `work`, which must not communicate. If it throws a `Failure` on any rank, all
-/// throw that of the lowest such rank.
+/// throw that of the lowest such rank; any other exception fails the job. The `settings` of an
+/// `operation` are compared in the same messages.
 template <std::derived_from<Error> Failure>
-void fail_together(Group& group, FunctionRef<void()> work) {
+void fail_together(Group& group, FunctionRef<void()> work, const char* operation = "",
+                   std::initializer_list<Setting> settings = {}) {
   std::string message;
-  std::array first_failed{group.size()};
-  try {
-    work();
-  } catch (const Failure& failure) {
-    message = failure.what();
-    first_failed[0] = group.rank();
-  }
-  Butterfly::all_reduce(group, first_failed, [](int a, int b) { return std::min(a, b); });
-  if (first_failed[0] == group.size()) return;
+  bool failed = false;
+  group.abort_on_failure([&] {
+    try {
+      work();
+    } catch (const Failure& failure) {
+      message = failure.what();
+      failed = true;
+    }
+  });
+  const int first_failed = compare(group, operation, settings, failed);
+  if (first_failed < group.size()) throw Failure(words_of(group, first_failed, message));
+}
 
-  std::array length{message.size()};
-  Butterfly::broadcast(group, length, first_failed[0]);
-  message.resize(length[0]);
-  Butterfly::broadcast(group, message, first_failed[0]);
-  throw Failure(message);
+/// Collective.
+inline void require_agreement(Group& group, const char* operation,
+                              std::initializer_list<Setting> settings) {
+  compare(group, operation, settings, false);
+}
+
+/// Collective: throws the first line in which a rank's `description` of `what` is not rank 0's.
+inline void require_same_lines(Group& group, const char* operation, const char* what,
+                               const std::string& description) {
+  const std::string first = words_of(group, 0, description);
+  fail_together<Error>(group, [&] {
+    if (description == first) return;
+    std::size_t start = 0;
+    for (std::size_t i = 0; i < std::min(first.size(), description.size()); ++i) {
+      if (first[i] != description[i]) break;
+      if (first[i] == '\n') start = i + 1;
+    }
+    const auto line = [start](std::string_view all) {
+      return start == all.size() ? "no more" : all.substr(start, all.find('\n', start) - start);
+    };
+    throw Error(text(operation, ": the workers must agree on ", what, ", but rank 0 has ",
+                     line(first), " and rank ", group.rank(), " has ", line(description)));
+  });
 }
 
 }  // namespace dlpar::detail

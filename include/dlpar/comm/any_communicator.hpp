@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <string_view>
 
 #include <dlpar/comm/policy.hpp>
 
@@ -10,39 +10,42 @@ namespace dlpar::detail {
 class AnyCommunicator {
  public:
   template <Communicator C>
-  explicit AnyCommunicator(C /*policy*/)
-      : all_reduce_(&C::execute),
+  explicit AnyCommunicator(const C& /*policy*/)
+      : name_(C::name),
+        all_reduce_(&C::execute),
         reduce_scatter_(&C::execute),
         all_gather_(&C::execute),
-        broadcast_(&C::execute) {}
+        broadcast_(&C::execute),
+        cost_(&C::cost) {}
 
-  template <Numbers R>
-  void sum(Group& group, R&& values) const {
-    all_reduce_(group, {Buffer::of(values), Reduction::of<NumberOf<R>>(plus)});
+  std::string_view name() const { return name_; }
+
+  void execute(Group& group, const AllReduce& call) const { all_reduce_(group, call); }
+  void execute(Group& group, const ReduceScatter& call) const { reduce_scatter_(group, call); }
+  void execute(Group& group, const AllGather& call) const { all_gather_(group, call); }
+  void execute(Group& group, const Broadcast& call) const { broadcast_(group, call); }
+
+  Traffic cost(Collective collective, int ranks, Index bytes) const {
+    return cost_(collective, ranks, bytes);
   }
 
   template <Numbers R>
-  void sum_scatter(Group& group, R&& values, const Partition& blocks) const {
-    reduce_scatter_(group, {Buffer::of(values), blocks, Reduction::of<NumberOf<R>>(plus)});
+  void sum_scatter(Group& group, R&& values, const Blocks& blocks) const {
+    reduce_scatter_(group, {Buffer::of(values), blocks, Reduction::sum<NumberOf<R>>()});
   }
 
   template <Numbers R>
-  void gather(Group& group, R&& values, const Partition& blocks) const {
+  void gather(Group& group, R&& values, const Blocks& blocks) const {
     all_gather_(group, {Buffer::of(values), blocks});
   }
 
-  template <Numbers R>
-  void broadcast(Group& group, R&& values, int root) const {
-    broadcast_(group, {Buffer::of(values), root});
-  }
-
  private:
-  static constexpr std::plus<> plus{};
-
+  std::string_view name_;
   void (*all_reduce_)(Group&, const AllReduce&);
   void (*reduce_scatter_)(Group&, const ReduceScatter&);
   void (*all_gather_)(Group&, const AllGather&);
   void (*broadcast_)(Group&, const Broadcast&);
+  Traffic (*cost_)(Collective, int, Index);
 };
 
 }  // namespace dlpar::detail

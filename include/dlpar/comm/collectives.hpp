@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include <dlpar/comm/buffer.hpp>
-#include <dlpar/core/partition.hpp>
+#include <dlpar/comm/blocks.hpp>
+#include <dlpar/comm/reduction.hpp>
 
 namespace dlpar {
 
@@ -19,7 +19,7 @@ struct AllReduce {
 /// Rank r ends with the reduction of block r. Its other blocks are spoilt.
 struct ReduceScatter {
   Buffer values;
-  Partition blocks;
+  Blocks blocks;
   Reduction reduce;
 
   Buffer block(int rank) const { return values[blocks[rank]]; }
@@ -28,7 +28,7 @@ struct ReduceScatter {
 /// Every rank ends with block r of rank r, for all r.
 struct AllGather {
   Buffer values;
-  Partition blocks;
+  Blocks blocks;
 
   Buffer block(int rank) const { return values[blocks[rank]]; }
 };

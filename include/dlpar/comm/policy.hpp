@@ -6,8 +6,10 @@
 #include <string_view>
 
 #include <dlpar/comm/collectives.hpp>
-#include <dlpar/comm/direct_exchange.hpp>
+#include <dlpar/comm/gather.hpp>
 #include <dlpar/comm/group.hpp>
+#include <dlpar/comm/policies/direct_exchange.hpp>
+#include <dlpar/comm/two_levels.hpp>
 
 namespace dlpar {
 
@@ -22,13 +24,12 @@ struct Policy {
   }
 
   template <Numbers R, std::invocable<NumberOf<R>, NumberOf<R>> Combine = std::plus<>>
-  static void reduce_scatter(Group& group, R&& values, const Partition& blocks,
-                             Combine combine = {}) {
+  static void reduce_scatter(Group& group, R&& values, const Blocks& blocks, Combine combine = {}) {
     execute(group, ReduceScatter{Buffer::of(values), blocks, Reduction::of<NumberOf<R>>(combine)});
   }
 
   template <Numbers R>
-  static void all_gather(Group& group, R&& values, const Partition& blocks) {
+  static void all_gather(Group& group, R&& values, const Blocks& blocks) {
     execute(group, AllGather{Buffer::of(values), blocks});
   }
 
@@ -43,58 +44,51 @@ struct Policy {
     return detail::DirectExchange::cost(collective, ranks, bytes);
   }
 
-  static void execute(Group& group, const AllReduce& call) { perform(group, "all_reduce", call); }
+  static void execute(Group& group, const AllReduce& call) {
+    perform(group, call, {.operation = "all_reduce"});
+  }
 
   static void execute(Group& group, const ReduceScatter& call) {
-    check_blocks(group, "reduce_scatter", call.values, call.blocks);
-    perform(group, "reduce_scatter", call);
+    call.blocks.require("reduce_scatter", call.values.count, group.size());
+    perform(group, call, {.operation = "reduce_scatter", .blocks = call.blocks.fingerprint()});
   }
 
   static void execute(Group& group, const AllGather& call) {
-    check_blocks(group, "all_gather", call.values, call.blocks);
-    perform(group, "all_gather", call);
+    call.blocks.require("all_gather", call.values.count, group.size());
+    perform(group, call, {.operation = "all_gather", .blocks = call.blocks.fingerprint()});
   }
 
   static void execute(Group& group, const Broadcast& call) {
-    if (call.root < 0 || call.root >= group.size()) {
-      throw Error(detail::text("broadcast: no rank ", call.root, " in a group of ", group.size()));
-    }
-    perform(group, "broadcast", call, call.root);
+    detail::require_rank("broadcast", group, call.root);
+    perform(group, call, {.operation = "broadcast", .root = call.root});
   }
 
- private:
-  static void check_blocks(const Group& group, std::string_view operation, const Buffer& values,
-                           const Partition& blocks) {
-    if (blocks.parts != group.size() || blocks.width < 0 || blocks.elements() != values.count) {
-      throw ShapeError(detail::text(operation, ": ", values.count, " elements on ", group.size(),
-                                    " ranks do not match a partition of ", blocks.elements(),
-                                    " in ", blocks.parts));
-    }
-  }
-
+  /// The messages of a collective that has already begun, for a policy that builds on this one.
   template <class Call>
-  static void perform(Group& group, std::string_view operation, const Call& call, int root = -1) {
-    if (group.size() == 1) return;
-    group.collective({.operation = operation,
-                      .policy = Self::name,
-                      .count = call.values.count,
-                      .element_size = call.values.element_size,
-                      .root = root},
-                     [&] { dispatch(group, call); });
-  }
-
-  template <class Call>
-  static void dispatch(Group& group, const Call& call) {
+  static void delegate(Group& group, const Call& call) {
     if constexpr (requires { Self::run(group, call); }) {
       Self::run(group, call);
     } else if constexpr (std::same_as<Call, AllReduce>) {
       const Partition blocks{call.values.count, group.size()};
-      dispatch(group, ReduceScatter{call.values, blocks, call.reduce});
+      delegate(group, ReduceScatter{call.values, blocks, call.reduce});
       group.flush();
-      dispatch(group, AllGather{call.values, blocks});
+      delegate(group, AllGather{call.values, blocks});
     } else {
       detail::DirectExchange::run(group, call);
     }
+  }
+
+ private:
+  template <class Call>
+  static void perform(Group& group, const Call& call, detail::Call description) {
+    if (group.size() == 1) return;
+    description.policy = std::string_view(Self::name);
+    description.count = call.values.count;
+    description.type = call.values.type;
+    group.collective(description, [&] {
+      if (!detail::TwoLevels::applies_to(group)) return delegate(group, call);
+      detail::TwoLevels::of(group).run(call, &delegate<Call>);
+    });
   }
 };
 

@@ -75,6 +75,7 @@ void save_weights(const Trainer<B, Target>& trainer, const std::filesystem::path
 template <Backend B, class Target>
 void load_weights(Trainer<B, Target>& trainer, const std::filesystem::path& path) {
   const std::vector<ParameterInfo> parameters = trainer.parameters().list();
+  trainer.parameters().settle();
   std::optional<Safetensors> file;
   detail::fail_together<FileError>(
       trainer.group(), [&] { detail::require_same_tensors(path, file.emplace(path), parameters); });

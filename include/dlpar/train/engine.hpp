@@ -10,6 +10,17 @@
 #include <dlpar/train/pipeline.hpp>
 #include <dlpar/train/progress.hpp>
 
+namespace dlpar {
+
+template <Backend B>
+struct TrainerOptions {
+  std::uint64_t seed = 0;  ///< Of the first weights, dropout and shuffling.
+  typename B::Options backend = {};
+  CommunicationOptions communication = {};
+};
+
+}  // namespace dlpar
+
 namespace dlpar::detail {
 
 /// A loss without its type.
@@ -52,16 +63,17 @@ class Engine {
   using ReadInput = FunctionRef<void(Index, std::span<T>)>;
   using ReadTarget = FunctionRef<void(Index, std::span<Target>)>;
 
-  Engine(Group& group, const AnyPlan& plan, const LayerList<B>& layers,
-         Objective<B, Target> objective, UpdateRule<B> rule, const typename B::Options& options,
-         std::uint64_t seed)
-      : worker_{B(options), group, plan.communicator(), std::move(rule)},
+  Engine(Group& group, const AnyPlan& plan, std::span<const Placement> placements,
+         const LayerList<B>& layers, Objective<B, Target> objective, UpdateRule<B> rule,
+         const TrainerOptions<B>& options)
+      : worker_(group, plan, std::move(rule), options.backend),
         objective_(std::move(objective)),
         layers_(layers),
-        seed_(seed),
-        pipeline_(worker_,
-                  Lowering<B>::lower(worker_, layers_, plan, random(RandomUse::initialisation)),
-                  input_shape().elements()),
+        seed_(options.seed),
+        pipeline_(
+            worker_,
+            Lowering<B>::lower(worker_, layers_, placements, random(RandomUse::initialisation)),
+            input_shape().elements(), options.communication),
         one_target_(objective_.target_shape.elements()) {}
 
   Worker<B>& worker() { return worker_; }
@@ -78,12 +90,13 @@ class Engine {
     }
   }
 
+  /// Returns the sums over this worker's samples alone.
   Metrics train(const Selection& batch, ReadInput inputs, ReadTarget targets, double lr_factor) {
     const Metrics own = score(batch, inputs, targets, Mode::training);
     worker_.rule.lr_factor = lr_factor;
     pipeline_.backward_and_update();
     ++steps_;
-    return sum_over_workers(own);
+    return own;
   }
 
   /// Runs forward, and returns the sums over this worker's samples alone.
@@ -99,16 +112,19 @@ class Engine {
     });
     pipeline_.forward(random(RandomUse::layers).fork(steps_));
 
+    // A gradient that is applied by itself stands for the whole batch.
+    const int stands_for = worker_.exchange->traits().approximate ? worker_.workers : 1;
     const Values<B> results = at_least(per_sample_, 3 * count);
-    objective_.evaluate(worker_.backend, {.samples = count,
-                                          .outputs = output_shape().elements(),
-                                          .output = pipeline_.output(),
-                                          .targets = own_targets,
-                                          .losses = results.first(count),
-                                          .hits = results.subspan(count, count),
-                                          .scratch = results.last(count),
-                                          .gradient = pipeline_.output_gradient(),
-                                          .scale = 1 / static_cast<T>(batch.size())});
+    objective_.evaluate(worker_.backend,
+                        {.samples = count,
+                         .outputs = output_shape().elements(),
+                         .output = pipeline_.output(),
+                         .targets = own_targets,
+                         .losses = results.first(count),
+                         .hits = results.subspan(count, count),
+                         .scratch = results.last(count),
+                         .gradient = pipeline_.output_gradient(),
+                         .scale = static_cast<T>(stands_for) / static_cast<T>(batch.size())});
     Metrics metrics{count};
     worker_.backend.read(results.first(2 * count), [&](std::span<const T> host) {
       metrics.total_loss = std::accumulate(host.begin(), host.begin() + count, 0.0);
@@ -125,13 +141,15 @@ class Engine {
     worker_.backend.read(pipeline_.output(), [&](std::span<const T> host) {
       std::copy(host.begin(), host.end(), outputs.begin() + own.begin * width);
     });
-    worker_.communicator.gather(worker_.group, outputs,
-                                {batch.size(), worker_.group.size(), width});
+    if (!worker_.only_serves()) {
+      worker_.communicator.gather(worker_.team, outputs, {batch.size(), worker_.workers, width});
+    }
+    if (worker_.workers < worker_.world.size()) Tree::broadcast(worker_.world, outputs);
   }
 
   Metrics sum_over_workers(const Metrics& own) {
     std::array sums{static_cast<double>(own.samples), own.total_loss, own.hits};
-    worker_.communicator.sum(worker_.group, sums);
+    Butterfly::all_reduce(worker_.world, sums);
     return {static_cast<Index>(sums[0]), sums[1], sums[2]};
   }
 

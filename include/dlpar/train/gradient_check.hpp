@@ -184,7 +184,7 @@ GradientCheck check_gradients(const Sequential<Layers...>& network,
   layers.add(detail::ProbeSource{network.input_shape(), options.batch});
   network.for_each_layer([&](const auto& layer, const Shape& /*input*/) { layers.add(layer); });
   GradientCheck result;
-  launch({.workers = 1},
+  launch({.workers = 1, .across_processes = false},
          [&](Group& world) { result = detail::GradientChecker(layers, options).run(world); });
   return result;
 }

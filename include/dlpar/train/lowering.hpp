@@ -2,27 +2,16 @@
 // shards the parameters, and moves activations wherever the placement changes.
 #pragma once
 
-#include <list>
 #include <memory>
 #include <utility>
 #include <vector>
 
 #include <dlpar/nn/flatten.hpp>
 #include <dlpar/train/layer_list.hpp>
-#include <dlpar/train/parameter_shard.hpp>
 #include <dlpar/train/redistribution.hpp>
+#include <dlpar/train/worker.hpp>
 
 namespace dlpar::detail {
-
-/// What the stages of one worker share.
-template <Backend B>
-struct Worker {
-  B backend;
-  Group& group;
-  AnyCommunicator communicator;
-  UpdateRule<B> rule;
-  std::list<ParameterShard<B>> shards = {};
-};
 
 template <Backend B>
 struct LoweredStage {
@@ -38,9 +27,15 @@ template <Backend B>
 class Lowering {
  public:
   /// The stages take, and give, this worker's samples in PyTorch's order of elements.
+  /// A rank that only serves gets its shards, and no stages.
   static std::vector<LoweredStage<B>> lower(Worker<B>& worker, const LayerList<B>& layers,
-                                            const AnyPlan& plan, Random initialisation) {
-    Lowering lowering(worker, layers, plan, initialisation);
+                                            std::span<const Placement> placements,
+                                            Random initialisation) {
+    Lowering lowering(worker, layers, placements, initialisation);
+    if (worker.only_serves()) {
+      for (std::size_t layer = 0; layer < placements.size(); ++layer) lowering.add_shards(layer);
+      return {};
+    }
     lowering.reorder(layers.input_shape(), Order::to_channels_last);
     for (std::size_t layer = 0; layer < layers.info().size();) layer = lowering.add_stage(layer);
     lowering.move_to(Spread::by_samples);
@@ -51,19 +46,24 @@ class Lowering {
  private:
   enum class Order : std::uint8_t { to_channels_last, to_logical };
 
-  Lowering(Worker<B>& worker, const LayerList<B>& layers, const AnyPlan& plan, Random random)
+  Lowering(Worker<B>& worker, const LayerList<B>& layers, std::span<const Placement> placements,
+           Random random)
       : worker_(worker),
         layers_(layers),
-        placements_(plan.place(layers.info())),
+        placements_(placements),
         random_(random),
-        held_{Spread::by_samples, layers.input_shape().elements(), worker.group.rank(),
-              worker.group.size()} {
-    if (placements_.size() != layers.info().size()) throw Error("the plan must place every layer");
+        held_{Spread::by_samples, layers.input_shape().elements(), worker.world.rank(),
+              worker.workers} {
     for (std::size_t layer = 0; layer < placements_.size(); ++layer) {
       const LayerInfo& info = layers.info()[layer];
-      if (placements_[layer] == Placement::by_outputs &&
-          (info.divisible == Divisible::samples_only || info.output.rank() != 1)) {
+      if (placements_[layer] != Placement::by_outputs) continue;
+      if (info.divisible == Divisible::samples_only || info.output.rank() != 1) {
         throw Error(text("layer ", layer, " (", info.name, ") cannot be split by outputs"));
+      }
+      if (worker.exchange->traits().approximate) {
+        throw Error(text("layer ", layer, " (", info.name, ") is split, but under ",
+                         worker.communicator.name(),
+                         " each worker needs the whole network; use DataParallel"));
       }
     }
   }
@@ -84,7 +84,7 @@ class Lowering {
   void move_to(Spread spread) {
     if (held_.spread == spread || held_.workers == 1) return;
     LoweredStage<B>& move = append(spread, held_.features);
-    move.stage = std::make_unique<Redistribution<B>>(worker_.backend, worker_.group,
+    move.stage = std::make_unique<Redistribution<B>>(worker_.backend, worker_.team,
                                                      worker_.communicator, move.input, move.output);
   }
 
@@ -98,7 +98,14 @@ class Lowering {
     const auto [epilogue, next] = fuse_followers(layer);
     LoweredStage<B>& lowered = append(output, layers_.info()[next - 1].output.elements());
     lowered.layer = static_cast<Index>(layer);
-    for (const ParameterSpec& spec : info.parameters) add_parameter(lowered, spec, split);
+    lowered.shards = add_shards(layer);
+    for (std::size_t p = 0; p < lowered.shards.size(); ++p) {
+      ParameterShard<B>& shard = *lowered.shards[p];
+      // A gradient that nobody else adds to can be applied as it is made.
+      const bool streams =
+          info.parameters[p].role == ParameterRole::linear_weight && !shard.replicated();
+      lowered.parameters.push_back({.values = shard.values(), .sink = streams ? &shard : nullptr});
+    }
     lowered.stage = layers_.behaviour(layer).make_stage(
         {worker_.backend, info.input, held_.columns(), lowered.parameters, epilogue});
     return next;
@@ -118,26 +125,31 @@ class Lowering {
     return {epilogue, next};
   }
 
-  void add_parameter(LoweredStage<B>& lowered, const ParameterSpec& spec, bool split) {
-    const std::string name = text(lowered.layer, '.', spec.name);
-    if (spec.shape.rank() == 0 || (split && spec.shape[0] != held_.features)) {
-      throw ShapeError(text("parameter ", name, " of shape ", spec.shape, " needs a first axis",
-                            split ? " with a row for each output" : ""));
+  std::vector<ParameterShard<B>*> add_shards(std::size_t layer) {
+    const LayerInfo& info = layers_.info()[layer];
+    const bool split = placements_[layer] == Placement::by_outputs;
+    const bool replicated = !split && worker_.world.size() > 1;
+    const Holding holding{static_cast<Index>(layer), replicated ? worker_.exchange.get() : nullptr,
+                          worker_.only_serves()};
+    std::vector<ParameterShard<B>*> shards;
+    for (const ParameterSpec& spec : info.parameters) {
+      const std::string name = text(layer, '.', spec.name);
+      if (spec.shape.rank() == 0 || (split && spec.shape[0] != info.output.elements())) {
+        throw ShapeError(text("parameter ", name, " of shape ", spec.shape, " needs a first axis",
+                              split ? " with a row for each output" : ""));
+      }
+      const Range rows =
+          split ? share_of(spec.shape[0], held_.rank, held_.workers) : Range{0, spec.shape[0]};
+      shards.push_back(&worker_.shards.emplace_back(
+          worker_.backend, worker_.rule, ParameterInfo{name, spec.shape, rows}, spec, holding,
+          random_.fork(holding.layer).fork(std::ssize(shards))));
     }
-    const bool replicated = !split && held_.workers > 1;
-    ParameterShard<B>& shard = worker_.shards.emplace_back(
-        worker_.backend, worker_.rule,
-        ParameterInfo{name, spec.shape, split ? held_.columns() : Range{0, spec.shape[0]}}, spec,
-        replicated, random_.fork(lowered.layer).fork(std::ssize(lowered.shards)));
-    lowered.shards.push_back(&shard);
-    // A gradient that nobody else adds to can be applied as it is made.
-    const bool streams = spec.role == ParameterRole::linear_weight && !replicated;
-    lowered.parameters.push_back({.values = shard.values(), .sink = streams ? &shard : nullptr});
+    return shards;
   }
 
   Worker<B>& worker_;
   const LayerList<B>& layers_;
-  std::vector<Placement> placements_;
+  std::span<const Placement> placements_;
   Random random_;
   Share held_;  // by the last stage so far
   std::vector<LoweredStage<B>> stages_;

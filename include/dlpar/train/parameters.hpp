@@ -6,7 +6,7 @@
 #include <vector>
 
 #include <dlpar/tensor/tensor.hpp>
-#include <dlpar/train/lowering.hpp>
+#include <dlpar/train/worker.hpp>
 
 namespace dlpar {
 
@@ -40,17 +40,23 @@ class Parameters {
     return gather(find(name), 1 + state, std::nullopt);
   }
 
-  /// Sets a whole parameter. Every worker must pass the same values.
+  /// Collective: sets a whole parameter. Every worker must pass the same values.
   template <TensorOf<T> X>
   void set(std::string_view name, const X& values) {
     const Shape& shape = find(name).info().shape;
     if (values.shape() != shape) {
       throw ShapeError(detail::text(name, " is ", shape, ", not ", values.shape()));
     }
+    settle();
     set_rows(name, 0, values.view());
   }
 
-  /// Sets the rows from `first` on. A worker ignores rows that it does not store.
+  /// Collective: under a policy that lets the workers' weights differ, makes them equal. The
+  /// other collective calls here do this first.
+  void settle() const { worker_->settle(); }
+
+  /// Sets the rows from `first` on, of settled weights. A worker ignores rows that it does not
+  /// store.
   void set_rows(std::string_view name, Index first, TensorView<const T> values) {
     Shard& shard = find(name);
     const Shape& shape = shard.info().shape;
@@ -88,18 +94,22 @@ class Parameters {
     const Range rows = checked(shard, wanted);
     const Shape& shape = shard.info().shape;
     Tensor<T> result(shape.with(0, rows.size()));
+    settle();
+    Group& group = worker_->world;
     if (shard.replicated()) {
       shard.read(array, rows, result.data());
+      const detail::ExchangeTraits& traits = worker_->exchange->traits();
+      if (array != Shard::weights && traits.shards_state) Automatic::all_reduce(group, result);
+      if (array == Shard::weights && traits.servers > 0) Automatic::broadcast(group, result);
       return result;
     }
-    Group& group = worker_->group;
-    for (int owner = 0; owner < group.size(); ++owner) {
-      const Range part = detail::overlap(rows, Partition{shape[0], group.size()}[owner]);
+    for (int owner = 0; owner < worker_->workers; ++owner) {
+      const Range part = detail::overlap(rows, Partition{shape[0], worker_->workers}[owner]);
       if (part.empty()) continue;
       const std::span<T> values(result.data() + (part.begin - rows.begin) * shard.columns(),
                                 part.size() * shard.columns());
       if (owner == group.rank()) shard.read(array, part, values.data());
-      worker_->communicator.broadcast(group, values, owner);
+      Automatic::broadcast(group, values, owner);
     }
     return result;
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <dlpar/train/arena.hpp>
+#include <dlpar/train/gradient_buckets.hpp>
 #include <dlpar/train/lowering.hpp>
 
 namespace dlpar::detail {
@@ -15,13 +16,14 @@ namespace dlpar::detail {
 template <Backend B>
 class Pipeline {
  public:
-  Pipeline(Worker<B>& worker, std::vector<LoweredStage<B>> stages, Index input_features)
-      : worker_(worker),
-        stages_(std::move(stages)),
-        input_{Spread::by_samples, input_features, worker.group.rank(), worker.group.size()},
+  Pipeline(Worker<B>& worker, std::vector<LoweredStage<B>> stages, Index input_features,
+           const CommunicationOptions& communication)
+      : stages_(std::move(stages)),
+        input_{Spread::by_samples, input_features, worker.world.rank(), worker.workers},
         memory_(stages_.size()),
         activations_(stages_.size() + 1),
-        gradients_(stages_.size() + 1) {
+        gradients_(stages_.size() + 1),
+        buckets_(worker, communication) {
     // Nothing before the first parameter needs a gradient.
     while (first_trained_ < count() && stages_[first_trained_].shards.empty()) ++first_trained_;
   }
@@ -60,9 +62,8 @@ class Pipeline {
       stages_[i].stage->backward(pass);
       update(stages_[i]);
     }
+    buckets_.finish_step();
   }
-
-  Index arena_size() const { return arena_.size(); }
 
  private:
   struct StageMemory {
@@ -88,12 +89,16 @@ class Pipeline {
   void update(const LoweredStage<B>& stage) {
     for (std::size_t p = 0; p < stage.shards.size(); ++p) {
       const Parameter<B>& parameter = stage.parameters[p];
-      if (parameter.sink != nullptr) continue;
-      if (stage.shards[p]->replicated()) {
-        worker_.communicator.sum(worker_.group, parameter.gradient);
+      if (parameter.sink == nullptr && !stage.shards[p]->replicated()) {
+        stage.shards[p]->apply(0, parameter.gradient);
       }
-      stage.shards[p]->apply(0, parameter.gradient);
     }
+    if (!stage.shards.empty()) buckets_.send_down_to(stage.layer);
+  }
+
+  Index stage_of(Index layer) const {
+    const auto computes = [&](const LoweredStage<B>& stage) { return stage.layer == layer; };
+    return std::find_if(stages_.begin(), stages_.end(), computes) - stages_.begin();
   }
 
   /// Stage i runs forward at time i and backward at time 2 count - i; the loss is in between.
@@ -114,12 +119,16 @@ class Pipeline {
       arena_.request(memory.forward_scratch, memory.needs.forward_scratch, i, i);
       arena_.request(memory.saved, memory.needs.saved, i, later);
       for_backward(memory.backward_scratch, memory.needs.backward_scratch);
-      for (Parameter<B>& parameter : stages_[i].parameters) {
-        if (parameter.sink == nullptr) {
-          for_backward(parameter.gradient, std::ssize(parameter.values));
+      for (std::size_t p = 0; p < stages_[i].shards.size(); ++p) {
+        ParameterShard<B>& shard = *stages_[i].shards[p];
+        if (stages_[i].parameters[p].sink == nullptr && !shard.replicated()) {
+          for_backward(shard.gradient(), std::ssize(shard.values()));
         }
       }
     }
+    buckets_.request_memory(
+        arena_, workload.mode, [&](Index layer) { return backward_at(stage_of(layer)); },
+        backward_at(0));
 
     // Activation i lies between stages i - 1 and i.
     for (Index i = 0; i <= count(); ++i) {
@@ -134,9 +143,14 @@ class Pipeline {
                      backward_at(i - 1));
     }
     arena_.place();
+    buckets_.distribute_memory();
+    for (LoweredStage<B>& stage : stages_) {
+      for (std::size_t p = 0; p < stage.shards.size(); ++p) {
+        stage.parameters[p].gradient = stage.shards[p]->gradient();
+      }
+    }
   }
 
-  Worker<B>& worker_;
   std::vector<LoweredStage<B>> stages_;
   Share input_;
   std::vector<StageMemory> memory_;
@@ -146,6 +160,7 @@ class Pipeline {
   std::optional<Workload> workload_;
   Random random_;
   Index first_trained_ = 0;
+  GradientBuckets<B> buckets_;  // last, since its thread uses the arena
 };
 
 }  // namespace dlpar::detail

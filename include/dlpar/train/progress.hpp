@@ -36,16 +36,9 @@ struct Progress {
   Index samples = 0;  ///< Samples done.
   double lr_factor = 1;
   double seconds = 0;  ///< Spent in steps, without callbacks. It differs between workers.
+  /// Under an asynchronous policy, callbacks see these two for their own worker's samples only.
   Metrics last_step = {};
   Metrics this_epoch = {};
-
-  void add_step(const Metrics& metrics, double step_seconds) {
-    ++step;
-    samples += metrics.samples;
-    seconds += step_seconds;
-    last_step = metrics;
-    this_epoch += metrics;
-  }
 
   double samples_per_second() const {
     return seconds > 0 ? static_cast<double>(samples) / seconds : 0;

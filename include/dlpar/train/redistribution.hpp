@@ -17,6 +17,11 @@ namespace dlpar::detail {
 /// Of `whole` activations every worker has all, but only a term of their gradient.
 enum class Spread : std::uint8_t { by_samples, by_features, whole };
 
+/// A rank beyond the workers gets nothing.
+constexpr Range share_of(Index count, int rank, int workers) {
+  return rank < workers ? Partition{count, workers}[rank] : Range{count, count};
+}
+
 /// The block of the activations that one worker holds.
 struct Share {
   Spread spread = Spread::by_samples;
@@ -25,7 +30,7 @@ struct Share {
   int workers = 1;
 
   Range samples(Index batch) const {
-    return spread == Spread::by_samples ? Partition{batch, workers}[rank] : Range{0, batch};
+    return spread == Spread::by_samples ? share_of(batch, rank, workers) : Range{0, batch};
   }
   Range columns() const {
     return spread == Spread::by_features ? Partition{features, workers}[rank] : Range{0, features};

@@ -17,12 +17,6 @@
 
 namespace dlpar {
 
-template <Backend B>
-struct TrainerOptions {
-  std::uint64_t seed = 0;  ///< Of the first weights, dropout and shuffling.
-  typename B::Options backend = {};
-};
-
 struct FitOptions {
   Index epochs = 1;
   Index batch = 128;  ///< Of all workers together. The last of an epoch may be short.
@@ -47,18 +41,25 @@ class Trainer {
   /// Use `make_trainer`.
   template <LossFor<B> L, OptimizerFor<B> O>
   Trainer(const AnyPlan& plan, Group& group, const detail::LayerList<B>& layers, const L& loss,
-          const O& optimizer, const TrainerOptions<B>& options)
-      : engine_(std::make_unique<Engine>(
-            group, plan, layers, detail::Objective<B, Target>(loss, layers.output_shape()),
-            detail::UpdateRule<B>(optimizer), options.backend, options.seed)) {
-    Index parameters = 0;
-    for (const auto& shard : engine_->worker().shards) parameters += shard.info().shape.elements();
+          const O& optimizer, const TrainerOptions<B>& options) {
+    const std::vector<Placement> placements = plan.place(layers.info());
+    detail::require_same_lines(group, "make_trainer", "the network and the plan",
+                               detail::describe(layers.info(), placements, plan));
+    detail::require_agreement(group, "make_trainer",
+                              {{"the seed", options.seed},
+                               {"the bytes of a scalar", sizeof(Scalar)},
+                               {"the optimizer's number of states", optimizer.state_count()},
+                               {"overlap", static_cast<int>(options.communication.overlap)},
+                               {"bucket_bytes", options.communication.bucket_bytes}});
+    engine_ = std::make_unique<Engine>(group, plan, placements, layers,
+                                       detail::Objective<B, Target>(loss, layers.output_shape()),
+                                       detail::UpdateRule<B>(optimizer), options);
     detail::require_agreement(
         group, "make_trainer",
-        {{"the seed", options.seed}, {"the number of parameters", parameters}});
+        {{"the servers", traits().servers}, {"the staleness", traits().staleness}});
   }
 
-  Group& group() const { return engine_->worker().group; }
+  Group& group() const { return engine_->worker().world; }
   Parameters<B> parameters() const { return Parameters<B>(engine_->worker()); }
   /// Taken so far, by `fit` and `step` together.
   Index steps() const { return engine_->steps(); }
@@ -88,7 +89,8 @@ class Trainer {
       metrics = engine_->train({{0, static_cast<Index>(batch.size())}}, inputs_of(batch),
                                targets_of(batch), lr_factor);
     });
-    return metrics;
+    if (!traits().in_lockstep) engine_->worker().settle();
+    return engine_->sum_over_workers(metrics);
   }
 
   template <DatasetOf<Scalar, Target> D>
@@ -104,7 +106,7 @@ class Trainer {
   /// The network's outputs, [samples, ...]: logits, for a classifier.
   template <InputsOf<Scalar> D>
   Tensor<Scalar> predict(const D& data, const InferenceOptions& options = {}) {
-    check_inputs("predict", data.size(), data.input_shape(), options.batch);
+    check_data("predict", data.size(), data.input_shape(), options.batch);
     const Index width = engine_->output_shape().elements();
     Tensor<Scalar> outputs(engine_->output_shape().batched(data.size()));
     for_each_batch(data.size(), options.batch, [&](Range samples) {
@@ -132,7 +134,10 @@ class Trainer {
     return [&data](Index sample, std::span<Target> target) { data.read_target(sample, target); };
   }
 
+  const detail::ExchangeTraits& traits() const { return engine_->worker().exchange->traits(); }
+
   void for_each_batch(Index samples, Index batch, FunctionRef<void(Range)> task) const {
+    engine_->worker().settle();
     batch = std::min(batch, samples);
     group().abort_on_failure([&] {
       for (Index first = 0; first < samples; first += batch) {
@@ -141,29 +146,38 @@ class Trainer {
     });
   }
 
-  void check_inputs(const char* operation, Index samples, const Shape& input, Index batch) const {
-    detail::require_agreement(group(), operation,
-                              {{"the number of samples", samples}, {"the batch", batch}});
+  template <class D>
+  void check_data(const char* operation, const D& data, Index batch) const {
+    check_data(operation, data.size(), data.input_shape(), batch, data.target_shape(),
+               targets_of(data));
+  }
+
+  /// Collective, in one reduction. Targets are checked now, and not after hours of training.
+  void check_data(const char* operation, Index samples, const Shape& input, Index batch,
+                  const Shape& target = {}, typename Engine::ReadTarget targets = {}) const {
+    const bool input_fits = input == engine_->input_shape();
+    const bool target_fits = !targets || target == engine_->target_shape();
+    const auto check_targets = [&] {
+      if (!targets || !target_fits) return;
+      engine_->check_targets(Partition{samples, group().size()}[group().rank()], targets);
+    };
+    detail::fail_together<Error>(
+        group(), check_targets, operation,
+        {{"the number of samples", samples},
+         {"the batch", batch},
+         {"whether the data has the right shape", input_fits && target_fits}});
     if (batch < 1) {
       throw Error(detail::text(operation, ": the batch must be positive, not ", batch));
     }
-    if (input != engine_->input_shape()) {
+    if (!input_fits) {
       throw ShapeError(detail::text(operation, ": the network takes samples of ",
                                     engine_->input_shape(), ", but the data has ", input));
     }
-  }
-
-  template <class D>
-  void check_data(const char* operation, const D& data, Index batch) const {
-    check_inputs(operation, data.size(), data.input_shape(), batch);
-    if (data.target_shape() != engine_->target_shape()) {
+    if (!target_fits) {
       throw ShapeError(detail::text(operation, ": the loss takes targets of ",
                                     engine_->target_shape(), " for each sample, but the data has ",
-                                    data.target_shape()));
+                                    target));
     }
-    // Now, and not after hours of training.
-    const Range own = Partition{static_cast<Index>(data.size()), group().size()}[group().rank()];
-    detail::fail_together<Error>(group(), [&] { engine_->check_targets(own, targets_of(data)); });
   }
 
   static double checked_factor(double factor) {
@@ -201,20 +215,27 @@ class Trainer {
         }
         progress.lr_factor =
             checked_factor(options.schedule({progress.step, progress.steps, progress.epoch - 1}));
-        const auto start = std::chrono::steady_clock::now();
-        const Metrics metrics = engine_->train({range, order}, inputs, targets, progress.lr_factor);
-        progress.add_step(
-            metrics,
-            std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+        const auto start = detail::Clock::now();
+        const Metrics own = engine_->train({range, order}, inputs, targets, progress.lr_factor);
+        progress.last_step = traits().in_lockstep ? engine_->sum_over_workers(own) : own;
+        progress.this_epoch += progress.last_step;
+        progress.samples += range.size();
+        ++progress.step;
+        progress.seconds += std::chrono::duration<double>(detail::Clock::now() - start).count();
         stopped = anyone_stops(notify(progress, range.end == samples));
       }
     });
+    if (!traits().in_lockstep) {
+      engine_->worker().settle();
+      progress.last_step = engine_->sum_over_workers(progress.last_step);
+      progress.this_epoch = engine_->sum_over_workers(progress.this_epoch);
+    }
     return progress;
   }
 
   bool anyone_stops(const detail::Votes& votes) {
     std::array stops{votes.stop ? 1 : 0};
-    if (votes.cast) engine_->worker().communicator.sum(group(), stops);
+    if (votes.cast) Butterfly::all_reduce(group(), stops);
     return stops[0] > 0;
   }
 

@@ -1,0 +1,110 @@
+// An exchange turns the gradients of the parameters that several workers hold into new weights on
+// all of them. It sees only untyped buffers, so it is compiled once, and only if a program uses it.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include <dlpar/comm/any_communicator.hpp>
+
+namespace dlpar::detail {
+
+/// This rank's copy of a parameter, as elements in the back end's layout.
+struct Replica {
+  Index size = 0;
+  Range served;    ///< The elements that this rank updates.
+  Buffer weights;  ///< All; but a rank that only serves has just `served_weights`.
+  Buffer served_weights;
+  std::vector<Buffer> states;  ///< The optimizer's, for the served elements.
+  Buffer gradient = {};        ///< This worker's term of it.
+};
+
+/// Parameters whose gradients are sent together.
+struct Bucket {
+  std::span<Replica> replicas;
+  Buffer gradients = {};  ///< All of theirs, without gaps.
+};
+
+/// The arithmetic that an exchange needs, for one thread.
+class Arithmetic {
+ public:
+  /// Steps the optimizer on the served elements of `replica`, whose weights are in `weights`.
+  virtual void update(const Replica& replica, const Buffer& weights, const Buffer& gradient,
+                      double lr_factor) = 0;
+  virtual void scale(const Buffer& values, double factor) = 0;
+  virtual Reduction sum() const = 0;
+
+ protected:
+  ~Arithmetic() = default;
+};
+
+/// A step, as one of a worker's two threads takes part in it.
+struct Step {
+  Group& group;  ///< Of all the ranks that have replicas, on this thread's lane.
+  Arithmetic& arithmetic;
+  double lr_factor = 1;
+};
+
+struct ExchangeSetup {
+  Group& group;
+  AnyCommunicator communicator;
+  Arithmetic& background;  ///< For a thread of the exchange's own.
+};
+
+/// What the trainer must know of an exchange.
+struct ExchangeTraits {
+  int servers = 0;            ///< The last ranks, which only serve and get no samples.
+  bool shards_state = false;  ///< Each element's optimizer state is on one rank only.
+  /// Each worker's gradient is applied by itself, so this is not SGD on the whole batch.
+  bool approximate = false;
+  bool in_lockstep = true;  ///< Workers finish each step together.
+  Index staleness = 0;
+};
+
+class Exchange {
+ public:
+  explicit Exchange(const ExchangeTraits& traits) : traits_(traits) {}
+  virtual ~Exchange() = default;
+
+  const ExchangeTraits& traits() const { return traits_; }
+
+  /// The elements that this rank updates, of a parameter that has `size`.
+  virtual Range served(Index size) const { return {0, size}; }
+
+  /// When a bucket's gradients are final and its weights will not be read again in this step.
+  /// It may run on the background thread.
+  virtual void send(const Step& /*step*/, const Bucket& /*bucket*/) {}
+  /// After `send`, on the worker's own thread.
+  virtual void conclude(const Step& /*step*/, const Bucket& /*bucket*/) {}
+  /// After every bucket. Their gradients are still there only if workers are not in lockstep.
+  virtual void end_step(const Step& /*step*/, std::span<Replica> /*replicas*/) {}
+  /// Collective: makes the replicas of all workers equal, if steps have left them otherwise.
+  virtual void settle(const Step& /*step*/, std::span<Replica> /*replicas*/) {}
+
+ private:
+  ExchangeTraits traits_;
+};
+
+/// The usual exchange: gradients are summed everywhere, and every worker takes the same step.
+class AllReduceExchange final : public Exchange {
+ public:
+  explicit AllReduceExchange(const ExchangeSetup& setup)
+      : Exchange({}), communicator_(setup.communicator) {}
+
+  void send(const Step& step, const Bucket& bucket) override {
+    communicator_.execute(step.group, AllReduce{bucket.gradients, step.arithmetic.sum()});
+  }
+
+  // Not in `send`: the worker may have many threads, and the link should not wait for them.
+  void conclude(const Step& step, const Bucket& bucket) override {
+    for (const Replica& replica : bucket.replicas) {
+      step.arithmetic.update(replica, replica.weights, replica.gradient, step.lr_factor);
+    }
+  }
+
+ private:
+  AnyCommunicator communicator_;
+};
+
+}  // namespace dlpar::detail

@@ -1,0 +1,352 @@
+// The wire over MPI. It makes only non-blocking calls, so that every wait can have a deadline and
+// hear of failures. Whichever thread waits does the polling, for all threads of its process.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <dlpar/comm/group.hpp>
+#include <dlpar/comm/mpi/communicators.hpp>
+#include <dlpar/comm/mpi/letters.hpp>
+#include <dlpar/comm/mpi/native_collective.hpp>
+#include <dlpar/comm/mpi/parcels.hpp>
+
+namespace dlpar::detail::mpi {
+
+/// Set when a job has given up on a process. Requests are then left over that point to freed
+/// memory, so dlpar never lets MPI make progress again.
+[[gnu::visibility("default")]] inline std::atomic<bool> lost_a_process = false;
+
+class MpiWire final : public Wire {
+ public:
+  /// Collective over `parent`. It keeps `claim` for as long as it lives.
+  MpiWire(MPI_Comm parent, int workers, Clock::duration deadline, std::shared_ptr<void> claim = {})
+      : claim_(std::move(claim)) {
+    if (lost_a_process) throw CommError(lost_earlier);
+    Communicators& comms = held_->comms;
+    bool lost = false;
+    try {
+      comms.open(parent, workers, deadline, lost);
+    } catch (...) {
+      if (lost) give_up();
+      throw;
+    }
+    held_->letters.emplace(comms.letters, comms.processes);
+    held_->parcels.emplace(comms.parcels, Communicators::greatest_tag());
+    held_->threads.resize(2 * static_cast<std::size_t>(workers));
+  }
+
+  int process() const override { return held_->comms.process; }
+  int processes() const override { return held_->comms.processes; }
+  bool allows_threads() const override { return held_->comms.allows_threads; }
+  void attach(Job& job) override { job_ = &job; }
+
+  void post(const Message& message, Address receiver) override {
+    const std::lock_guard lock(mutex_);
+    require_mpi();
+    Mailbox& owner = job_->mailbox(message.sender);
+    const int process = job_->process_of(receiver);
+    Letter::Header header{.sender = message.sender,
+                          .receiver = receiver,
+                          .size = message.size,
+                          .status = {.call = message.call}};
+    if (message.size > Letter::room)
+      header.parcel = parcels().send(route_to(receiver), receiver, message, owner);
+    letters().send(process, header, message.content, &owner);
+    if (message.size > Letter::room) parcels().move_on();
+  }
+
+  bool poll() override {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || lost_a_process) return false;
+    letters().move_sends_on();
+    bool news = parcels().move_on();
+    while (Letter* const letter = letters().receive()) {
+      news = news || letter->header.kind == Letter::Kind::message;
+      open(*letter);
+    }
+    // Not beside a thread that receives: it would get the wrong pieces.
+    if (job_->failed() && receiving_ == 0) drained_ = held_->sink.drain(held_->comms.parcels);
+    return news;
+  }
+
+  void fetch(const Message& message, Address receiver, const Buffer& into, const Reduction* reduce,
+             Wait wait) override {
+    auto& letter = *static_cast<Letter*>(message.content);
+    if (letter.holds_data()) {
+      const std::byte* const data = letter.body.data();
+      reduce != nullptr ? (*reduce)(into, into.data, data) : into.copy_from(data);
+    } else {
+      ParcelReceiver& own = thread(receiver).parcels;
+      guarded(
+          receiver, [&] { return own.cancel(); },
+          [&] {
+            own.receive(held_->comms.parcels, route_to(message.sender), letter.header.parcel, into,
+                        reduce, wait);
+          });
+    }
+    const std::lock_guard lock(mutex_);
+    letters().recycle(letter);
+  }
+
+  void run_native(std::span<const Address> members, const NativeCall& call, Wait wait) override {
+    const Address own = *std::find_if(members.begin(), members.end(),
+                                      [&](Address member) { return job_->is_local(member); });
+    NativeCollective& native = thread(own).native;
+    guarded(
+        own, [&] { return native.pending(); },
+        [&] { native.run(held_->comms.native(*job_, members), call, wait); });
+  }
+
+  Address slow_receiver(Address sender) override {
+    const std::lock_guard lock(mutex_);
+    const Address receiver = parcels().receiver_awaited_by(job_->mailbox(sender));
+    return receiver ? receiver : letters().receiver_awaited_by(job_->mailbox(sender));
+  }
+
+  std::optional<Status> ask(Address asker, Address peer) override {
+    const std::lock_guard lock(mutex_);
+    Inquiry& inquiry = thread(asker).inquiry;
+    if (inquiry.peer != peer) inquiry = {peer};
+    // One question at a time, or they would pile up before a process that has stopped.
+    if (!inquiry.open_since) {
+      inquiry.open_since = Clock::now();
+      write({.kind = Letter::Kind::question,
+             .sender = asker,
+             .receiver = peer,
+             .status = {job_->mailbox(asker).own_call()}});
+    }
+    const bool silent = Clock::now() - *inquiry.open_since > job_->deadline() / 4;
+    return silent ? std::nullopt : inquiry.answer;
+  }
+
+  void announce(const std::string& reason) noexcept override {
+    const std::lock_guard lock(mutex_);
+    for (int other = 0; other < processes(); ++other) {
+      if (other == process()) continue;
+      try {
+        write({.kind = job_->stalled() ? Letter::Kind::stall : Letter::Kind::failure,
+               .sender = {job_->failed_rank(), Lane::main},
+               .receiver = {other * job_->local_ranks(), Lane::main},
+               .size = std::min(std::ssize(reason), Letter::room)},
+              reason.data());
+      } catch (...) {
+        continue;  // That process is beyond reach, but the rest may not be.
+      }
+    }
+  }
+
+  void withdraw(Address sender) noexcept override {
+    Mailbox& owner = job_->mailbox(sender);
+    const auto cut_short = [&](bool entirely) {
+      const std::lock_guard lock(mutex_);
+      letters().disown(owner);
+      parcels().cut_short(owner, entirely);
+    };
+    cut_short(false);
+    if (!poll_until([&] { return !slow_receiver(sender); }, job_->deadline())) cut_short(true);
+  }
+
+  void close() noexcept override {
+    if (is_finalised()) return;
+    if (!job_->failed()) meet_the_others();
+    if (collect_letters() && check_all_was_read()) return held_->comms.free();
+    job_->fail(job_->first_rank(),
+               std::make_exception_ptr(CommError("a process stopped answering as the job ended")));
+  }
+
+ private:
+  static constexpr const char* lost_earlier =
+      "another job has lost a process, so MPI cannot be used again";
+
+  struct Inquiry {
+    Address peer = {};
+    std::optional<Clock::time_point> open_since = std::nullopt;
+    std::optional<Status> answer = std::nullopt;
+  };
+
+  struct Thread {
+    ParcelReceiver parcels;
+    NativeCollective native;
+    Inquiry inquiry;
+  };
+
+  /// All that MPI may hold pointers to.
+  struct Held {
+    Communicators comms;
+    std::optional<Letters> letters;
+    std::optional<OutgoingParcels> parcels;
+    ParcelSink sink;
+    std::vector<Thread> threads;
+    MPI_Request closing = MPI_REQUEST_NULL;
+    Index letters_due = 0;
+    int first_with_mail = 0;
+  };
+
+  Letters& letters() { return *held_->letters; }
+  OutgoingParcels& parcels() { return *held_->parcels; }
+  Thread& thread(Address local) { return held_->threads[job_->local_number(local)]; }
+
+  Route route_to(Address peer) const {
+    const int other = job_->process_of(peer);
+    return {other,
+            held_->comms.shares_host_with(other) ? Pacing::within_host() : Pacing::between_hosts()};
+  }
+
+  void require_mpi() const {
+    if (!lost_a_process) return;
+    job_->throw_if_failed();
+    throw CommError(lost_earlier);
+  }
+
+  /// For letters that are not messages.
+  void write(const Letter::Header& header, const void* data = nullptr) {
+    if (sealed_ || lost_a_process) return;
+    letters().send(job_->process_of(header.receiver), header, data, nullptr);
+  }
+
+  void open(Letter& letter) {
+    const Letter::Header& header = letter.header;
+    if (header.kind == Letter::Kind::message) {
+      return job_->mailbox(header.receiver)
+          .deliver({header.sender, header.status.call, header.size, &letter});
+    }
+    if (header.kind == Letter::Kind::question) {
+      write({.kind = Letter::Kind::answer,
+             .sender = header.receiver,
+             .receiver = header.sender,
+             .status = job_->status(header.receiver, header.sender, header.status.call)});
+    } else if (header.kind == Letter::Kind::answer) {
+      Inquiry& inquiry = thread(header.receiver).inquiry;
+      if (inquiry.peer == header.sender) inquiry = {header.sender, std::nullopt, header.status};
+    } else {
+      const std::string reason(reinterpret_cast<const char*>(letter.body.data()), header.size);
+      if (header.kind == Letter::Kind::stall) heard_of_stall_ = true;
+      job_->hear_of_failure(header.sender.rank(), reason, header.kind == Letter::Kind::stall);
+    }
+    letters().recycle(letter);
+  }
+
+  /// If `work` throws, its requests must end before the memory that they write to is freed.
+  void guarded(Address own, FunctionRef<std::span<MPI_Request>()> pending,
+               FunctionRef<void()> work) {
+    require_mpi();
+    ++receiving_;
+    try {
+      job_->throw_if_failed();
+      work();
+      --receiving_;
+    } catch (...) {
+      --receiving_;
+      job_->fail(own.rank(), std::current_exception());
+      if (lost_a_process) throw;
+      const std::span<MPI_Request> requests = pending();
+      poll_until([&] { return completed(requests); }, job_->deadline());
+      throw;
+    }
+  }
+
+  /// For winding up, when a failure is no reason to stop. Gives up on the others after `limit`.
+  bool poll_until(FunctionRef<bool()> done, Clock::duration limit) noexcept {
+    // A process that has missed the deadline will hardly come now.
+    constexpr Clock::duration after_a_stall = std::chrono::seconds(1);
+    const Clock::time_point start = Clock::now();
+    try {
+      for (Backoff backoff; !lost_a_process; backoff.rest(poll(), Clock::now())) {
+        if (done()) return true;
+        const bool stalled = heard_of_stall_ || job_->stalled();
+        if (Clock::now() - start > (stalled ? std::min(limit, after_a_stall) : limit)) break;
+      }
+    } catch (...) {
+      job_->fail(job_->first_rank(), std::current_exception());
+    }
+    give_up();
+    return false;
+  }
+
+  void give_up() {
+    const std::lock_guard lock(mutex_);
+    lost_a_process = true;
+    // Still reachable, for MPI and for leak checkers alike.
+    static auto* const abandoned = new std::vector<std::shared_ptr<Held>>;
+    abandoned->push_back(held_);
+  }
+
+  /// With our own messages, so that a process that does not come is named.
+  void meet_the_others() {
+    Endpoint own(*job_, {job_->first_rank(), Lane::main});
+    try {
+      std::vector<Address> firsts(processes());
+      for (int i = 0; i < processes(); ++i) firsts[i] = {i * job_->local_ranks(), Lane::main};
+      Group group({own, firsts, ~std::uint64_t{0}});
+      group.collective({.operation = "last barrier"}, [&] { group.meet(); });
+    } catch (...) {
+      own.abort(std::current_exception());
+    }
+  }
+
+  /// A failed process should report soon, even if the others are too busy to notice.
+  Clock::duration closing_limit() const {
+    constexpr Clock::duration after_a_failure = std::chrono::seconds(10);
+    return job_->failed() ? std::min(job_->deadline(), after_a_failure) : job_->deadline();
+  }
+
+  bool await_closing(int started) {
+    return poll_until([&] { return check(started), completed(held_->closing); }, closing_limit());
+  }
+
+  /// Afterwards nothing is under way, and every process knows of a failure in any.
+  bool collect_letters() {
+    if (lost_a_process) return false;
+    sealed_ = true;
+    return await_closing(MPI_Ireduce_scatter_block(letters().sent().data(), &held_->letters_due, 1,
+                                                   MPI_INT64_T, MPI_SUM, held_->comms.letters,
+                                                   &held_->closing)) &&
+           poll_until(
+               [&] {
+                 return letters().received() == held_->letters_due && letters().all_gone() &&
+                        drained_;
+               },
+               closing_limit());
+  }
+
+  /// A short message is sent without waiting, so a rank that skipped its call shows only now.
+  bool check_all_was_read() {
+    Message unread;
+    held_->first_with_mail = job_->size();
+    for (int i = 2 * job_->local_ranks() - 1; i >= 0; --i) {
+      const Message found = job_->mailboxes()[i].find([](const Message&) { return true; });
+      if (!found.sender) continue;
+      unread = found;
+      held_->first_with_mail = job_->first_rank() + i / 2;
+    }
+    if (!await_closing(MPI_Iallreduce(MPI_IN_PLACE, &held_->first_with_mail, 1, MPI_INT, MPI_MIN,
+                                      held_->comms.letters, &held_->closing))) {
+      return false;
+    }
+    const int rank = held_->first_with_mail;
+    if (rank == job_->size()) return true;
+    const std::string call = job_->is_local({rank, Lane::main}) ? text(unread.call) : "a call";
+    job_->fail(rank, std::make_exception_ptr(
+                         CommError(text("rank ", rank, " has finished without its part in ", call,
+                                        "; every rank must make every collective call"))));
+    return true;
+  }
+
+  std::shared_ptr<Held> held_ = std::make_shared<Held>();
+  std::shared_ptr<void> claim_;
+  Job* job_ = nullptr;
+  std::mutex mutex_;
+  std::atomic<int> receiving_ = 0;
+  std::atomic<bool> heard_of_stall_ = false;
+  bool drained_ = true;
+  bool sealed_ = false;  // no more letters may be sent
+};
+
+}  // namespace dlpar::detail::mpi

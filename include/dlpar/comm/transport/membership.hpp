@@ -1,0 +1,59 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include <dlpar/comm/transport/endpoint.hpp>
+#include <dlpar/core/random.hpp>
+
+namespace dlpar::detail {
+
+class TwoLevels;
+
+/// One thread's place among others: the state behind a `Group`.
+struct Membership {
+  Membership(Endpoint own, std::vector<Address> all, std::uint64_t group_id)
+      : endpoint(own),
+        members(std::move(all)),
+        id(group_id),
+        rank(static_cast<int>(std::find(members.begin(), members.end(), own.address()) -
+                              members.begin())) {
+    for (std::size_t i = 1; i < members.size(); ++i) processes += starts_process(i) ? 1 : 0;
+  }
+
+  /// Of all ranks of the job.
+  static Membership of_world(Job& job, int rank) {
+    std::vector<Address> all(job.size());
+    for (int other = 0; other < job.size(); ++other) all[other] = {other, Lane::main};
+    return {{job, all[rank]}, all, 0};
+  }
+
+  /// The threads of a process are neighbours in every group.
+  bool starts_process(std::size_t member) const {
+    const Job& job = endpoint.job();
+    return member == 0 || job.process_of(members[member]) != job.process_of(members[member - 1]);
+  }
+
+  /// Names a new group. All members must call this at the same place, but nothing is sent.
+  std::uint64_t next_id() { return Random(id).bits(++calls); }
+
+  /// A new group of the ranks `some`, which include this one, on `lane`.
+  Membership part(Range some, Lane lane, std::uint64_t part_id) const {
+    std::vector<Address> threads;
+    for (Index i = some.begin; i < some.end; ++i) threads.push_back(members[i].on(lane));
+    return {{endpoint.job(), endpoint.address().on(lane)}, std::move(threads), part_id};
+  }
+
+  Endpoint endpoint;
+  std::vector<Address> members;
+  std::uint64_t id;
+  int rank;
+  int processes = 1;
+  Index calls = 0;
+  std::shared_ptr<TwoLevels> levels;  ///< Made when first needed.
+};
+
+}  // namespace dlpar::detail

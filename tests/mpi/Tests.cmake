@@ -1,0 +1,35 @@
+# Tests with real processes, all on this host.
+
+# Open MPI 4 and 5 must be allowed to run as root, and to start more processes than there are cores.
+set(mpi_environment MPIEXEC=${MPIEXEC_EXECUTABLE}
+  OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+  OMPI_MCA_hwloc_base_binding_policy=none PRTE_MCA_hwloc_default_binding_policy=none
+  OMPI_MCA_btl_tcp_if_include=127.0.0.0/8 OMPI_MCA_oob_tcp_if_include=127.0.0.0/8)
+
+function(dlpar_mpi_test name)
+  add_test(NAME mpi_${name} COMMAND ${ARGN})
+  set_tests_properties(mpi_${name} PROPERTIES LABELS mpi TIMEOUT 300 PROCESSORS 2
+    ENVIRONMENT "${mpi_environment}")
+endfunction()
+
+set(on ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
+foreach(suite comm train)
+  target_link_libraries(${suite}_test PRIVATE dlpar_mpi_if_found)
+  foreach(processes 2 3 4)
+    dlpar_mpi_test(${suite}_${processes} ${on} ${processes} $<TARGET_FILE:${suite}_test> -ts=everywhere)
+  endforeach()
+endforeach()
+
+add_executable(own_mpi_test mpi/own_mpi_test.cpp)
+target_include_directories(own_mpi_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(own_mpi_test PRIVATE test_main dlpar_mpi_if_found)
+foreach(level single multiple)
+  dlpar_mpi_test(own_${level} ${on} 3 $<TARGET_FILE:own_mpi_test> -ts=${level})
+endforeach()
+dlpar_mpi_test(long_message ${on} 2 $<TARGET_FILE:own_mpi_test> -ts=long)
+
+if(DLPAR_BUILD_EXAMPLES)
+  dlpar_mpi_test(jobs bash ${CMAKE_CURRENT_LIST_DIR}/jobs.sh ${PROJECT_BINARY_DIR})
+  dlpar_mpi_test(own_communicator ${on} 3 $<TARGET_FILE:own_communicator>)
+endif()
