@@ -17,6 +17,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +74,20 @@ def pytorch(
         ]
         results = [finish(process) for process in processes]
     return results[0] | {"peak_rss_mb": sum(result["peak_rss_mb"] for result in results)}
+
+
+def over_link(command: Sequence[object]) -> Figures:
+    """On two ranks, in network namespaces that a link of 1 Gbit/s joins."""
+    return finish(start([HERE / "two_hosts.sh", "1gbit", 2, *command], cores=2))
+
+
+def pytorch_over_link(flags: Sequence[object]) -> Figures:
+    environment = ["OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=link0", f"GLIBC_TUNABLES={FAST_MALLOC}"]
+    with tempfile.TemporaryDirectory() as folder:
+        peer = [sys.executable, HERE / "pytorch_peer.py", *flags, "--ranks", 2]
+        return over_link(
+            ["env", *environment, *peer, "--rendezvous", Path(folder, "store").as_uri()]
+        )
 
 
 @dataclass
@@ -132,6 +147,28 @@ class Comparison:
 
     def steps(self) -> list[Figures]:
         return [self.step_row(*setup) for setup in self.chosen(STEPS)]
+
+    def link(self) -> list[Figures]:
+        setup = ["--net=alexnet", "--batch=64"]
+        ours = [
+            self.build / "benchmarks" / "train_step",
+            *setup,
+            "--steps=3",
+            "--overlap=on",
+            "--json",
+        ]
+        ways = [f"--plan=data --comm={name}" for name in ("auto", "parameter-server", "native")]
+        ways += [
+            "--plan=model",
+            *(f"--scheme={name}" for name in ("all-at-once", "take-turns", "slices")),
+        ]
+        speeds = self.speeds(
+            {"PyTorch, DDP": partial(pytorch_over_link, [*setup, "--runs=3"])}
+            | {way: partial(over_link, [*ours, *way.split()]) for way in ways}
+        )
+        return [
+            {"alexnet, batch 64, 1 Gbit/s": way, "images/s": speed} for way, speed in speeds.items()
+        ]
 
     def scaling(self) -> list[Figures]:
         """Beside two workers run two that never meet: what the machine gives to a second core.
@@ -284,7 +321,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument(
-        "tables", nargs="+", choices=["steps", "scaling", "memory", "batches", "latency", "layers"]
+        "tables",
+        nargs="+",
+        choices=["steps", "scaling", "memory", "batches", "latency", "layers", "link"],
     )
     parser.add_argument("--nets", nargs="+", choices=LAYERS, help="by default, all")
     parser.add_argument("--rounds", type=int, default=3)

@@ -2,6 +2,7 @@
 // three passes together, in which the gradients share their work.
 
 #include <cstdio>
+#include <numeric>
 #include <set>
 #include <string>
 #include <vector>
@@ -79,22 +80,24 @@ std::vector<Subject> subjects_of(const std::string& net) {
 /// One stage with buffers of its own.
 class Bench {
  public:
-  Bench(const detail::LayerList<B>& layer, Index batch) {
+  Bench(const detail::LayerList<B>& layer, Index batch) : places_(batch) {
+    std::iota(places_.begin(), places_.end(), 0);
     const LayerInfo& info = layer.info()[0];
     for (const ParameterSpec& spec : info.parameters) {
       const Index size = B::layout(spec.role, spec.shape, spec.groups).size();
       parameters_.push_back({random(size), gradients_.emplace_back(random(size))});
     }
     stage_ = layer.behaviour(0).make_stage(
-        {backend_, info.input, {0, info.output.elements()}, parameters_});
-    const Workload workload{Mode::training, batch, {0, batch}};
+        {backend_, info.input, {0, info.input[0]}, {0, info.output[0]}, parameters_});
+    const Workload workload{Mode::training, batch, batch};
     const Needs needs = stage_->prepare(workload);
     const Index inputs = batch * info.input.elements();
     const Index outputs = batch * info.output.elements();
     pass_ = {{batch, random(inputs), random(outputs), random(needs.saved),
               random(std::max(needs.forward_scratch, needs.backward_scratch)), random(outputs),
               random(inputs)},
-             workload};
+             workload,
+             places_};
   }
 
   bool has_weights() const { return !parameters_.empty(); }
@@ -115,6 +118,7 @@ class Bench {
   }
 
   B backend_;
+  std::vector<Index> places_;
   std::vector<Tensor<float>> memory_;
   std::vector<std::span<float>> gradients_;
   std::vector<Parameter<B>> parameters_;

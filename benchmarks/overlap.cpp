@@ -5,8 +5,8 @@
 #include <iostream>
 #include <vector>
 
-#include "command_line.hpp"
 #include "networks.hpp"
+#include "parallelism.hpp"
 #include "timing.hpp"
 
 using namespace dlpar;
@@ -20,7 +20,7 @@ struct Silent : Policy<Silent> {
 };
 
 struct Settings {
-  Parallelism parallelism{.plan = "data"};
+  Parallelism parallelism{{}, "data"};
   Index batch = 64;
   Index rounds = 7;
   bool json = false;

@@ -7,6 +7,7 @@ environment.
 
 import argparse
 import json
+import os
 import resource
 import statistics
 import time
@@ -144,7 +145,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--ranks", type=int, default=1)
-    parser.add_argument("--rank", type=int, default=0)
+    parser.add_argument("--rank", type=int, default=os.environ.get("OMPI_COMM_WORLD_RANK", "0"))
     parser.add_argument("--rendezvous", help="a file:// address that all ranks share")
     args = parser.parse_args()
     figures = time_steps(args) if args.net else time_layer(args)

@@ -1,14 +1,12 @@
 // Times whole training steps through the public trainer, on random data: forward, cross-entropy,
 // backward and SGD with momentum and weight decay.
 
-#include <sys/resource.h>
-
 #include <iomanip>
 #include <iostream>
 #include <string>
 
-#include "command_line.hpp"
 #include "networks.hpp"
+#include "parallelism.hpp"
 #include "timing.hpp"
 
 using namespace dlpar;
@@ -24,16 +22,6 @@ struct Settings {
   bool forward_only = false;
   bool json = false;
 };
-
-Index peak_rss_mb() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-#ifdef __APPLE__
-  return usage.ru_maxrss >> 20;
-#else
-  return usage.ru_maxrss >> 10;
-#endif
-}
 
 struct Result {
   double seconds = 0;  ///< Of a step. It stays 0 outside the process of rank 0.

@@ -4,7 +4,7 @@ endif()
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 
 # What the programs with a command line share, the benchmarks too.
-add_library(dlpar_command_line STATIC command_line.cpp)
+add_library(dlpar_command_line STATIC command_line.cpp parallelism.cpp)
 target_include_directories(dlpar_command_line PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(dlpar_command_line SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
 target_link_libraries(dlpar_command_line PUBLIC dlpar::dlpar)
@@ -26,3 +26,8 @@ if(TARGET dlpar::mpi)
   add_executable(own_communicator own_communicator.cpp)
   target_link_libraries(own_communicator PRIVATE dlpar_mpi_if_found)
 endif()
+
+foreach(example one_weird_trick wide_softmax)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE dlpar_command_line dlpar_kernels dlpar_mpi_if_found)
+endforeach()

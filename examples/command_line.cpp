@@ -1,5 +1,7 @@
 #include "command_line.hpp"
 
+#include <sys/resource.h>
+
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <cmath>
@@ -7,7 +9,7 @@
 #include <iostream>
 #include <limits>
 
-#include <dlpar/comm/policies.hpp>
+#include <dlpar/core/error.hpp>
 
 using namespace dlpar;
 
@@ -31,16 +33,6 @@ void add_integer(CLI::App& app, const std::string& name, T& value, T least, T mo
 }
 
 std::string refuse_empty(const std::string& word) { return word.empty() ? "is empty" : ""; }
-
-/// Calls `visit` with every policy, set up as the flags say.
-void for_each_policy(const Parallelism& flags, const auto& visit) {
-  const auto servers = static_cast<int>(flags.servers);
-  AsynchronousOptions asynchronous{.servers = servers};
-  if (flags.staleness >= 0) asynchronous.staleness = flags.staleness;
-  [&](const auto&... policy) { (visit(policy), ...); }(
-      Automatic{}, Ring{}, Butterfly{}, HalvingDoubling{}, Tree{}, OneToAll{}, Native{},
-      ParameterServer({.servers = servers}), AsynchronousServer(asynchronous), ButterflyMixing{});
-}
 
 }  // namespace
 
@@ -97,51 +89,14 @@ int CommandLine::run(int argc, char** argv, const std::function<void()>& program
   return 1;
 }
 
-void Parallelism::add_to(CommandLine& command_line) {
-  constexpr Index most = LaunchOptions::max_workers;
-  constexpr Index billion = 1'000'000'000;
-  std::vector<std::string> policies;
-  for_each_policy(*this, [&](const auto& policy) { policies.emplace_back(policy.name); });
-  command_line.count("--workers", workers, 1, most, "Workers in each process");
-  command_line.count("--threads", threads, 1, most, "Threads of each worker");
-  command_line.choice("--plan", plan, {"data", "hybrid"},
-                      "How the work is divided; hybrid if the policy allows");
-  command_line.choice("--comm", comm, policies, "How the workers communicate");
-  command_line.count("--servers", servers, 0, most, "Ranks that only serve parameters");
-  command_line.count("--staleness", staleness, -1, billion,
-                     "Of an asynchronous server; -1 is no bound");
-  command_line.choice("--overlap", overlap, {"auto", "on", "off"},
-                      "Send while the backward pass runs");
-  command_line.count("--deadline", deadline, 1, billion, "Seconds that a worker waits for another");
-}
-
-LaunchOptions Parallelism::launch_options() const {
-  return {static_cast<int>(workers), std::chrono::seconds(deadline)};
-}
-
-CommunicationOptions Parallelism::communication() const {
-  if (overlap == "auto") return {};
-  return {overlap == "on" ? Overlap::on : Overlap::off};
-}
-
-std::string Parallelism::plan_name() const {
-  if (!plan.empty()) return plan;
-  return comm == AsynchronousServer::name || comm == ButterflyMixing::name ? "data" : "hybrid";
-}
-
-AnyPlan Parallelism::make_plan() const {
-  if (servers > 0 && comm != ParameterServer::name && comm != AsynchronousServer::name) {
-    throw Error("--servers needs --comm parameter-server or asynchronous-server");
-  }
-  if (staleness >= 0 && comm != AsynchronousServer::name) {
-    throw Error("--staleness needs --comm asynchronous-server");
-  }
-  AnyPlan chosen = Hybrid{};
-  for_each_policy(*this, [&](const auto& policy) {
-    if (policy.name != comm) return;
-    chosen = plan_name() == "data" ? AnyPlan(DataParallel{policy}) : AnyPlan(Hybrid{policy});
-  });
-  return chosen;
+Index peak_rss_mb() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+  return usage.ru_maxrss >> 20;
+#else
+  return usage.ru_maxrss >> 10;
+#endif
 }
 
 void print_json(const JsonFields& fields) {

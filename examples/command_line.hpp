@@ -10,9 +10,7 @@
 #include <variant>
 #include <vector>
 
-#include <dlpar/comm/launch.hpp>
-#include <dlpar/train/communication_options.hpp>
-#include <dlpar/train/plans.hpp>
+#include <dlpar/core/index.hpp>
 
 namespace CLI {
 class App;
@@ -39,24 +37,8 @@ class CommandLine {
   std::unique_ptr<CLI::App> app_;
 };
 
-/// The flags that say how many workers there are, and how they work together.
-struct Parallelism {
-  dlpar::Index workers = dlpar::default_workers();
-  dlpar::Index threads = 1;
-  dlpar::Index servers = 0;
-  dlpar::Index staleness = -1;
-  dlpar::Index deadline = dlpar::default_deadline / std::chrono::seconds(1);
-  std::string plan;
-  std::string comm = "auto";
-  std::string overlap = "auto";
-
-  void add_to(CommandLine& command_line);
-  dlpar::LaunchOptions launch_options() const;
-  dlpar::CommunicationOptions communication() const;
-  /// Hybrid by default, unless the policy needs whole replicas.
-  std::string plan_name() const;
-  dlpar::AnyPlan make_plan() const;
-};
+/// The most memory that this process has had.
+dlpar::Index peak_rss_mb();
 
 /// Strings are our own words and need no escapes.
 using JsonFields =

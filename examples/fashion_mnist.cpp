@@ -9,7 +9,7 @@
 #include <dlpar/dlpar.hpp>
 #include <dlpar/io.hpp>
 
-#include "command_line.hpp"
+#include "parallelism.hpp"
 
 using namespace dlpar;
 
@@ -32,9 +32,11 @@ struct Settings {
   std::string schedule = "cosine";
   Index epochs = 3;
   Index batch = 128;
+  Index micro_batches = 1;
   double lr = 0.05;
   std::uint64_t seed = 0;
   bool no_shuffle = false;
+  bool test_each_epoch = false;
   bool json = false;
 };
 
@@ -69,6 +71,7 @@ void report(const Settings& settings, const Metrics& test, const Progress& train
     return print_json({{"test_accuracy", test.accuracy()},
                        {"test_loss", test.loss()},
                        {"test_samples", test.samples},
+                       {"training_seconds", training.seconds},
                        {"images_per_second", training.samples_per_second()}});
   }
   std::cout << std::fixed << std::setprecision(2) << "test accuracy " << 100 * test.accuracy()
@@ -86,23 +89,30 @@ void train_and_test(const Settings& settings) {
   launch(parallelism.launch_options(), [&](Group& world) {
     // Only rank 0 writes, and other machines may not have the folder.
     if (world.rank() == 0 && !settings.save.empty()) io::require_writable(settings.save);
-    auto trainer =
-        make_trainer<Cpu<float>>(plan, world, net, SoftmaxCrossEntropy{},
-                                 Sgd{.lr = settings.lr, .momentum = 0.9, .weight_decay = 5e-4},
-                                 {.seed = settings.seed,
-                                  .backend = {.threads = static_cast<int>(parallelism.threads)},
-                                  .communication = parallelism.communication()});
+    auto trainer_options = parallelism.trainer_options<Cpu<float>>();
+    trainer_options.seed = settings.seed;
+    trainer_options.gradients.micro_batches = settings.micro_batches;
+    auto trainer = make_trainer<Cpu<float>>(
+        plan, world, net, SoftmaxCrossEntropy{},
+        Sgd{.lr = settings.lr, .momentum = 0.9, .weight_decay = 5e-4}, trainer_options);
+    const auto test_and_report = [&](const Progress& training) {
+      const Metrics metrics = trainer.evaluate(test, {.batch = Index{128} * world.size()});
+      if (world.rank() == 0) report(settings, metrics, training);
+    };
+    const OnEpoch test_on_the_way{[&](const Progress& now) {
+      if (settings.test_each_epoch && now.epoch < now.epochs) test_and_report(now);
+    }};
     if (!settings.init.empty()) io::load_weights(trainer, settings.init);
 
     Progress training;
     if (train) {
       FitOptions options{settings.epochs, settings.batch, !settings.no_shuffle};
       if (settings.schedule == "cosine") options.schedule = CosineDecay{};
-      training = trainer.fit(*train, options, ProgressBar{}, OnStep{refuse_divergence});
+      training =
+          trainer.fit(*train, options, ProgressBar{}, OnStep{refuse_divergence}, test_on_the_way);
     }
     if (!settings.save.empty()) io::save_weights(trainer, settings.save);
-    const Metrics metrics = trainer.evaluate(test, {.batch = Index{128} * world.size()});
-    if (world.rank() == 0) report(settings, metrics, training);
+    test_and_report(training);
   });
 }
 
@@ -115,6 +125,8 @@ int main(int argc, char** argv) {
   settings.parallelism.add_to(command_line);
   command_line.count("--epochs", settings.epochs, 0, billion, "Passes over the data; 0 only tests");
   command_line.count("--batch", settings.batch, 1, billion, "Images a step, of all workers");
+  command_line.count("--micro-batches", settings.micro_batches, 1, billion,
+                     "Parts in which a batch is taken");
   command_line.real("--lr", settings.lr, "Learning rate");
   command_line.choice("--schedule", settings.schedule, {"cosine", "constant"}, "Of the rate");
   command_line.seed("--seed", settings.seed, "Of the first weights and the shuffling");
@@ -122,6 +134,7 @@ int main(int argc, char** argv) {
   command_line.path("--data", settings.data, "Folder with the MNIST-format files");
   command_line.path("--init", settings.init, "Start from these safetensors weights");
   command_line.path("--save", settings.save, "Write the weights here, as safetensors");
+  command_line.flag("--test-each-epoch", settings.test_each_epoch, "And not only at the end");
   command_line.flag("--json", settings.json, "Print the result as one line of JSON");
   return command_line.run(argc, argv, [&] { train_and_test(settings); });
 }

@@ -58,6 +58,25 @@ void servers(Group& world, const ArrayDataset<float, Index>& data) {
   require(trainer.evaluate(data).accuracy() > 0.9, "servers");
 }
 
+void grid(Group& world, const ArrayDataset<float, Index>& data) {
+  const auto net = Sequential{Input{8}, Linear{2}};
+  const Hybrid<Ring> plan{.scheme = Scheme::slices, .group_size = 2, .sharding = Sharding::state};
+  auto trainer = make_trainer<Cpu<float>>(plan, world, net, SoftmaxCrossEntropy{}, AdamW{},
+                                          {.gradients = {.micro_batches = 2, .clip_norm = 1}});
+  const double before = trainer.step(data).loss();
+  require(trainer.step(data).loss() < before, "grid");
+}
+
+void variable_batch(Group& world, const ArrayDataset<float, Index>& data) {
+  const auto net = Sequential{Input{8}, Linear{2}};
+  const Hybrid<> plan{.scheme = Scheme::take_turns, .variable_batch = VariableBatch{}};
+  const auto sgd = scale_linearly(KrizhevskySgd{.lr = 0.01}, world.size());
+  auto trainer = make_trainer<Cpu<float>>(plan, world, net, IndependentLogistic{}, sgd);
+  trainer.fit(data,
+              {.epochs = 20, .batch = Index{32} * world.size(), .schedule = QuarterlyDecay{}});
+  require(trainer.evaluate(data).accuracy() > 0.9, "variable batch");
+}
+
 /// Whether the first of 8 numbers is positive.
 ArrayDataset<float, Index> make_data() {
   auto inputs = Tensor<float>::uniform({1000, 8}, Random(3));
@@ -109,7 +128,7 @@ struct SquareStage final : Stage<B> {
 
 struct Square {
   static constexpr std::string_view name = "Square";
-  static constexpr Divisible divisible = Divisible::elementwise;
+  static constexpr Divisible divisible = Divisible::channelwise;
 
   static constexpr Shape output_shape(const Shape& input) { return input; }
 
@@ -135,6 +154,10 @@ int main() {
     training(world, data, 32);
     uneven_blocks(world);
     servers(world, data);
+  });
+  launch({.workers = 4}, [&](Group& world) {
+    grid(world, data);
+    variable_batch(world, data);
   });
   std::cout << "every snippet ran\n";
 }

@@ -31,7 +31,7 @@ dlpar_test(basics core/core_test.cpp data/data_test.cpp optim/sgd_test.cpp tenso
 dlpar_test(comm comm/failure_test.cpp comm/group_test.cpp comm/policies_test.cpp)
 dlpar_test(io io/mnist_test.cpp io/weights_test.cpp)
 dlpar_test(nn nn/layers_test.cpp nn/pytorch_test.cpp)
-dlpar_test(train train/exchanges_test.cpp train/plans_test.cpp train/trainer_test.cpp)
+dlpar_test(train train/exchanges_test.cpp train/one_weird_trick_test.cpp train/plans_test.cpp train/trainer_test.cpp)
 # The thread sanitizer brings its own operator new.
 if(NOT DLPAR_SANITIZE MATCHES thread)
   dlpar_test(memory train/memory_test.cpp)

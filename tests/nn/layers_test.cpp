@@ -60,6 +60,13 @@ TEST_CASE("a network knows its shapes and costs at compile time") {
   CHECK(net.flops() == 2 * 36 * 4 * 27 + 36 * 4 + 2 * 5 * 36);
 }
 
+TEST_CASE("the ready-made networks have their published sizes") {
+  CHECK(models::lenet().parameter_count() == 61'706);
+  CHECK(models::alexnet().parameter_count() == 61'100'840);
+  CHECK(models::vgg16().parameter_count() == 138'357'544);
+  CHECK(models::alexnet(22'000).output_shape() == Shape{22'000});
+}
+
 TEST_CASE("a network of 250 layers needs no deeper templates than one of 3") {
   constexpr auto net = deep_network(std::make_index_sequence<249>{});
   static_assert(net.parameter_count() == 15);
@@ -92,6 +99,8 @@ TEST_CASE("every layer passes the gradient check") {
   CHECK(check_layer(ReLU{}, image).passed);
   CHECK(check_layer(MaxPool2d{3, 2, 1}, image).passed);
   CHECK(check_layer(AvgPool2d{3, 2, 1}, image).passed);
+  CHECK(check_layer(LocalResponseNorm{3, 2}, image).passed);
+  CHECK(check_layer(LocalResponseNorm{4, 2, 0.4, 2}, image).passed);
   CHECK(check_layer(Flatten{}, image).passed);
   CHECK(check_layer(Dropout{0.4}, image).passed);
   CHECK(check_gradients(Sequential{Input{image}, Conv2d{3, 3}, ReLU{}, MaxPool2d{2}, Flatten{},
@@ -140,6 +149,16 @@ TEST_CASE("weights start uniform within 1 / sqrt(fan in), and differ between lay
     CHECK(weights == make(0).parameters().get("0.weight"));
     CHECK(weights != make(0).parameters().get("1.weight"));
     CHECK(weights != make(1).parameters().get("0.weight"));
+  });
+}
+
+TEST_CASE("logistic units take huge logits") {
+  on_one_worker([](Group& world) {
+    auto trainer = make_trainer<DataParallel<>, Cpu<double>>(world, Sequential{Input{2}},
+                                                             IndependentLogistic{}, Sgd{});
+    const Tensor<double> logits({1, 2}, {1e4, -3e4});
+    CHECK(trainer.evaluate(ArrayDataset{logits, Tensor<int>({1}, {0})}).loss() == 0);
+    CHECK(trainer.evaluate(ArrayDataset{logits, Tensor<int>({1}, {1})}).loss() == 4e4);
   });
 }
 

@@ -47,6 +47,9 @@ constexpr auto odd = Sequential{Input{2, 7, 9},
     Conv2d{4, {2, 3}, {2, 1}, {1, 2}, {1, 2}, 2}, AvgPool2d{{3, 2}, {1, 2}, 1}, ReLU{},
     MaxPool2d{{1, 2}, 1}, Conv2d{.channels = 4, .kernel = 3, .padding = 1, .groups = 4, .bias = false},
     Conv2d{2, 1}, AvgPool2d{2}, Flatten{}};
+constexpr auto normalising = Sequential{Input{2, 4, 4},
+    Conv2d{6, 3}, LocalResponseNorm{5, 2, 0.75, 2}, ReLU{}, LocalResponseNorm{2, 1, 0.6},
+    Flatten{}, Linear{7}, Linear{4}};
 // clang-format on
 
 }  // namespace
@@ -65,6 +68,19 @@ TEST_CASE_TEMPLATE("layers, loss and SGD follow PyTorch for three steps", T, flo
       });
     }
   }
+}
+
+TEST_CASE_TEMPLATE(
+    "response normalisation, logistic units, clipping, AdamW and LARS follow PyTorch", T, float,
+    double) {
+  launch({.workers = 2}, [&](Group& world) {
+    check_training("adamw", make_trainer<ModelParallel<>, Cpu<T>>(
+                                world, normalising, IndependentLogistic{},
+                                AdamW{0.01, 0.8, 0.9, 1e-3, 0.1}, {.gradients = {2, 0.25}}));
+    check_training("lars", make_trainer<ModelParallel<>, Cpu<T>>(
+                               world, normalising, SoftmaxCrossEntropy{}, Lars{0.5, 0.9, 0.01, 0.1},
+                               {.gradients = {1, 0.05}}));
+  });
 }
 
 TEST_CASE_TEMPLATE("conv2d and its gradients match PyTorch", T, float, double) {

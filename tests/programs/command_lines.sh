@@ -24,7 +24,7 @@ cmp trained again
 one_step=("$example" --data data --epochs 1 --no-shuffle --schedule constant --json)
 succeeds "${one_step[@]}" --workers 1
 alone=$(field test_loss)
-for plan in data hybrid; do
+for plan in data model hybrid; do
   for comm in auto ring butterfly halving-doubling tree one-to-all native parameter-server; do
     succeeds "${one_step[@]}" --workers 3 --plan $plan --comm $comm
     holds "($(field test_loss) - $alone)^2 < 1e-10"
@@ -32,6 +32,16 @@ for plan in data hybrid; do
 done
 succeeds "${one_step[@]}" --workers 5 --comm parameter-server --servers 2 --overlap on
 holds "($(field test_loss) - $alone)^2 < 1e-10"
+for flags in "--scheme take-turns --cut 3" "--scheme slices --group-size 2" \
+  "--plan data --sharding gradients --micro-batches 3"; do
+  # shellcheck disable=SC2086
+  succeeds "${one_step[@]}" --workers 4 $flags
+  holds "($(field test_loss) - $alone)^2 < 1e-10"
+done
+succeeds "${one_step[@]}" --workers 4 --scheme slices --variable-batch --epochs 2 --test-each-epoch
+holds "$(wc -l <out) == 2 && $(field test_loss) < $alone"
+refuses "need --plan hybrid" "${one_step[@]}" --plan data --variable-batch
+refuses "groups of 2 do not divide 3" "${one_step[@]}" --workers 3 --group-size 2
 for comm in asynchronous-server butterfly-mixing; do
   succeeds "$example" --data data --epochs 12 --batch 16 --workers 3 --comm $comm --json
   holds "$(field test_accuracy) == 1"
@@ -61,6 +71,12 @@ refuses "label 10 at sample 12" "$example" --data only-test --epochs 0
 succeeds "$1/examples/bfloat16_gradients"
 read -r -d '' _ _ _ full _ _ _ _ accuracy half _ <out || true
 holds "$half < 0.51 * $full && ${accuracy%,} > 0.95"
+
+succeeds "$1/examples/wide_softmax" --workers 3 --classes 500 --batch 64 --json
+holds "$(field top_5) >= $(field top_1) && $(field top_1) > 0.5"
+# With two workers: the inputs of the three linear layers twice, and the convolutions' weights.
+succeeds "$1/examples/one_weird_trick" --workers 2 --images 2 --steps 1 --only slices --json
+holds "($(field values_sent) - 2 * 2 * (9216 + 4096 + 4096) - 2469696)^2 < 200^2"
 
 succeeds "$train_step" --net fashion --batch 5 --workers 2 --plan data --comm butterfly --steps 1 --json
 holds "$(field images_per_second) > 0 && $(field peak_rss_mb) > 0"

@@ -10,16 +10,25 @@
 
 namespace dlpar::test {
 
-/// All that are exact.
+/// `plan` under every exact policy.
+inline std::vector<AnyPlan> with_each_policy(const AnyPlan& plan) {
+  return [&](const auto&... policy) { return std::vector{plan.with_policy(policy)...}; }(
+             Automatic{}, Ring{}, Butterfly{}, HalvingDoubling{}, Tree{}, OneToAll{}, Native{},
+             ParameterServer{});
+}
+
+/// Every exact policy under the three plans, with the schemes and the sharding taking turns.
 inline std::vector<std::pair<std::string, AnyPlan>> all_plans() {
   std::vector<std::pair<std::string, AnyPlan>> plans;
-  const auto add = [&](const auto& policy) {
-    plans.emplace_back("data, " + std::string(policy.name), DataParallel{policy});
-    plans.emplace_back("hybrid, " + std::string(policy.name), Hybrid{policy});
-  };
-  [&](const auto&... policy) { (add(policy), ...); }(Automatic{}, Ring{}, Butterfly{},
-                                                     HalvingDoubling{}, Tree{}, OneToAll{},
-                                                     Native{}, ParameterServer{});
+  for (std::size_t i = 0; i < with_each_policy(Hybrid<>{}).size(); ++i) {
+    const auto add = [&](const char* name, const AnyPlan& plan) {
+      const AnyPlan chosen = with_each_policy(plan)[i];
+      plans.emplace_back(detail::text(name, ", ", chosen.communicator().name()), chosen);
+    };
+    add("data", DataParallel<>{.sharding = static_cast<Sharding>(i % 3)});
+    add("model", ModelParallel<>{});
+    add("hybrid", Hybrid<>{.scheme = static_cast<Scheme>(i % 3)});
+  }
   return plans;
 }
 

@@ -35,7 +35,7 @@ struct PushCounter {
     }
     void backward(const Pass<Cpu<double>>& pass) override {
       std::fill(pushes.gradient.begin(), pushes.gradient.end(), 0);
-      pushes.gradient[pass.workload.samples.begin] = -1;
+      pushes.gradient[pass.places[0]] = -1;
     }
     const Parameter<Cpu<double>>& pushes;
     Watch& watch;

@@ -57,7 +57,9 @@ TEST_CASE("after the first epoch, training and evaluating allocate nothing") {
       launch({.workers = 3}, [&](Group& world) {
         auto trainer = make_trainer<Cpu<float>>(
             plan.second, world, net, SoftmaxCrossEntropy{}, Sgd{0.01, 0.9},
-            {.backend = {2, ConvolutionAlgorithm::prefer_winograd}, .communication = {overlap, 0}});
+            {.backend = {2, ConvolutionAlgorithm::prefer_winograd},
+             .communication = {overlap, 0},
+             .gradients = overlap == Overlap::on ? GradientOptions{2, 1} : GradientOptions{}});
         trainer.fit(data, {.epochs = 3, .batch = 9}, OnEpoch{[&](const Progress&) {
                       trainer.step(data.slice({0, 5}));
                       trainer.evaluate(data);
@@ -82,7 +84,7 @@ TEST_CASE("property: buffers that live at the same time never share memory") {
     for (auto& buffer : buffers) {
       const Index first = draw.between(0, 15);
       lives.push_back({first, first + draw.between(1, 6)});
-      arena.request(buffer, draw.between(1, 500), first, lives.back().end - 1);
+      arena.request(buffer, draw.between(1, 500), lives.back());
     }
     arena.place();
     for (std::size_t a = 0; a < buffers.size(); ++a) {
@@ -97,7 +99,7 @@ TEST_CASE("property: buffers that live at the same time never share memory") {
 TEST_CASE("a chain of buffers needs room for only two") {
   detail::Arena<Cpu<float>> arena;
   std::vector<std::span<float>> buffers(10);
-  for (Index i = 0; i < 10; ++i) arena.request(buffers[i], 1024, i, i + 1);
+  for (Index i = 0; i < 10; ++i) arena.request(buffers[i], 1024, {i, i + 2});
   arena.place();
   CHECK(arena.size() == 2048);
 }

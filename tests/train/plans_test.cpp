@@ -7,33 +7,74 @@ using namespace dlpar::test;
 
 namespace {
 
-Layers draw_network(Draw& draw) {
-  Layers layers(Shape{draw.between(1, 3), draw.between(8, 12), draw.between(8, 12)});
+Layers draw_network(Draw& draw, bool all_divisible) {
+  Layers layers(Shape{draw.between(1, 4), draw.between(8, 12), draw.between(8, 12)});
   for (Index i = draw.between(0, 2); i > 0; --i) {
     const Index kernel = 2 * draw.between(0, 2) + 1;
-    layers.add(Conv2d{.channels = draw.between(1, 20),
+    const Index groups =
+        draw.one_in(2) ? 1 : std::gcd(layers.output_shape()[0], draw.between(2, 6));
+    layers.add(Conv2d{.channels = groups * draw.between(1, groups > 1 ? 3 : 20),
                       .kernel = kernel,
                       .padding = kernel / 2,
+                      .groups = groups,
                       .bias = draw.one_in(2)});
     if (draw.one_in(2)) layers.add(ReLU{});
+    if (draw.one_in(4)) layers.add(LocalResponseNorm{draw.between(1, 5), 0.5});
     if (draw.one_in(2)) layers.add(MaxPool2d{2, draw.between(1, 2)});
+    if (draw.one_in(4)) layers.add(AvgPool2d{3, 1, 1});
     if (draw.one_in(3)) layers.add(Dropout{0.3});
   }
   layers.add(Flatten{});
   for (Index i = draw.between(0, 3); i > 0; --i) {
-    layers.add(Linear{draw.between(1, 40), draw.one_in(2)});
     if (draw.one_in(3)) layers.add(Dropout{0.3});
+    layers.add(Linear{draw.between(1, 40), draw.one_in(2)});
     if (draw.one_in(2)) layers.add(ReLU{});
-    if (draw.one_in(4)) layers.add(Flatten{});  // Back to a split by samples.
+    if (draw.one_in(4) && !all_divisible) layers.add(Scale{});
   }
-  layers.add(Linear{draw.between(2, 6)});
+  layers.add(Linear{draw.between(2, 12)});
+  if (draw.one_in(8) && !all_divisible) layers.add(Scale{});
   return layers;
+}
+
+/// Any placement that each layer allows, as a user's own plan might choose.
+struct AnyPlacement {
+  Automatic policy;
+  Hybrid<> settings;
+  Index seed;
+
+  Arrangement arrange(std::span<const LayerInfo> layers) const {
+    Arrangement arrangement = settings.arrange(layers);
+    for (Index i = 0; i < std::ssize(layers); ++i) {
+      const auto drawn = static_cast<Placement>(Random(seed).below(3, i));
+      if (detail::obstacle_to(drawn, layers[i]) == nullptr) arrangement.placements[i] = drawn;
+    }
+    return arrangement;
+  }
+};
+
+enum class Kind : std::uint8_t { data, model, hybrid, any };
+
+AnyPlan draw_plan(Draw& draw, Kind kind, const Layers& layers, int workers, int servers) {
+  Hybrid<> hybrid{
+      .scheme = static_cast<Scheme>(draw.between(0, 2)),
+      .group_size = draw.one_in(2) ? 0 : std::gcd(workers, static_cast<int>(draw.between(2, 4))),
+      .sharding = static_cast<Sharding>(draw.between(0, servers > 0 ? 1 : 2))};
+  const Index cut = draw.between(0, std::ssize(layers.info()) - 1);
+  if (draw.one_in(2) && layers.info()[cut].name != Scale::name) hybrid.cut = cut;
+  AnyPlan plan = hybrid;
+  if (kind == Kind::data) plan = DataParallel<>{.sharding = hybrid.sharding};
+  if (kind == Kind::model)
+    plan = ModelParallel<>{.group_size = hybrid.group_size, .sharding = hybrid.sharding};
+  if (kind == Kind::any) plan = AnyPlacement{{}, hybrid, draw.between(0, 1000)};
+  if (servers > 0) return plan.with_policy(ParameterServer({.servers = servers}));
+  const std::vector<AnyPlan> plans = with_each_policy(plan);
+  return plans[draw.between(0, std::ssize(plans) - 1)];
 }
 
 /// Passes its input on, and notes the elements that are zero, by their place in the whole batch.
 struct Spy {
   static constexpr std::string_view name = "Spy";
-  static constexpr Divisible divisible = Divisible::elementwise;
+  static constexpr Divisible divisible = Divisible::channelwise;
   Tensor<int>* zeros;
 
   static constexpr Shape output_shape(const Shape& input) { return input; }
@@ -43,8 +84,8 @@ struct Spy {
     void forward(const Pass<Cpu<double>>& pass) override {
       for (Index i = 0; i < std::ssize(pass.input); ++i) {
         pass.output[i] = pass.input[i];
-        zeros(step, pass.workload.samples.begin + i / columns.size(),
-              columns.begin + i % columns.size()) = pass.input[i] == 0 ? 1 : 0;
+        zeros(step, pass.places[i / columns.size()], columns.begin + i % columns.size()) =
+            pass.input[i] == 0 ? 1 : 0;
       }
       ++step;
     }
@@ -80,26 +121,35 @@ TEST_CASE("every plan and policy equals one worker, with dropout and a short las
   }
 }
 
-TEST_CASE("property: any network, batch, plan and worker count equals one worker") {
-  const auto plans = all_plans();
-  for (Index seed = 0; seed < 60; ++seed) {
+TEST_CASE("property: any network, batch, plan, policy and worker count equals one worker" *
+          doctest::test_suite("everywhere")) {
+  for (Index seed = 0; seed < (processes() > 1 ? 60 : 400); ++seed) {
     INFO("seed ", seed);
     Draw draw(seed);
-    Run run{draw_network(draw),
-            draw.between(1, 20),
-            draw.between(1, 12),
-            {static_cast<int>(draw.between(1, 2)), static_cast<ConvolutionAlgorithm>(seed % 3)}};
-    run.communication = {draw.one_in(2) ? Overlap::on : Overlap::off, draw.between(0, 3) * 4000};
-    const auto workers = static_cast<int>(draw.between(1, 9));
-    check_equal(run.on(workers, plans[seed % plans.size()].second), run.alone());
+    const auto kind = static_cast<Kind>(seed % 4);
+    Run run{draw_network(draw, kind == Kind::model),
+            draw.between(1, 30),
+            draw.between(1, 24),
+            {static_cast<int>(draw.between(1, 2)), static_cast<ConvolutionAlgorithm>(seed % 3)},
+            {draw.one_in(2) ? Overlap::on : Overlap::off, draw.between(0, 3) * 4000},
+            {draw.one_in(2) ? 1 : draw.between(2, 3)},
+            static_cast<Optimizer>(draw.between(0, 2)),
+            draw.one_in(3)};
+    if (draw.one_in(3)) run.gradients.clip_norm = 0.5;
+    const auto ranks = static_cast<int>(detail::round_up(draw.between(1, 9), processes()));
+    const auto servers = static_cast<int>(draw.one_in(6) ? draw.between(0, ranks - 1) : 0);
+    check_equal(run.on(ranks, draw_plan(draw, kind, run.layers, ranks - servers, servers)),
+                run.alone());
   }
 }
 
 TEST_CASE("widths that do not divide, or are smaller than the worker count") {
   const Run uneven{Layers(Sequential{Input{5}, Linear{5}, Linear{3}})};
   check_equal(uneven.on(2, Hybrid<>{}), uneven.alone());
+  check_equal(uneven.on(2, ModelParallel<>{}), uneven.alone());
   const Run narrow{Layers(Sequential{Input{5}, Linear{2}, ReLU{}, Dropout{}, Linear{2}})};
   check_equal(narrow.on(3, Hybrid<>{}), narrow.alone());
+  check_equal(narrow.on(3, ModelParallel<>{}), narrow.alone());
 }
 
 TEST_CASE("a run repeats bit for bit, on any number of threads") {
@@ -163,23 +213,4 @@ TEST_CASE("first weights and dropout masks do not depend on how they are split")
   CHECK(Tensor<int>(masks[0]) != Tensor<int>(masks[1]));
   CHECK(Tensor<int>(masks.transpose()[0]) != Tensor<int>(masks.transpose()[1]));
   CHECK(std::abs(std::count(alone.second.begin(), alone.second.end(), 1) - 210) < 45);
-}
-
-TEST_CASE("a hybrid worker stores only its rows, and sends activations in place of gradients") {
-  constexpr auto wide = Sequential{Input{500}, Linear{400}};
-  const auto data = random_samples({500}, 400, 8);
-  launch({.workers = 4}, [&](Group& world) {
-    const auto bytes_of_a_step = [&](const AnyPlan& plan, Index rows) {
-      auto trainer = make_trainer<Cpu<double>>(plan, world, wide, SoftmaxCrossEntropy{}, Sgd{});
-      CHECK(trainer.parameters().list()[0].local_rows.size() == rows);
-      const Index before = world.sent().bytes;
-      trainer.step(data);
-      return world.sent().bytes - before;
-    };
-    constexpr Index metrics = 160;  // with the checks that the workers agree, at most
-    const Index gradients = 8 * wide.parameter_count() * 2 * 3 / 4;
-    const Index activations = 8 * 8 * (500 + 2 * 400) * 3 / 4;
-    CHECK(std::abs(bytes_of_a_step(DataParallel<>{}, 400) - gradients) <= metrics);
-    CHECK(std::abs(bytes_of_a_step(Hybrid<>{}, 100) - activations) <= metrics);
-  });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <mutex>
+#include <numeric>
 #include <vector>
 
 #include "support/training.hpp"
@@ -17,6 +18,7 @@ struct Outcome {
   std::vector<double> losses;
   Tensor<double> predictions;
   double accuracy = 0;
+  double top_k_accuracy = 0;
 
   bool operator==(const Outcome&) const = default;
 };
@@ -28,25 +30,73 @@ inline void check_same_on_all_ranks(Group& world, std::span<const double> own) {
   CHECK(std::equal(own.begin(), own.end(), first.begin()));
 }
 
+/// Multiplies by a weight of its own: a layer with a parameter that cannot be split.
+struct Scale {
+  static constexpr std::string_view name = "Scale";
+
+  static constexpr Shape output_shape(const Shape& input) { return input; }
+  static std::vector<ParameterSpec> parameters(const Shape& /*input*/) {
+    return {{"factor", {1}, 1}};
+  }
+
+  struct Scaling final : Stage<Cpu<double>> {
+    explicit Scaling(const Parameter<Cpu<double>>& parameter) : factor(parameter) {}
+    void forward(const Pass<Cpu<double>>& pass) override {
+      for (Index i = 0; i < std::ssize(pass.input); ++i)
+        pass.output[i] = factor.values[0] * pass.input[i];
+    }
+    void backward(const Pass<Cpu<double>>& pass) override {
+      factor.gradient[0] = std::inner_product(pass.input.begin(), pass.input.end(),
+                                              pass.output_gradient.begin(), 0.0);
+      for (Index i = 0; i < std::ssize(pass.input_gradient); ++i)
+        pass.input_gradient[i] = factor.values[0] * pass.output_gradient[i];
+    }
+    const Parameter<Cpu<double>>& factor;
+  };
+
+  static std::unique_ptr<Stage<Cpu<double>>> make_stage(const StageSetup<Cpu<double>>& setup) {
+    return std::make_unique<Scaling>(setup.parameters[0]);
+  }
+};
+
+enum class Optimizer : std::uint8_t { sgd, adamw, lars };
+
 struct Run {
   Layers layers;
   Index samples = 10;
   Index batch = 4;
   CpuOptions backend = {};
   CommunicationOptions communication = {};
+  GradientOptions gradients = {};
+  Optimizer optimizer = Optimizer::sgd;
+  bool logistic = false;
+
+  Trainer<Cpu<double>> make(Group& world, const AnyPlan& plan) const {
+    const auto with = [&](const auto& rule) -> Trainer<Cpu<double>> {
+      const TrainerOptions<Cpu<double>> options{3, backend, communication, gradients, 2};
+      if (logistic) return {plan, world, layers, IndependentLogistic{}, rule, options};
+      return {plan, world, layers, SoftmaxCrossEntropy{}, rule, options};
+    };
+    // With a tiny eps, Adam would magnify the rounding of a gradient that should be zero.
+    if (optimizer == Optimizer::adamw) return with(AdamW{.lr = 0.01, .eps = 1e-4});
+    if (optimizer == Optimizer::lars)
+      return with(Lars{.lr = 0.1, .weight_decay = 1e-2, .trust = 0.1, .adapts_biases = false});
+    return with(Sgd{logistic ? 0.02 : 0.1, 0.9, 1e-2, true});
+  }
 
   /// Also checks that all workers end with the same bits.
   Outcome in(Group& world, const AnyPlan& plan) const {
     const auto data = random_samples(layers.input_shape(), layers.output_shape()[0], samples);
     Outcome outcome;
-    Trainer<Cpu<double>> trainer(plan, world, layers, SoftmaxCrossEntropy{},
-                                 Sgd{0.1, 0.9, 1e-2, true}, {3, backend, communication});
+    auto trainer = make(world, plan);
     trainer.fit(
         data, {.epochs = 2, .batch = batch, .schedule = CosineDecay{}},
         OnStep{[&](const Progress& now) { outcome.losses.push_back(now.last_step.loss()); }});
     const Metrics metrics = trainer.evaluate(data, {.batch = 3});
     outcome.losses.push_back(metrics.loss());
     outcome.accuracy = metrics.accuracy();
+    outcome.top_k_accuracy = metrics.top_k_accuracy();
+    if (trainer.gradient_norm()) outcome.losses.push_back(*trainer.gradient_norm());
     outcome.predictions = trainer.predict(data, {.batch = 7});
     outcome.weights = all_weights(trainer);
     for (const ParameterInfo& info : trainer.parameters().list()) {
@@ -74,6 +124,7 @@ struct Run {
   /// On one worker, with nothing but the plain algorithms.
   Outcome alone() const {
     Run plain = *this;
+    plain.gradients.micro_batches = 1;
     plain.backend = {1, ConvolutionAlgorithm::direct, Isa::portable};
     Outcome outcome;
     on_one_worker([&](Group& world) { outcome = plain.in(world, DataParallel<>{}); });
@@ -87,6 +138,7 @@ inline void check_equal(const Outcome& actual, const Outcome& expected) {
   CHECK(relative_error(actual.losses, expected.losses) < 1e-10);
   CHECK(relative_error(actual.predictions, expected.predictions) < 1e-10);
   CHECK(actual.accuracy == expected.accuracy);
+  CHECK(actual.top_k_accuracy == expected.top_k_accuracy);
 }
 
 // clang-format off

@@ -157,20 +157,6 @@ TEST_CASE("a dataset that fails on one worker fails the job, even if that worker
   CHECK_THROWS_AS(launch({.workers = 2}, work), FileError);
 }
 
-TEST_CASE("a plan that cannot apply is refused with the layer") {
-  struct AllByOutputs : DataParallel<> {
-    static std::vector<Placement> place(std::span<const LayerInfo> layers) {
-      return std::vector(layers.size(), Placement::by_outputs);
-    }
-  };
-  on_one_worker([](Group& world) {
-    const auto flat = Sequential{Input{1, 2, 2}, Flatten{}};
-    check_throws<Error>(
-        [&] { make_trainer<AllByOutputs, Cpu<double>>(world, flat, LinearLoss{}, Sgd{}); },
-        {"layer 0 (Flatten)", "cannot be split"});
-  });
-}
-
 TEST_CASE("the progress bar writes plain lines to a file, from one worker") {
   const TemporaryFolder folder;
   fit_with_bar(std::fopen((folder.path() / "log").c_str(), "w"));

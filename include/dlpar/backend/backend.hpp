@@ -40,7 +40,7 @@ concept Backend =
       backend.write(values, on_host);
       backend.read(values, on_host);
       backend.for_each(n, element);
-      backend.reduce_rows(n, term, std::plus{}, values);
+      backend.reduce_rows(n, term, std::plus{}, scalar, values);
       backend.copy_rows(n, n, values, n, values, n);
       backend.transpose(n, n, n, values, values);
     } &&

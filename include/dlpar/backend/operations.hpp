@@ -86,8 +86,8 @@ struct Buffers {
 template <class B>
 class GradientSink {
  public:
-  /// May be called from several threads, for pieces that do not overlap.
-  virtual void apply(Index offset, typename Buffers<B>::ConstValues gradient) = 0;
+  /// May be called from several threads, for pieces that do not overlap. It may spoil them.
+  virtual void apply(Index offset, typename Buffers<B>::Values gradient) = 0;
   /// Memory, laid out like the weight, that `apply` will touch; it may be empty.
   virtual typename Buffers<B>::ConstValues worth_prefetching() const = 0;
 

@@ -43,7 +43,6 @@ class Courier {
   /// Returns a ticket for `wait`. A task that captures two words or fewer allocates nothing.
   Index post(std::function<void()> task) {
     change([&] {
-      if (done_ == posted_) tasks_.clear();
       tasks_.push_back(std::move(task));
       ++posted_;
     });
@@ -58,6 +57,7 @@ class Courier {
     if (failure_) std::rethrow_exception(failure_);
   }
 
+  /// For as many tasks as ever wait at once.
   void reserve(std::size_t tasks) {
     change([&] { tasks_.reserve(tasks); });
   }
@@ -76,7 +76,8 @@ class Courier {
     while (true) {
       changed_.wait(lock, [&] { return closing_ || done_ < posted_; });
       if (done_ == posted_) return;
-      const std::function<void()> task = std::move(tasks_[tasks_.size() - (posted_ - done_)]);
+      const std::function<void()> task = std::move(tasks_.front());
+      tasks_.erase(tasks_.begin());
       if (!failure_) {
         lock.unlock();
         const std::exception_ptr failure = attempt(task);
@@ -106,7 +107,7 @@ class Courier {
   Endpoint lane_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<std::function<void()>> tasks_;  // the last of them is number posted_
+  std::vector<std::function<void()>> tasks_;  // that have not begun
   Index posted_ = 0;
   Index done_ = 0;
   std::exception_ptr failure_;

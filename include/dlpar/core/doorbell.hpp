@@ -11,6 +11,20 @@ namespace dlpar::detail {
 
 using Clock = std::chrono::steady_clock;
 
+/// Lets another thread have the core, and returns whether to go on spinning. Where other work
+/// keeps the core for a whole time slice, a sleeper is woken sooner; so this thread then stops
+/// yielding for a while.
+inline bool yield_if_cheap() {
+  constexpr auto time_slice = std::chrono::milliseconds(1);
+  constexpr auto abstinence = std::chrono::milliseconds(100);
+  static thread_local Clock::time_point costly_until;
+  const Clock::time_point start = Clock::now();
+  if (start < costly_until) return false;
+  std::this_thread::yield();
+  if (Clock::now() - start > time_slice) costly_until = start + abstinence;
+  return true;
+}
+
 /// Tells waiting threads that something has changed. A waiter reads `rings()`, checks its own
 /// condition, and then waits for a later ring, so no change is missed.
 class Doorbell {
@@ -34,8 +48,7 @@ class Doorbell {
       for (int poll = 0; poll < polls_per_yield; ++poll) {
         if (rings() != seen) return true;
       }
-      std::this_thread::yield();
-    } while (Clock::now() < stop_spinning);
+    } while (yield_if_cheap() && Clock::now() < stop_spinning);
 
     std::unique_lock lock(mutex_);
     sleepers_.fetch_add(1);

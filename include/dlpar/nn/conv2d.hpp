@@ -8,6 +8,7 @@ namespace dlpar {
 /// PyTorch's `Conv2d` with zero padding. The input's channels are inferred.
 struct Conv2d {
   static constexpr std::string_view name = "Conv2d";
+  static constexpr Divisible divisible = Divisible::outputs;
 
   Index channels = 0;
   Size2 kernel = 0;
@@ -36,14 +37,18 @@ struct Conv2d {
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
-    return std::make_unique<detail::OperationStage<B, typename B::Convolution>>(
-        setup, problem(setup.input, setup.epilogue));
+    ConvProblem own = problem(setup.input);
+    own.in_channels = setup.inputs.size();
+    own.out_channels = setup.outputs.size();
+    if (groups > 1) own.groups = own.out_channels / (channels / groups);
+    own.epilogue = setup.epilogue;
+    return std::make_unique<detail::OperationStage<B, typename B::Convolution>>(setup, own);
   }
 
  private:
-  constexpr ConvProblem problem(const Shape& input, const Epilogue& epilogue = {}) const {
-    return {detail::image_size(input),           input[0], channels, groups,
-            {kernel, stride, padding, dilation}, epilogue};
+  constexpr ConvProblem problem(const Shape& input) const {
+    return {
+        detail::image_size(input), input[0], channels, groups, {kernel, stride, padding, dilation}};
   }
 };
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <dlpar/nn/flatten.hpp>
 #include <dlpar/nn/layer.hpp>
 #include <dlpar/nn/stage.hpp>
 
@@ -17,7 +16,8 @@ class DropoutStage final : public Stage<B> {
 
   Needs prepare(const Workload& workload) override {
     const bool training = workload.mode == Mode::training;
-    return {.saved = training ? workload.samples.size() * held_.size() : 0,
+    return {.saved =
+                training ? workload.samples * held_.size() * sample_.without_first().elements() : 0,
             .reads_input = false,
             .reads_output = false};
   }
@@ -38,15 +38,16 @@ class DropoutStage final : public Stage<B> {
   /// Each draw is keyed by the element's logical index in the whole batch.
   void draw_mask(const Pass<B>& pass) {
     const Index size = sample_.elements();
-    const Index channels = stored_channels(sample_);
+    const Index run = size / sample_[0];  // of elements, for each place on the first axis
+    const Index pixels = sample_.rank() == 3 ? run : 1;
     backend_.for_each(
         std::ssize(pass.saved),
-        [mask = pass.saved, random = pass.random, first = pass.workload.samples.begin, held = held_,
-         size, channels, pixels = size / channels, p = static_cast<float>(p_),
-         scale = static_cast<T>(p_ < 1 ? 1 / (1 - p_) : 0)](Index i) {
-          Index element = held.begin + i % held.size();
-          if (channels > 1) element = element % channels * pixels + element / channels;
-          const bool kept = random.uniform((first + i / held.size()) * size + element) >= p;
+        [mask = pass.saved, random = pass.random, places = pass.places, size, pixels,
+         first = held_.begin * run, width = held_.size() * run, channels = held_.size(),
+         p = static_cast<float>(p_), scale = static_cast<T>(p_ < 1 ? 1 / (1 - p_) : 0)](Index i) {
+          Index element = i % width;
+          if (pixels > 1) element = element % channels * pixels + element / channels;
+          const bool kept = random.uniform(places[i / width] * size + first + element) >= p;
           mask[i] = scale * static_cast<T>(kept);
         });
   }
@@ -66,7 +67,7 @@ class DropoutStage final : public Stage<B> {
 /// In training, zeroes each element with probability `p` and divides the rest by 1 - p.
 struct Dropout {
   static constexpr std::string_view name = "Dropout";
-  static constexpr Divisible divisible = Divisible::elementwise;
+  static constexpr Divisible divisible = Divisible::channelwise;
 
   double p = 0.5;
 

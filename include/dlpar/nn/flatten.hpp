@@ -41,14 +41,15 @@ class TransposeStage final : public Stage<B> {
 /// Makes a sample flat, in PyTorch's order.
 struct Flatten {
   static constexpr std::string_view name = "Flatten";
+  static constexpr Divisible divisible = Divisible::channelwise;
 
   static constexpr Shape output_shape(const Shape& input) { return {input.elements()}; }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
-    const Index channels = detail::stored_channels(setup.input);
+    const Index channels = setup.input.rank() == 3 ? setup.inputs.size() : 1;
     return std::make_unique<detail::TransposeStage<B>>(setup.backend,
-                                                       setup.input.elements() / channels, channels);
+                                                       setup.outputs.size() / channels, channels);
   }
 };
 

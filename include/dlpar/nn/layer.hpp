@@ -21,11 +21,18 @@ struct ParameterSpec {
   Index groups = 1;  ///< Of a convolution's weight.
 };
 
-/// How a layer can be divided among workers, besides by samples.
+/// How a layer can be divided among workers, besides by samples. That goes along the first axis of
+/// a sample: the channels of an image, or the features of a flat one.
 enum class Divisible : std::uint8_t {
   samples_only,
-  elementwise,  ///< Any part of the output needs just the same part of the input. No parameters.
-  outputs       ///< A range of outputs needs the whole input, and those rows of each parameter.
+  /// No parameters; each channel of the input gives an equal run of the output's first axis.
+  channelwise,
+  /// A range of outputs needs those rows of each parameter, and the whole input or, if the first
+  /// parameter has groups, the inputs of its groups.
+  outputs,
+  /// That; or a range of inputs and those columns of the first parameter give a term of all
+  /// outputs.
+  outputs_or_inputs
 };
 
 /// Required:

@@ -1,14 +1,65 @@
 #pragma once
 
+#include <functional>
+
 #include <dlpar/nn/layer.hpp>
 #include <dlpar/nn/stage.hpp>
 
 namespace dlpar {
 
+namespace detail {
+
+/// A linear layer that is split by inputs. Each bias is added to the term of just one worker.
+template <Backend B>
+class LinearTermStage final : public Stage<B> {
+  using T = typename B::Scalar;
+
+ public:
+  LinearTermStage(const StageSetup<B>& setup, Index features)
+      : backend_(setup.backend),
+        product_(setup.backend, LinearProblem{setup.inputs.size(), features}),
+        parameters_(setup.parameters),
+        features_(features),
+        biases_(setup.parameters.size() > 1 ? setup.outputs : Range{}) {}
+
+  Needs prepare(const Workload& workload) override {
+    return product_.prepare(workload.samples, workload.mode);
+  }
+
+  void forward(const Pass<B>& pass) override {
+    product_.forward(pass, {.weight = parameters_[0].values});
+    backend_.for_each(pass.samples * biases_.size(),
+                      [y = pass.output, b = parameters_.back().values, own = biases_,
+                       width = features_](Index i) {
+                        y[i / own.size() * width + own.begin + i % own.size()] += b[i % own.size()];
+                      });
+  }
+
+  void backward(const Pass<B>& pass) override {
+    if (!biases_.empty()) {
+      const auto term = [dy = pass.output_gradient, first = biases_.begin, width = features_](
+                            Index bias, Index n) { return dy[n * width + first + bias]; };
+      backend_.reduce_rows(pass.samples, term, std::plus<T>{}, T{}, parameters_[1].gradient);
+    }
+    const Parameter<B>& weight = parameters_[0];
+    product_.backward(
+        pass, {.weight = weight.values, .weight_gradient = weight.gradient, .sink = weight.sink});
+  }
+
+ private:
+  B& backend_;
+  typename B::Linear product_;
+  std::span<const Parameter<B>> parameters_;
+  Index features_;
+  Range biases_;
+};
+
+}  // namespace detail
+
 /// PyTorch's `Linear`, on flat samples. The number of inputs is inferred.
 struct Linear {
   static constexpr std::string_view name = "Linear";
-  static constexpr Divisible divisible = Divisible::outputs;
+  static constexpr Divisible divisible = Divisible::outputs_or_inputs;
 
   Index features = 0;
   bool bias = true;
@@ -29,6 +80,7 @@ struct Linear {
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
+    if (setup.by_inputs) return std::make_unique<detail::LinearTermStage<B>>(setup, features);
     return std::make_unique<detail::OperationStage<B, typename B::Linear>>(
         setup, LinearProblem{setup.input[0], setup.outputs.size(), setup.epilogue.relu});
   }

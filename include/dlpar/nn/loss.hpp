@@ -1,25 +1,34 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <span>
 
 #include <dlpar/backend/backend.hpp>
 
 namespace dlpar {
 
-/// One worker's samples, with outputs in PyTorch's order. It may have none.
+enum class Combine : std::uint8_t { sum, max };
+
+/// Some samples, with outputs in PyTorch's order. There may be none.
 template <Backend B, class Target>
 struct LossPass {
+  static constexpr Index scratch_per_sample = 4;
+
   Index samples = 0;
-  Index outputs = 0;  ///< Of one sample.
+  Range outputs;  ///< Those of a sample that are here: all, unless the loss takes split outputs.
   ConstValues<B> output;
   typename B::template Span<const Target> targets;
-  Values<B> losses;   ///< To write, for each sample.
-  Values<B> hits;     ///< To write, for each sample: 1 if it counts as right, else 0.
-  Values<B> scratch;  ///< One scalar for each sample.
+  Values<B> losses;  ///< To write, for each sample.
+  /// To write, for each sample: how many answers come before the right one. 0 counts as right;
+  /// infinity never counts.
+  Values<B> ranks;
+  Values<B> scratch;
   /// To write, unless it is empty: the derivative of each sample's loss, times `scale`.
   Values<B> gradient;
   typename B::Scalar scale = 1;  ///< One over the batch of all workers.
+  /// Collective among the workers that hold the other outputs of these samples; in place.
+  FunctionRef<void(Values<B>, Combine)> combine;
 };
 
 /// Required:
@@ -28,6 +37,7 @@ struct LossPass {
 ///   template <Backend B> void evaluate(B&, const LossPass<B, Target<B::Scalar>>&) const;
 /// Optional:
 ///   void check_target(const Shape& output, std::span<const Target>) const;      throws Error
+///   static constexpr bool takes_split_outputs;             then it uses `combine`
 template <class L, class B>
 concept LossFor = requires(const L loss, B backend, Shape output,
                            LossPass<B, typename L::template Target<typename B::Scalar>> pass) {
@@ -35,4 +45,15 @@ concept LossFor = requires(const L loss, B backend, Shape output,
   loss.evaluate(backend, pass);
 };
 
+namespace detail {
+
+/// Unlike `std::max`, it gives NaN whichever operand that is.
+struct MaxOrNan {
+  template <std::floating_point T>
+  constexpr T operator()(T a, T b) const {
+    return a < b || b != b ? b : a;
+  }
+};
+
+}  // namespace detail
 }  // namespace dlpar

@@ -10,6 +10,7 @@ template <PoolProblem::Kind Kind>
 struct Pool2d {
   static constexpr bool takes_max = Kind == PoolProblem::Kind::max;
   static constexpr std::string_view name = takes_max ? "MaxPool2d" : "AvgPool2d";
+  static constexpr Divisible divisible = Divisible::channelwise;
 
   Size2 kernel = 0;
   Size2 stride = kernel;
@@ -38,7 +39,7 @@ struct Pool2d {
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
     return std::make_unique<detail::OperationStage<B, typename B::Pooling>>(
-        setup, PoolProblem{Kind, detail::image_size(setup.input), setup.input[0], window()});
+        setup, PoolProblem{Kind, detail::image_size(setup.input), setup.inputs.size(), window()});
   }
 
  private:

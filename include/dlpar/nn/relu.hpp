@@ -37,7 +37,7 @@ class ReluStage final : public Stage<B> {
 /// max(x, 0). NaN passes through.
 struct ReLU {
   static constexpr std::string_view name = "ReLU";
-  static constexpr Divisible divisible = Divisible::elementwise;
+  static constexpr Divisible divisible = Divisible::channelwise;
 
   static constexpr Shape output_shape(const Shape& input) { return input; }
   static constexpr Index flops(const Shape& input) { return input.elements(); }

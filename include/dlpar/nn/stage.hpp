@@ -10,7 +10,7 @@
 
 namespace dlpar {
 
-/// This worker's rows of a parameter, in the back end's layout.
+/// This worker's part of a parameter, in the back end's layout. It may change between passes.
 template <Backend B>
 struct Parameter {
   ConstValues<B> values = {};
@@ -22,17 +22,20 @@ struct Parameter {
 template <Backend B>
 struct StageSetup {
   B& backend;
-  Shape input;                               ///< Of one whole sample.
-  Range outputs;                             ///< The elements of a sample that this worker makes.
+  Shape input;    ///< Of one whole sample.
+  Range inputs;   ///< The part of its first axis that this worker is given.
+  Range outputs;  ///< The part of the output's first axis that it makes.
   std::span<const Parameter<B>> parameters;  ///< Valid as long as the stage.
   Epilogue epilogue = {};                    ///< Only what the layer has offered to absorb.
+  /// Then it makes a term of every output, and `outputs` are just the rows of its other parameters.
+  bool by_inputs = false;
 };
 
-/// This worker's part of a batch. It may have no samples.
+/// What one pass works on: a batch, or a part of one.
 struct Workload {
   Mode mode = Mode::training;
-  Index batch = 0;  ///< Of all workers together.
-  Range samples = {};
+  Index batch = 0;    ///< Samples of all the workers that this one trades activations with.
+  Index samples = 0;  ///< Those that it has. There may be none.
 
   bool operator==(const Workload&) const = default;
 };
@@ -40,7 +43,9 @@ struct Workload {
 template <Backend B>
 struct Pass : Buffers<B> {
   Workload workload = {};
-  /// Keyed by seed, step and layer. Index it by the place in the whole batch, never by rank.
+  /// Each sample's place in the step's batch, which is the same under every plan.
+  typename B::template Span<const Index> places = {};
+  /// Keyed by seed, step and layer. Index it by `places`, never by rank.
   Random random{};
 };
 
@@ -66,7 +71,7 @@ class OperationStage final : public Stage<B> {
       : operation_(setup.backend, problem), parameters_(setup.parameters) {}
 
   Needs prepare(const Workload& workload) override {
-    return operation_.prepare(workload.samples.size(), workload.mode);
+    return operation_.prepare(workload.samples, workload.mode);
   }
 
   void forward(const Pass<B>& pass) override {

@@ -44,6 +44,16 @@ struct CosineDecay {
   }
 };
 
+/// Krizhevsky's: three equal drops, after each quarter of the run, from 1 down to `last`.
+struct QuarterlyDecay {
+  double last = 1.0 / 250;
+
+  double operator()(const SchedulePoint& point) const {
+    const Index drops = 4 * point.step / point.steps;
+    return std::pow(last, static_cast<double>(drops) / 3);
+  }
+};
+
 /// Rises in a straight line from `first` to 1 over `steps` steps; `then` has the remaining steps.
 struct WarmUp {
   Index steps = 0;

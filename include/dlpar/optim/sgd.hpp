@@ -5,8 +5,6 @@
 // or, with Nesterov's momentum, w -= lr (g + momentum v).
 #pragma once
 
-#include <cmath>
-
 #include <dlpar/optim/optimizer.hpp>
 
 namespace dlpar {
@@ -20,13 +18,8 @@ struct Sgd {
   constexpr int state_count() const { return momentum == 0 ? 0 : 1; }
 
   void validate() const {
-    const auto require_not_negative = [](const char* setting, double value) {
-      if (std::isfinite(value) && value >= 0) return;
-      throw Error(detail::text("Sgd: ", setting, " must be finite and not negative, not ", value));
-    };
-    require_not_negative("lr", lr);
-    require_not_negative("momentum", momentum);
-    require_not_negative("weight_decay", weight_decay);
+    detail::require_not_negative(
+        "Sgd", {{"lr", lr}, {"momentum", momentum}, {"weight_decay", weight_decay}});
     if (nesterov && momentum == 0) throw Error("Sgd: nesterov needs a momentum");
   }
 
@@ -36,10 +29,7 @@ struct Sgd {
     const auto w = piece.weights;
     const auto g = piece.gradient;
     const auto v = piece.state[0];
-    if (g.size() != w.size() || (momentum != 0 && v.size() != w.size())) {
-      throw ShapeError(detail::text("Sgd: ", w.size(), " weights, but ", g.size(),
-                                    " gradients and ", v.size(), " velocities"));
-    }
+    piece.require_sizes("Sgd", state_count());
     const auto rate = static_cast<T>(lr * piece.lr_factor);
     const auto decay = static_cast<T>(weight_decay);
     const auto mu = static_cast<T>(momentum);

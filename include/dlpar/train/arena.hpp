@@ -15,10 +15,10 @@ class Arena {
  public:
   void clear() { requests_.clear(); }
 
-  /// Asks for `size` scalars from time `first` to time `last`, both included.
-  void request(Values<B>& buffer, Index size, Index first, Index last) {
+  /// Asks for `size` scalars during `life`.
+  void request(Values<B>& buffer, Index size, Range life) {
     buffer = {};
-    if (size > 0) requests_.push_back({&buffer, size, {first, last + 1}, std::ssize(requests_)});
+    if (size > 0) requests_.push_back({&buffer, size, life, std::ssize(requests_)});
   }
 
   /// Sets every buffer that was asked for. The largest are placed first, each in the lowest gap.

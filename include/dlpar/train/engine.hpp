@@ -2,44 +2,14 @@
 #pragma once
 
 #include <array>
-#include <functional>
-#include <numeric>
 #include <span>
 
-#include <dlpar/nn/loss.hpp>
+#include <dlpar/train/lowering.hpp>
+#include <dlpar/train/objective.hpp>
 #include <dlpar/train/pipeline.hpp>
 #include <dlpar/train/progress.hpp>
 
-namespace dlpar {
-
-template <Backend B>
-struct TrainerOptions {
-  std::uint64_t seed = 0;  ///< Of the first weights, dropout and shuffling.
-  typename B::Options backend = {};
-  CommunicationOptions communication = {};
-};
-
-}  // namespace dlpar
-
 namespace dlpar::detail {
-
-/// A loss without its type.
-template <Backend B, class Target>
-struct Objective {
-  template <LossFor<B> L>
-  Objective(const L& loss, const Shape& output)
-      : target_shape(loss.target_shape(output)),
-        evaluate(
-            [loss](B& backend, const LossPass<B, Target>& pass) { loss.evaluate(backend, pass); }) {
-    if constexpr (requires { loss.check_target(output, std::span<const Target>{}); }) {
-      check = [loss, output](std::span<const Target> target) { loss.check_target(output, target); };
-    }
-  }
-
-  Shape target_shape;
-  std::function<void(B&, const LossPass<B, Target>&)> evaluate;
-  std::function<void(std::span<const Target>)> check;
-};
 
 /// The samples of one batch: those that `order` lists, or else a range of the dataset.
 struct Selection {
@@ -63,106 +33,114 @@ class Engine {
   using ReadInput = FunctionRef<void(Index, std::span<T>)>;
   using ReadTarget = FunctionRef<void(Index, std::span<Target>)>;
 
-  Engine(Group& group, const AnyPlan& plan, std::span<const Placement> placements,
-         const LayerList<B>& layers, Objective<B, Target> objective, UpdateRule<B> rule,
-         const TrainerOptions<B>& options)
-      : worker_(group, plan, std::move(rule), options.backend),
+  Engine(Group& group, const AnyPlan& plan, Arrangement arrangement, const LayerList<B>& layers,
+         Objective<B, Target> objective, UpdateRule<B> rule, const TrainerOptions<B>& options)
+      : worker_(group, plan, std::move(arrangement), std::move(rule), options),
         objective_(std::move(objective)),
         layers_(layers),
-        seed_(options.seed),
-        pipeline_(
-            worker_,
-            Lowering<B>::lower(worker_, layers_, placements, random(RandomUse::initialisation)),
-            input_shape().elements(), options.communication),
-        one_target_(objective_.target_shape.elements()) {}
+        pipeline_(worker_, Lowering<B>::lower(worker_, layers_, objective_.takes_split_outputs,
+                                              random(RandomUse::initialisation))) {}
 
   Worker<B>& worker() { return worker_; }
   const Shape& input_shape() const { return layers_.input_shape(); }
   const Shape& output_shape() const { return layers_.output_shape(); }
   const Shape& target_shape() const { return objective_.target_shape; }
   Index steps() const { return steps_; }
-  Random random(RandomUse use) const { return Random(seed_).fork(static_cast<Index>(use)); }
+  std::optional<double> gradient_norm() const { return pipeline_.gradient_norm(); }
+  Random random(RandomUse use) const {
+    return Random(worker_.options.seed).fork(static_cast<Index>(use));
+  }
+
+  Index scalars_held() const {
+    Index held = pipeline_.arena_size();
+    for (const ParameterShard<B>& shard : worker_.shards) held += shard.scalars_held();
+    return held;
+  }
 
   /// Throws, naming the sample, if the loss refuses any of these targets.
   void check_targets(Range samples, ReadTarget read) {
     for (Index sample = samples.begin; sample < samples.end && objective_.check; ++sample) {
-      read_checked(read, sample, one_target_.span());
+      read_checked(read, sample, at_least(round_targets_, target_shape().elements()));
     }
   }
 
-  /// Returns the sums over this worker's samples alone.
-  Metrics train(const Selection& batch, ReadInput inputs, ReadTarget targets, double lr_factor) {
-    const Metrics own = score(batch, inputs, targets, Mode::training);
-    worker_.rule.lr_factor = lr_factor;
-    pipeline_.backward_and_update();
-    ++steps_;
-    return own;
-  }
-
-  /// Runs forward, and returns the sums over this worker's samples alone.
-  Metrics score(const Selection& batch, ReadInput inputs, ReadTarget targets, Mode mode) {
-    const Range own = load_inputs(batch, inputs, mode);
-    const Index count = own.size();
-    const Index width = one_target_.size();
-    const auto own_targets = at_least(targets_, count * width);
-    worker_.backend.write(own_targets, [&](std::span<Target> host) {
-      for (Index i = 0; i < count; ++i) {
-        read_checked(targets, batch[own.begin + i], host.subspan(i * width, width));
-      }
-    });
-    pipeline_.forward(random(RandomUse::layers).fork(steps_));
-
+  /// Trains or evaluates. Returns the sums over the samples that this worker counts.
+  Metrics score(Purpose purpose, const Selection& batch, ReadInput inputs, ReadTarget targets,
+                double lr_factor = 1) {
     // A gradient that is applied by itself stands for the whole batch.
-    const int stands_for = worker_.exchange->traits().approximate ? worker_.workers : 1;
-    const Values<B> results = at_least(per_sample_, 3 * count);
-    objective_.evaluate(worker_.backend,
-                        {.samples = count,
-                         .outputs = output_shape().elements(),
-                         .output = pipeline_.output(),
-                         .targets = own_targets,
-                         .losses = results.first(count),
-                         .hits = results.subspan(count, count),
-                         .scratch = results.last(count),
-                         .gradient = pipeline_.output_gradient(),
-                         .scale = static_cast<T>(stands_for) / static_cast<T>(batch.size())});
-    Metrics metrics{count};
-    worker_.backend.read(results.first(2 * count), [&](std::span<const T> host) {
-      metrics.total_loss = std::accumulate(host.begin(), host.begin() + count, 0.0);
-      metrics.hits = std::accumulate(host.begin() + count, host.end(), 0.0);
-    });
-    return metrics;
+    const int stands_for = worker_.peers.traits().approximate ? worker_.peers.grid.workers : 1;
+    const T scale = static_cast<T>(stands_for) / static_cast<T>(batch.size());
+    at_least(losses_, batch.size());
+    at_least(ranks_, batch.size());
+    counted_ = 0;
+    const auto load = [&](const Round& round, Values<B> own) {
+      load_inputs(batch, inputs, round, own);
+      load_targets(batch, targets, round);
+    };
+    pipeline_.run({purpose, batch.size(), layer_random(), load,
+                   [&](const Outputs<B>& outputs) { apply_loss(outputs, scale); }, lr_factor});
+    if (purpose == Purpose::train) ++steps_;
+    return read_metrics();
   }
 
   /// Gives every worker the outputs of the whole batch.
-  void predict(const Selection& batch, ReadInput inputs, std::span<T> outputs) {
+  void predict(const Selection& batch, ReadInput inputs, std::span<T> results) {
     const Index width = output_shape().elements();
-    const Range own = load_inputs(batch, inputs, Mode::inference);
-    pipeline_.forward(random(RandomUse::layers).fork(steps_));
-    worker_.backend.read(pipeline_.output(), [&](std::span<const T> host) {
-      std::copy(host.begin(), host.end(), outputs.begin() + own.begin * width);
-    });
-    if (!worker_.only_serves()) {
-      worker_.communicator.gather(worker_.team, outputs, {batch.size(), worker_.workers, width});
-    }
-    if (worker_.workers < worker_.world.size()) Tree::broadcast(worker_.world, outputs);
+    Peers& peers = worker_.peers;
+    const auto gather = [&](const Outputs<B>& outputs) {
+      const Round& round = worker_.round;
+      worker_.backend().read(outputs.values, [&](std::span<const T> host) {
+        std::copy(host.begin(), host.end(), results.begin() + round.own().begin * width);
+      });
+      peers.communicator.gather(
+          peers.team.main,
+          results.subspan(round.samples.begin * width, round.samples.size() * width),
+          {round.samples.size(), peers.grid.workers, width});
+    };
+    pipeline_.run(
+        {Purpose::predict, batch.size(), layer_random(),
+         [&](const Round& round, Values<B> own) { load_inputs(batch, inputs, round, own); },
+         gather});
+    if (peers.traits().servers > 0) Tree::broadcast(peers.world, results);
   }
 
   Metrics sum_over_workers(const Metrics& own) {
-    std::array sums{static_cast<double>(own.samples), own.total_loss, own.hits};
-    Butterfly::all_reduce(worker_.world, sums);
-    return {static_cast<Index>(sums[0]), sums[1], sums[2]};
+    std::array sums{static_cast<double>(own.samples), own.total_loss, own.hits, own.top_k_hits};
+    Butterfly::all_reduce(worker_.peers.world, sums);
+    return {static_cast<Index>(sums[0]), sums[1], sums[2], sums[3]};
   }
 
  private:
-  Range load_inputs(const Selection& batch, ReadInput read, Mode mode) {
-    const Range own = pipeline_.prepare(batch.size(), mode);
+  Random layer_random() const { return random(RandomUse::layers).fork(steps_); }
+
+  void load_inputs(const Selection& batch, ReadInput read, const Round& round, Values<B> to) {
+    const Range own = round.own();
     const Index width = input_shape().elements();
-    worker_.backend.write(pipeline_.input(), [&](std::span<T> host) {
-      for (Index i = 0; i < own.size(); ++i) {
+    worker_.backend().write(to, [&](std::span<T> host) {
+      for (Index i = 0; i < own.size(); ++i)
         read(batch[own.begin + i], host.subspan(i * width, width));
-      }
     });
-    return own;
+  }
+
+  /// Each worker reads its own. They follow the activations wherever those go.
+  void load_targets(const Selection& batch, ReadTarget read, const Round& round) {
+    const Index count = round.of_partners().size();
+    const std::span<Target> all = at_least(round_targets_, count * target_shape().elements());
+    const Range own = round.own();
+    for (Index place = own.begin; place < own.end; ++place)
+      read_checked(read, batch[place], target_at(place));
+    if (!pipeline_.loss_sees_partners()) return;
+    const Buffer bytes{reinterpret_cast<std::byte*>(all.data()),
+                       static_cast<Index>(all.size_bytes())};
+    const Partition blocks{count, round.grid.group_size,
+                           target_shape().elements() * static_cast<Index>(sizeof(Target))};
+    worker_.peers.communicator.execute(worker_.peers.partners.main, AllGather{bytes, blocks});
+  }
+
+  std::span<Target> target_at(Index place) const {
+    const Index width = target_shape().elements();
+    return round_targets_.span().subspan((place - worker_.round.of_partners().begin) * width,
+                                         width);
   }
 
   void read_checked(ReadTarget read, Index sample, std::span<Target> target) const {
@@ -174,20 +152,62 @@ class Engine {
     }
   }
 
-  template <class Array>
-  static auto at_least(Array& array, Index size) {
-    if (array.size() < size) array = Array(size);
-    return array.span().first(size);
+  void apply_loss(const Outputs<B>& outputs, T scale) {
+    const Index count = std::ssize(outputs.places);
+    const auto targets = at_least(turn_targets_, count * target_shape().elements());
+    worker_.backend().write(targets, [&](std::span<Target> host) {
+      auto next = host.begin();
+      for (const Index place : outputs.places)
+        next = std::copy_n(target_at(place).begin(), target_at(place).size(), next);
+    });
+    const auto combine = [&](Values<B> values, Combine how) {
+      if (!outputs.split) return;
+      static constexpr MaxOrNan larger;
+      // A few numbers for each sample, which must stay exact whatever the plan's policy does.
+      Automatic::execute(
+          worker_.peers.partners.main,
+          AllReduce{Buffer::of(values),
+                    how == Combine::sum ? Reduction::sum<T>() : Reduction::of<T>(larger)});
+    };
+    objective_.evaluate(
+        worker_.backend(),
+        {.samples = count,
+         .outputs = outputs.elements,
+         .output = outputs.values,
+         .targets = targets,
+         .losses = losses_.span().subspan(counted_, count),
+         .ranks = ranks_.span().subspan(counted_, count),
+         .scratch = at_least(scratch_, LossPass<B, Target>::scratch_per_sample * count),
+         .gradient = outputs.gradient,
+         .scale = scale,
+         .combine = combine});
+    if (!outputs.split || worker_.peers.grid.member() == 0) counted_ += count;
+  }
+
+  Metrics read_metrics() {
+    Metrics metrics{counted_};
+    worker_.backend().read(losses_.span().first(counted_), [&](std::span<const T> losses) {
+      for (const T loss : losses) metrics.total_loss += loss;
+    });
+    worker_.backend().read(ranks_.span().first(counted_), [&](std::span<const T> ranks) {
+      for (const T rank : ranks) {
+        metrics.hits += rank < 1 ? 1 : 0;
+        metrics.top_k_hits += rank < static_cast<T>(worker_.options.top_k) ? 1 : 0;
+      }
+    });
+    return metrics;
   }
 
   Worker<B> worker_;
   Objective<B, Target> objective_;
   LayerList<B> layers_;  // Stages may refer to their layers.
-  std::uint64_t seed_;
   Pipeline<B> pipeline_;
-  HostArray<Target> one_target_;
-  typename B::template Array<Target> targets_;
-  typename B::template Array<T> per_sample_;
+  HostArray<Target> round_targets_;
+  typename B::template Array<Target> turn_targets_;
+  typename B::template Array<T> losses_;
+  typename B::template Array<T> ranks_;
+  typename B::template Array<T> scratch_;
+  Index counted_ = 0;
   Index steps_ = 0;
 };
 

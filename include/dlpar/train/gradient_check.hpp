@@ -75,11 +75,14 @@ struct Projection {
 
   template <Backend B>
   void evaluate(B& backend, const LossPass<B, typename B::Scalar>& pass) const {
+    using T = typename B::Scalar;
+    const Index width = pass.outputs.size();
     const auto term = [&](Index n, Index i) {
-      return pass.output[n * pass.outputs + i] * pass.targets[n * pass.outputs + i];
+      return pass.output[n * width + i] * pass.targets[n * width + i];
     };
-    backend.reduce_rows(pass.outputs, term, std::plus{}, pass.losses);
-    backend.for_each(pass.samples, [&](Index n) { pass.hits[n] = 0; });
+    backend.reduce_rows(width, term, std::plus{}, T{}, pass.losses);
+    backend.for_each(pass.samples,
+                     [&](Index n) { pass.ranks[n] = std::numeric_limits<T>::infinity(); });
     backend.for_each(std::ssize(pass.gradient),
                      [&](Index i) { pass.gradient[i] = pass.scale * pass.targets[i]; });
   }

@@ -7,7 +7,7 @@
 
 #include <dlpar/nn/sequential.hpp>
 #include <dlpar/nn/stage.hpp>
-#include <dlpar/train/plans.hpp>
+#include <dlpar/train/arrangement.hpp>
 
 namespace dlpar::detail {
 
@@ -33,6 +33,10 @@ class LayerList {
     const Shape input = output_shape();
     info_.push_back({L::name, divisibility_of<L>(), input,
                      checked_output(info_.size(), layer, input), parameters_of(layer, input)});
+    for (const ParameterSpec& spec : info_.back().parameters) {
+      if (spec.shape.rank() == 0)
+        throw ShapeError(text(L::name, "'s parameter ", spec.name, " needs a first axis"));
+    }
     Behaviour& added = behaviours_.emplace_back();
     added.make_stage = [layer](const StageSetup<B>& setup) { return layer.make_stage(setup); };
     if constexpr (requires(Epilogue epilogue) { layer.join(epilogue); }) {

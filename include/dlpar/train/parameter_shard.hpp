@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cmath>
-
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,6 +8,7 @@
 #include <dlpar/nn/layer.hpp>
 #include <dlpar/nn/stage.hpp>
 #include <dlpar/tensor/view.hpp>
+#include <dlpar/train/peers.hpp>
 #include <dlpar/train/update_rule.hpp>
 
 namespace dlpar {
@@ -17,22 +17,22 @@ namespace dlpar {
 struct ParameterInfo {
   std::string name;  ///< As in PyTorch's `Sequential`: "0.weight".
   Shape shape;
-  Range local_rows;  ///< The part of the first axis that this worker stores.
+  Range local_rows;     ///< The part of the first axis that this worker stores.
+  Range local_columns;  ///< And of the other axes, flattened.
 };
 
 namespace detail {
 
-/// Which part of a parameter a rank holds, beyond its rows.
 struct Holding {
   Index layer = 0;
-  /// If other ranks hold the same rows, and so terms of the same gradient: what combines them.
-  const Exchange* exchange = nullptr;
+  Replication* replication = nullptr;  ///< Null if no other rank holds the same part.
+  bool split = false;                  ///< Other ranks hold other parts.
   bool only_serves = false;
 };
 
-/// One worker's rows of a parameter, with the optimizer's state for the elements that it updates.
+/// One worker's block of a parameter, with the optimizer's state for the elements that it updates.
 template <Backend B>
-class ParameterShard final : public GradientSink<B> {
+class ParameterShard {
   using T = typename B::Scalar;
   using Array = typename B::template Array<T>;
 
@@ -40,54 +40,72 @@ class ParameterShard final : public GradientSink<B> {
   /// Array 0 is the weights, and array 1 + i the optimizer's state i.
   static constexpr int weights = 0;
 
-  ParameterShard(B& backend, const UpdateRule<B>& rule, ParameterInfo info,
-                 const ParameterSpec& spec, const Holding& holding, Random random)
+  ParameterShard(B& backend, int states, ParameterInfo info, const ParameterSpec& spec,
+                 const Holding& holding, Random random)
       : backend_(backend),
-        rule_(rule),
         info_(std::move(info)),
+        role_(spec.role),
         columns_(spec.shape.without_first().elements()),
-        layout_(B::layout(spec.role, spec.shape.with(0, info_.local_rows.size()), spec.groups)),
+        layout_(local_layout(spec)),
         holding_(holding),
-        served_(replicated() ? holding.exchange->served(layout_.size())
-                             : Range{0, layout_.size()}) {
-    for (int array = 0; array <= rule.state_count; ++array)
-      arrays_.emplace_back(stored(array).size());
+        served_(holding.replication != nullptr ? holding.replication->exchange->served(size())
+                                               : Range{0, size()}) {
+    for (int array = 0; array <= states; ++array) arrays_.emplace_back(stored(array).size());
     if (spec.fan_in > 0) initialise(1 / std::sqrt(static_cast<double>(spec.fan_in)), random);
   }
 
   const ParameterInfo& info() const { return info_; }
-  Index layer() const { return holding_.layer; }
-  Index columns() const { return columns_; }
-  bool replicated() const { return holding_.exchange != nullptr; }
+  const Holding& holding() const { return holding_; }
+  ParameterRole role() const { return role_; }
+  /// In the layout.
+  Index size() const { return layout_.size(); }
+  Range served() const { return served_; }
   ConstValues<B> values() const { return arrays_[weights].span(); }
-  /// Where the backward pass puts it, unless it comes in pieces to `apply`.
-  Values<B>& gradient() { return gradient_; }
+  ConstValues<B> first_state() const {
+    return arrays_.size() > 1 ? arrays_[1].span() : Values<B>{};
+  }
+  Values<B> served_weights() const { return served_part(arrays_[weights].span()); }
+
+  Index scalars_held() const {
+    return stored(weights).size() + (std::ssize(arrays_) - 1) * served_.size();
+  }
+
+  /// The offsets in the layout that an array holds. A gradient is stored like the weights.
+  Range stored(int array) const {
+    return array == weights && !holding_.only_serves ? Range{0, size()} : served_;
+  }
+
+  Values<B> served_part(Values<B> like_weights) const {
+    return like_weights.subspan(served_.begin - stored(weights).begin, served_.size());
+  }
 
   Replica replica() const {
-    const Buffer held = Buffer::of(arrays_[weights].span());
-    Replica copy{layout_.size(), served_, held, holding_.only_serves ? held : held[served_], {}};
-    for (int i = 0; i < rule_.state_count; ++i) {
-      copy.states.push_back(Buffer::of(arrays_[1 + i].span()));
-    }
+    Replica copy{
+        size(), role_, Buffer::of(arrays_[weights].span()), Buffer::of(served_weights()), {}};
+    for (std::size_t i = 1; i < arrays_.size(); ++i)
+      copy.states.push_back(Buffer::of(arrays_[i].span()));
     return copy;
   }
 
-  /// For a shard that is not replicated.
-  void apply(Index offset, ConstValues<B> gradient) override {
-    const auto part = [&](int array) {
-      return arrays_[array].span().subspan(offset, gradient.size());
-    };
-    Update<B> piece{.weights = part(weights), .gradient = gradient, .lr_factor = rule_.lr_factor};
-    for (int state = 0; state < rule_.state_count; ++state) piece.state[state] = part(1 + state);
-    rule_.update(backend_, piece);
+  /// Updates the served elements from `offset` on, and spoils `gradient`.
+  void update(BackendArithmetic<B>& arithmetic, Index offset, Values<B> gradient, const Pace& pace,
+              const Norms& norms = {}) {
+    if (pace.gradient_scale != 1) arithmetic.scale(Buffer::of(gradient), pace.gradient_scale);
+    Update<B> piece{served_weights().subspan(offset, gradient.size()),
+                    gradient,
+                    {},
+                    pace.lr_factor,
+                    pace.step,
+                    role_,
+                    norms};
+    for (std::size_t i = 1; i < arrays_.size(); ++i) {
+      piece.state[i - 1] = arrays_[i].span().subspan(offset, gradient.size());
+    }
+    arithmetic.rule.update(arithmetic.backend, piece);
   }
 
-  ConstValues<B> worth_prefetching() const override {
-    return rule_.state_count > 0 ? arrays_[1].span() : Values<B>{};
-  }
-
-  /// Copies local `rows`, numbered as in the whole parameter, to the host in logical order.
-  /// Elements that only other ranks store are zero.
+  /// Copies whole `rows`, which are among the local ones, to the host in logical order. Elements
+  /// that only other ranks store are zero.
   void read(int array, Range rows, T* host) const {
     const Array plain(rows.size() * columns_);
     for_each_element(array, rows,
@@ -107,21 +125,29 @@ class ParameterShard final : public GradientSink<B> {
                          Index element, Index offset) { to[offset] = from[element]; });
   }
 
+  Parameter<B>* view = nullptr;  ///< What the stage sees; null if there is none.
+
  private:
-  /// The offsets in the layout that an array holds.
-  Range stored(int array) const {
-    return array == weights && !holding_.only_serves ? Range{0, layout_.size()} : served_;
+  auto local_layout(const ParameterSpec& spec) const {
+    const Index rows = info_.local_rows.size();
+    const Index columns = info_.local_columns.size();
+    const Index groups = std::max<Index>(spec.groups * rows / std::max<Index>(spec.shape[0], 1), 1);
+    return B::layout(role_, columns == columns_ ? spec.shape.with(0, rows) : Shape{rows, columns},
+                     groups);
   }
 
-  /// Calls `visit(index among the elements of rows, index in the array)` for what is stored here.
+  /// Calls `visit(index among the elements of whole rows, index in the array)` for what is stored.
   template <class Visit>
   void for_each_element(int array, Range rows, const Visit& visit) const {
-    backend_.for_each(
-        rows.size() * columns_, [visit, layout = layout_, columns = columns_, held = stored(array),
-                                 first = rows.begin - info_.local_rows.begin](Index element) {
-          const Index offset = layout.offset(first + element / columns, element % columns);
-          if (offset >= held.begin && offset < held.end) visit(element, offset - held.begin);
-        });
+    backend_.for_each(rows.size() * info_.local_columns.size(),
+                      [visit, layout = layout_, width = columns_, own = info_.local_columns,
+                       held = stored(array), first = rows.begin - info_.local_rows.begin](Index i) {
+                        const Index row = i / own.size();
+                        const Index column = i % own.size();
+                        const Index offset = layout.offset(first + row, column);
+                        if (offset < held.begin || offset >= held.end) return;
+                        visit(row * width + own.begin + column, offset - held.begin);
+                      });
   }
 
   void initialise(double bound, Random random) {
@@ -134,14 +160,13 @@ class ParameterShard final : public GradientSink<B> {
   }
 
   B& backend_;
-  const UpdateRule<B>& rule_;
   ParameterInfo info_;
+  ParameterRole role_;
   Index columns_;
   decltype(B::layout({}, {}, 1)) layout_;
   Holding holding_;
   Range served_;
   std::vector<Array> arrays_;
-  Values<B> gradient_;
 };
 
 }  // namespace detail

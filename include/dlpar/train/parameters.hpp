@@ -55,8 +55,7 @@ class Parameters {
   /// other collective calls here do this first.
   void settle() const { worker_->settle(); }
 
-  /// Sets the rows from `first` on, of settled weights. A worker ignores rows that it does not
-  /// store.
+  /// Sets the rows from `first` on, of settled weights. A worker ignores what it does not store.
   void set_rows(std::string_view name, Index first, TensorView<const T> values) {
     Shard& shard = find(name);
     const Shape& shape = shard.info().shape;
@@ -92,25 +91,19 @@ class Parameters {
 
   Tensor<T> gather(const Shard& shard, int array, std::optional<Range> wanted) const {
     const Range rows = checked(shard, wanted);
-    const Shape& shape = shard.info().shape;
-    Tensor<T> result(shape.with(0, rows.size()));
+    Tensor<T> result(shard.info().shape.with(0, rows.size()));
     settle();
-    Group& group = worker_->world;
-    if (shard.replicated()) {
-      shard.read(array, rows, result.data());
-      const detail::ExchangeTraits& traits = worker_->exchange->traits();
-      if (array != Shard::weights && traits.shards_state) Automatic::all_reduce(group, result);
-      if (array == Shard::weights && traits.servers > 0) Automatic::broadcast(group, result);
-      return result;
-    }
-    for (int owner = 0; owner < worker_->workers; ++owner) {
-      const Range part = detail::overlap(rows, Partition{shape[0], worker_->workers}[owner]);
-      if (part.empty()) continue;
-      const std::span<T> values(result.data() + (part.begin - rows.begin) * shard.columns(),
-                                part.size() * shard.columns());
-      if (owner == group.rank()) shard.read(array, part, values.data());
-      Automatic::broadcast(group, values, owner);
-    }
+    const Range own = detail::overlap(rows, shard.info().local_rows);
+    const Index width = shard.info().shape.without_first().elements();
+    if (!own.empty()) shard.read(array, own, result.data() + (own.begin - rows.begin) * width);
+
+    const detail::ExchangeTraits& traits = worker_->peers.traits();
+    const bool all_have_all = !shard.holding().split && traits.servers == 0 &&
+                              (array == Shard::weights || !traits.shards_state);
+    // Each rank has zeros where it stores nothing, and replicas agree, so "or" keeps every bit.
+    const std::span bytes(reinterpret_cast<std::uint8_t*>(result.data()),
+                          result.size() * sizeof(T));
+    if (!all_have_all) Automatic::all_reduce(worker_->peers.world, bytes, std::bit_or{});
     return result;
   }
 

@@ -1,166 +1,243 @@
-// The one training loop: runs a worker's stages forward and backward in its arena, and updates
-// each parameter as soon as its gradient is final.
+// The one training loop.
+//
+//   for each round:        forward to the handover
+//     for each turn:         forward to the loss, and backward to the handover
+//                          backward to the start
+//
+// Without a handover there is one turn, through all stages. Each parameter is updated as soon as
+// its gradient is final.
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
 
-#include <dlpar/train/arena.hpp>
-#include <dlpar/train/gradient_buckets.hpp>
-#include <dlpar/train/lowering.hpp>
+#include <dlpar/train/chain.hpp>
+#include <dlpar/train/updater.hpp>
 
 namespace dlpar::detail {
+
+enum class Purpose : std::uint8_t { train, evaluate, predict };
+
+/// An array that only grows, so that steps do not allocate.
+template <class Array>
+auto at_least(Array& array, Index size) {
+  if (array.size() < size) array = Array(size);
+  return array.span().first(size);
+}
+
+/// This worker's part of the network's outputs in one turn.
+template <Backend B>
+struct Outputs {
+  std::span<const Index> places;  ///< Of the samples in the step's batch, on the host.
+  Range elements;                 ///< Of each sample.
+  bool split = false;             ///< Its partners have the other elements of the same samples.
+  ConstValues<B> values;
+  Values<B> gradient;  ///< To write, unless it is empty.
+};
 
 template <Backend B>
 class Pipeline {
  public:
-  Pipeline(Worker<B>& worker, std::vector<LoweredStage<B>> stages, Index input_features,
-           const CommunicationOptions& communication)
-      : stages_(std::move(stages)),
-        input_{Spread::by_samples, input_features, worker.world.rank(), worker.workers},
-        memory_(stages_.size()),
-        activations_(stages_.size() + 1),
-        gradients_(stages_.size() + 1),
-        buckets_(worker, communication) {
-    // Nothing before the first parameter needs a gradient.
-    while (first_trained_ < count() && stages_[first_trained_].shards.empty()) ++first_trained_;
+  struct Job {
+    Purpose purpose = Purpose::train;
+    Index batch = 0;
+    Random random{};
+    /// Writes this worker's samples of a round.
+    FunctionRef<void(const Round&, Values<B>)> load;
+    FunctionRef<void(const Outputs<B>&)> use;
+    double lr_factor = 1;
+  };
+
+  Pipeline(Worker<B>& worker, Lowered<B> lowered)
+      : worker_(worker),
+        chain_(std::move(lowered)),
+        each_step_(worker, worker.peers.world,
+                   [&](const Holding& held) { return !is_updated_each_turn(held); }),
+        each_turn_(worker, worker.peers.team.main,
+                   [&](const Holding& held) { return is_updated_each_turn(held); }) {
+    constexpr std::size_t for_the_handover = 2;
+    if (worker.peers.courier)
+      worker.peers.courier->reserve(each_step_.buckets() + each_turn_.buckets() + for_the_handover);
   }
 
-  /// Readies the buffers for a batch, and returns this worker's samples of it.
-  Range prepare(Index batch, Mode mode) {
-    const Workload workload{mode, batch, input_.samples(batch)};
-    if (workload_ != workload) {
-      workload_.reset();  // The buffers are invalid if planning throws.
-      plan_memory(workload);
-      workload_ = workload;
-    }
-    return workload.samples;
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+
+  /// After a failure, the courier may still be working in the arena.
+  ~Pipeline() { worker_.peers.courier.reset(); }
+
+  /// Whether the loss sees samples that this worker has not loaded.
+  bool loss_sees_partners() const {
+    return chain_.handover() || chain_.before_loss() < chain_.size();
   }
+  std::optional<double> gradient_norm() const { return each_step_.gradient_norm(); }
 
-  Values<B> input() const { return activations_.front(); }
-  ConstValues<B> output() const { return activations_.back(); }
-  /// Empty in inference.
-  Values<B> output_gradient() const { return gradients_.back(); }
+  Index arena_size() const { return arena_.size(); }
 
-  void forward(Random random) {
-    random_ = random;
-    for (Index i = 0; i < count(); ++i) {
-      Pass<B> pass = pass_of(i);
-      pass.scratch = memory_[i].forward_scratch;
-      stages_[i].stage->forward(pass);
-    }
-  }
-
-  void backward_and_update() {
-    for (Index i = count() - 1; i >= first_trained_; --i) {
-      Pass<B> pass = pass_of(i);
-      pass.scratch = memory_[i].backward_scratch;
-      pass.output_gradient = gradients_[i + 1];
-      pass.input_gradient = gradients_[i];
-      stages_[i].stage->backward(pass);
-      update(stages_[i]);
-    }
-    buckets_.finish_step();
+  void run(const Job& job) {
+    if (planned_ != std::pair(job.purpose, job.batch)) plan_memory(job);
+    const bool training = job.purpose == Purpose::train;
+    if (training) each_step_.begin(job.lr_factor, 1);
+    for (Index round = 0; round < rounds(job) && worker_.peers.grid.works(); ++round)
+      run_round(job, round);
+    if (!training) return;
+    if (!worker_.peers.grid.works()) each_step_.serve();
+    each_step_.finish();
+    Replication& all = worker_.peers.everyone;
+    if (!all.replicas.empty())
+      all.exchange->end_step({all.channel.main, worker_.main, job.lr_factor}, all.replicas);
   }
 
  private:
-  struct StageMemory {
-    Workload workload;
-    Needs needs;
-    Values<B> saved;
-    Values<B> forward_scratch;
-    Values<B> backward_scratch;
-  };
+  using Places = typename Chain<B>::Places;
+  using PlaceArray = typename B::template Array<Index>;
 
-  Index count() const { return std::ssize(stages_); }
-
-  Pass<B> pass_of(Index i) const {
-    const StageMemory& memory = memory_[i];
-    return {{.samples = memory.workload.samples.size(),
-             .input = activations_[i],
-             .output = activations_[i + 1],
-             .saved = memory.saved},
-            memory.workload,
-            random_.fork(stages_[i].layer)};
+  bool is_updated_each_turn(const Holding& held) const {
+    return held.split && worker_.arrangement.variable_batch;
   }
 
-  void update(const LoweredStage<B>& stage) {
-    for (std::size_t p = 0; p < stage.shards.size(); ++p) {
-      const Parameter<B>& parameter = stage.parameters[p];
-      if (parameter.sink == nullptr && !stage.shards[p]->replicated()) {
-        stage.shards[p]->apply(0, parameter.gradient);
-      }
+  static Mode mode_of(const Job& job) {
+    return job.purpose == Purpose::train ? Mode::training : Mode::inference;
+  }
+  Index rounds(const Job& job) const {
+    return std::min(worker_.options.gradients.micro_batches, job.batch);
+  }
+  Range before_turns() const { return {0, chain_.handover().value_or(0)}; }
+  Range in_turns(const Job& job) const {
+    return {before_turns().end,
+            job.purpose == Purpose::predict ? chain_.size() : chain_.before_loss()};
+  }
+
+  void prepare_round(const Job& job, Index round) {
+    const bool takes_turns = job.purpose == Purpose::train && chain_.handover();
+    worker_.round = {Partition{job.batch, rounds(job)}[round], worker_.peers.grid,
+                     takes_turns ? worker_.arrangement.scheme : Scheme::all_at_once};
+    chain_.prepare_input(worker_.round.of_partners().size());
+    chain_.prepare(before_turns(), mode_of(job), worker_.round.of_partners().size());
+  }
+
+  void prepare_turn(const Job& job, Index turn) {
+    worker_.turn = turn;
+    chain_.prepare(in_turns(job), mode_of(job),
+                   worker_.round.count_in_turn(turn, worker_.peers.grid.partners()));
+  }
+
+  void run_round(const Job& job, Index number) {
+    prepare_round(job, number);
+    const Round& round = worker_.round;
+    const Term term{number == 0, number + 1 == rounds(job)};
+    job.load(round, chain_.activation(0));
+    const Places places =
+        list_places(round_places_, [&](Index rank) { return round.of_worker(rank); });
+    forward(job, before_turns(), places);
+    for (Index turn = 0; turn < round.turns(); ++turn) {
+      run_turn(job, turn, {term.first && turn == 0, term.last && turn + 1 == round.turns()});
     }
-    if (!stage.shards.empty()) buckets_.send_down_to(stage.layer);
+    if (job.purpose == Purpose::train) backward(job, before_turns(), places, term);
   }
 
-  Index stage_of(Index layer) const {
-    const auto computes = [&](const LoweredStage<B>& stage) { return stage.layer == layer; };
-    return std::find_if(stages_.begin(), stages_.end(), computes) - stages_.begin();
+  void run_turn(const Job& job, Index turn, Term term) {
+    prepare_turn(job, turn);
+    const Round& round = worker_.round;
+    const Places places =
+        list_places(turn_places_, [&](Index rank) { return round.in_turn(turn, rank); });
+    forward(job, in_turns(job), places);
+    job.use(outputs_after(in_turns(job).end));
+    if (job.purpose != Purpose::train) return;
+
+    // The loss is a mean over the step's batch; this makes it one over the turn.
+    const double share = static_cast<double>(round.count_in_turn(turn, {0, round.grid.workers})) /
+                         static_cast<double>(job.batch);
+    const VariableBatch variable = worker_.arrangement.variable_batch.value_or(VariableBatch{});
+    each_turn_.begin(job.lr_factor * variable.lr_factor.value_or(share), 1 / share);
+    backward(job, in_turns(job), places, term);
+    each_turn_.finish();
   }
 
-  /// Stage i runs forward at time i and backward at time 2 count - i; the loss is in between.
-  void plan_memory(const Workload& workload) {
-    const bool training = workload.mode == Mode::training;
-    const auto backward_at = [&](Index i) { return 2 * count() - i; };
-    const auto runs_backward = [&](Index i) { return training && i >= first_trained_; };
+  void forward(const Job& job, Range stages, Places places) {
+    for (Index i = stages.begin; i < stages.end; ++i) chain_.forward(i, places, job.random);
+  }
+
+  void backward(const Job& job, Range stages, Places places, Term term) {
+    for (Index i = stages.end - 1; i >= std::max(stages.begin, chain_.first_trained()); --i) {
+      each_step_.open(chain_.layer(i), term);
+      each_turn_.open(chain_.layer(i), {});
+      chain_.backward(i, places, job.random);
+      each_step_.close(chain_.layer(i), term);
+      each_turn_.close(chain_.layer(i), {});
+    }
+    if (!term.last) each_step_.free_sharded_gradients();
+  }
+
+  /// Of the samples that the partners bring, in `array` and in `host_places_`.
+  Places list_places(PlaceArray& array, FunctionRef<Range(Index rank)> brought_by) {
+    const Range partners = worker_.peers.grid.partners();
+    host_places_.clear();
+    for (Index rank = partners.begin; rank < partners.end; ++rank) {
+      const Range brought = brought_by(rank);
+      for (Index place = brought.begin; place < brought.end; ++place) host_places_.push_back(place);
+    }
+    const auto places = at_least(array, std::ssize(host_places_));
+    worker_.backend().write(places, [&](std::span<Index> host) {
+      std::copy(host_places_.begin(), host_places_.end(), host.begin());
+    });
+    return places;
+  }
+
+  Outputs<B> outputs_after(Index stages) const {
+    const Share& share = chain_.share(stages);
+    const Range own = share.samples(std::ssize(host_places_));
+    const bool split = share.spread == Spread::by_channels;
+    return {std::span(host_places_).subspan(own.begin, own.size()),
+            split ? share.channels() : Range{0, share.sample.elements()}, split,
+            chain_.activation(stages), chain_.gradient(stages)};
+  }
+
+  void plan_memory(const Job& job) {
+    planned_.reset();  // The buffers are invalid if this throws.
+    chain_.forget_needs();
+    Index most_turns = 1;
+    for (Index round = 0; round < rounds(job) && worker_.peers.grid.works(); ++round) {
+      prepare_round(job, round);
+      for (Index turn = 0; turn < worker_.round.turns(); ++turn) prepare_turn(job, turn);
+      most_turns = std::max(most_turns, worker_.round.turns());
+    }
     arena_.clear();
-
-    for (Index i = 0; i < count(); ++i) {
-      StageMemory& memory = memory_[i];
-      memory.workload = {workload.mode, workload.batch, stages_[i].output.samples(workload.batch)};
-      memory.needs = stages_[i].stage->prepare(memory.workload);
-      const Index later = runs_backward(i) ? backward_at(i) : i;
-      const auto for_backward = [&](Values<B>& buffer, Index size) {
-        arena_.request(buffer, runs_backward(i) ? size : 0, later, later);
-      };
-      arena_.request(memory.forward_scratch, memory.needs.forward_scratch, i, i);
-      arena_.request(memory.saved, memory.needs.saved, i, later);
-      for_backward(memory.backward_scratch, memory.needs.backward_scratch);
-      for (std::size_t p = 0; p < stages_[i].shards.size(); ++p) {
-        ParameterShard<B>& shard = *stages_[i].shards[p];
-        if (stages_[i].parameters[p].sink == nullptr && !shard.replicated()) {
-          for_backward(shard.gradient(), std::ssize(shard.values()));
-        }
-      }
-    }
-    buckets_.request_memory(
-        arena_, workload.mode, [&](Index layer) { return backward_at(stage_of(layer)); },
-        backward_at(0));
-
-    // Activation i lies between stages i - 1 and i.
-    for (Index i = 0; i <= count(); ++i) {
-      const Index size = (i == 0 ? input_ : stages_[i - 1].output).size(workload.batch);
-      Index last_read = i;
-      if (i < count() && runs_backward(i) && memory_[i].needs.reads_input) {
-        last_read = backward_at(i);
-      }
-      if (runs_backward(i - 1) && memory_[i - 1].needs.reads_output) last_read = backward_at(i - 1);
-      arena_.request(activations_[i], size, i - 1, last_read);
-      arena_.request(gradients_[i], runs_backward(i - 1) ? size : 0, backward_at(i),
-                     backward_at(i - 1));
-    }
+    chain_.request_memory(arena_, mode_of(job));
+    const bool training = job.purpose == Purpose::train;
+    if (training) request_gradients(rounds(job) > 1 && worker_.peers.grid.works(), most_turns > 1);
     arena_.place();
-    buckets_.distribute_memory();
-    for (LoweredStage<B>& stage : stages_) {
-      for (std::size_t p = 0; p < stage.shards.size(); ++p) {
-        stage.parameters[p].gradient = stage.shards[p]->gradient();
-      }
-    }
+    if (training) each_step_.distribute_memory();
+    if (training) each_turn_.distribute_memory();
+    planned_ = {job.purpose, job.batch};
   }
 
-  std::vector<LoweredStage<B>> stages_;
-  Share input_;
-  std::vector<StageMemory> memory_;
-  std::vector<Values<B>> activations_;
-  std::vector<Values<B>> gradients_;
+  void request_gradients(bool several_rounds, bool several_turns) {
+    const auto backward_at = [&](Index layer) {
+      return chain_.backward_at(chain_.stage_of(layer));
+    };
+    const auto repeats = [&](Index layer) {
+      return several_rounds || (several_turns && chain_.stage_of(layer) >= before_turns().end);
+    };
+    each_step_.request_memory(arena_, {backward_at, repeats, {-1, chain_.backward_at(0) + 1}});
+    each_turn_.request_memory(arena_,
+                              {backward_at,
+                               [](Index /*layer*/) { return false; },
+                               {before_turns().end, chain_.backward_at(before_turns().end) + 1}});
+  }
+
+  Worker<B>& worker_;
+  Chain<B> chain_;
+  Updater<B> each_step_;
+  Updater<B> each_turn_;
   Arena<B> arena_;
-  std::optional<Workload> workload_;
-  Random random_;
-  Index first_trained_ = 0;
-  GradientBuckets<B> buckets_;  // last, since its thread uses the arena
+  std::optional<std::pair<Purpose, Index>> planned_;
+  PlaceArray round_places_;
+  PlaceArray turn_places_;
+  std::vector<Index> host_places_;
 };
 
 }  // namespace dlpar::detail

@@ -1,50 +1,93 @@
-// A plan gives each layer a placement. It changes who computes what, never the mathematics.
 #pragma once
 
 #include <concepts>
-#include <cstdint>
-#include <functional>
-#include <memory>
+#include <optional>
 #include <span>
-#include <string_view>
 #include <vector>
 
-#include <dlpar/comm/exchange/exchange.hpp>
 #include <dlpar/comm/policies/automatic.hpp>
-#include <dlpar/nn/layer.hpp>
+#include <dlpar/train/arrangement.hpp>
 
 namespace dlpar {
 
-enum class Placement : std::uint8_t {
-  by_samples,  ///< Each worker has the whole layer and some samples. Gradients are summed.
-  by_outputs   ///< Each worker has some outputs and sees all samples. Activations travel instead.
-};
-
-/// What a plan may know of a layer.
-struct LayerInfo {
-  std::string_view name;
-  Divisible divisible = Divisible::samples_only;
-  Shape input;
-  Shape output;
-  std::vector<ParameterSpec> parameters;
-};
-
-/// A plan may also have a member `policy`, if its policy has settings.
 template <class P>
-concept Plan =
-    Communicator<typename P::Policy> && requires(const P plan, std::span<const LayerInfo> layers) {
-      { plan.place(layers) } -> std::same_as<std::vector<Placement>>;
+concept Plan = requires(const P plan, std::span<const LayerInfo> layers) {
+  requires Communicator<decltype(plan.policy)>;
+  { plan.arrange(layers) } -> std::same_as<Arrangement>;
+};
+
+namespace detail {
+
+/// Splits by outputs, from layer `cut` on, whatever has parameters and can be split.
+inline std::vector<Placement> split_from(Index cut, std::span<const LayerInfo> layers) {
+  std::vector placements(layers.size(), Placement::by_samples);
+  for (Index i = cut; i < std::ssize(layers); ++i) {
+    const LayerInfo& layer = layers[i];
+    if (obstacle_to(Placement::by_outputs, layer) != nullptr) continue;
+    // A channelwise layer stays where its input is.
+    const bool follows_split = i > 0 && placements[i - 1] != Placement::by_samples;
+    if (layer.divisible != Divisible::channelwise || follows_split)
+      placements[i] = Placement::by_outputs;
+  }
+  return placements;
+}
+
+inline std::vector<Placement> place_hybrid(std::optional<Index> cut,
+                                           std::span<const LayerInfo> layers) {
+  if (!cut) {
+    const auto is_linear = [](const LayerInfo& layer) {
+      return layer.divisible >= Divisible::outputs && layer.output.rank() == 1;
     };
+    return split_from(std::find_if(layers.begin(), layers.end(), is_linear) - layers.begin(),
+                      layers);
+  }
+  if (*cut < 0 || *cut > std::ssize(layers)) {
+    throw Error(text("the cut must be a layer from 0 to ", layers.size(), ", not ", *cut));
+  }
+  std::vector<Placement> placements = split_from(*cut, layers);
+  // If it cannot be split, that is refused.
+  if (*cut < std::ssize(layers) && !layers[*cut].parameters.empty())
+    placements[*cut] = Placement::by_outputs;
+  return placements;
+}
+
+inline std::vector<Placement> place_model(std::span<const LayerInfo> layers) {
+  std::vector<Placement> placements = split_from(0, layers);
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    const LayerInfo& layer = layers[i];
+    if (layer.parameters.empty()) continue;
+    // Split by outputs, it gathers its input; split by inputs, it sums its output.
+    const bool sums_less = layer.divisible == Divisible::outputs_or_inputs && i > 0 &&
+                           placements[i - 1] != Placement::by_samples &&
+                           layer.output.elements() <= layer.input.elements();
+    placements[i] = sums_less ? Placement::by_inputs : Placement::by_outputs;
+  }
+  return placements;
+}
+
+}  // namespace detail
 
 /// Every layer by samples.
 template <Communicator C = Automatic>
 struct DataParallel {
-  using Policy = C;
-
   C policy = {};
+  Sharding sharding = Sharding::none;
 
-  static std::vector<Placement> place(std::span<const LayerInfo> layers) {
-    return std::vector(layers.size(), Placement::by_samples);
+  Arrangement arrange(std::span<const LayerInfo> layers) const {
+    return {std::vector(layers.size(), Placement::by_samples), 1, sharding};
+  }
+};
+
+/// Every layer that has parameters is split: convolutions by output channels, linear layers by
+/// whichever of their outputs and inputs sends less.
+template <Communicator C = Automatic>
+struct ModelParallel {
+  C policy = {};
+  int group_size = 0;  ///< See `Arrangement`.
+  Sharding sharding = Sharding::none;
+
+  Arrangement arrange(std::span<const LayerInfo> layers) const {
+    return {detail::place_model(layers), group_size, sharding};
   }
 };
 
@@ -52,73 +95,16 @@ struct DataParallel {
 /// go by samples; linear layers have most of the weights, and go by outputs.
 template <Communicator C = Automatic>
 struct Hybrid {
-  using Policy = C;
-
   C policy = {};
+  Scheme scheme = Scheme::all_at_once;
+  std::optional<VariableBatch> variable_batch = std::nullopt;
+  std::optional<Index> cut = std::nullopt;  ///< The first layer to split; by default a `Linear`.
+  int group_size = 0;                       ///< See `Arrangement`.
+  Sharding sharding = Sharding::none;
 
-  static std::vector<Placement> place(std::span<const LayerInfo> layers) {
-    std::vector<Placement> placements;
-    Placement placement = Placement::by_samples;
-    for (const LayerInfo& layer : layers) {
-      // An element-wise layer stays where its input is.
-      if (layer.divisible == Divisible::outputs) placement = Placement::by_outputs;
-      if (layer.divisible == Divisible::samples_only) placement = Placement::by_samples;
-      placements.push_back(placement);
-    }
-    return placements;
+  Arrangement arrange(std::span<const LayerInfo> layers) const {
+    return {detail::place_hybrid(cut, layers), group_size, sharding, scheme, variable_batch};
   }
 };
-
-/// Holds any plan, for programs that choose one at run time.
-class AnyPlan {
- public:
-  template <Plan P>
-  AnyPlan(const P& plan)
-      : place_([plan](std::span<const LayerInfo> layers) { return plan.place(layers); }),
-        make_exchange_([policy = policy_of(plan)](const detail::ExchangeSetup& setup)
-                           -> std::unique_ptr<detail::Exchange> {
-          if constexpr (requires { policy.make_exchange(setup); }) {
-            return policy.make_exchange(setup);
-          } else {
-            return std::make_unique<detail::AllReduceExchange>(setup);
-          }
-        }),
-        communicator_(policy_of(plan)) {}
-
-  std::vector<Placement> place(std::span<const LayerInfo> layers) const { return place_(layers); }
-  const detail::AnyCommunicator& communicator() const { return communicator_; }
-  std::unique_ptr<detail::Exchange> make_exchange(const detail::ExchangeSetup& setup) const {
-    return make_exchange_(setup);
-  }
-
- private:
-  template <Plan P>
-  static typename P::Policy policy_of(const P& plan) {
-    if constexpr (requires { plan.policy; }) return plan.policy;
-    return {};
-  }
-  std::function<std::vector<Placement>(std::span<const LayerInfo>)> place_;
-  std::function<std::unique_ptr<detail::Exchange>(const detail::ExchangeSetup&)> make_exchange_;
-  detail::AnyCommunicator communicator_;
-};
-
-namespace detail {
-
-/// A line for each layer, for workers to compare.
-inline std::string describe(std::span<const LayerInfo> layers,
-                            std::span<const Placement> placements, const AnyPlan& plan) {
-  if (placements.size() != layers.size()) throw Error("the plan must place every layer");
-  std::string lines = text("the policy ", plan.communicator().name(), '\n');
-  for (std::size_t i = 0; i < layers.size(); ++i) {
-    const LayerInfo& layer = layers[i];
-    lines += text("layer ", i, " (", layer.name, ", ", layer.input, " to ", layer.output);
-    for (const ParameterSpec& spec : layer.parameters)
-      lines += text(", ", spec.name, ' ', spec.shape);
-    lines += placements[i] == Placement::by_samples ? ", by samples)\n" : ", by outputs)\n";
-  }
-  return lines;
-}
-
-}  // namespace detail
 
 }  // namespace dlpar

@@ -14,14 +14,19 @@ struct Metrics {
   Index samples = 0;
   double total_loss = 0;
   double hits = 0;
+  double top_k_hits = 0;
 
   double loss() const { return total_loss / static_cast<double>(samples); }
   double accuracy() const { return hits / static_cast<double>(samples); }
+
+  /// The share of samples whose class is among the first `TrainerOptions::top_k`.
+  double top_k_accuracy() const { return top_k_hits / static_cast<double>(samples); }
 
   Metrics& operator+=(const Metrics& more) {
     samples += more.samples;
     total_loss += more.total_loss;
     hits += more.hits;
+    top_k_hits += more.top_k_hits;
     return *this;
   }
 };

@@ -1,62 +1,30 @@
-// Where the placement changes, activations move. Seen as a matrix of samples by features, they
-// are held in one of three ways, and each move's backward pass is its adjoint:
+// Where the placement changes, activations move. Each move's backward pass is its adjoint:
 //
-//                              forward                   backward
-//   by samples  -> whole       all-gather                reduce-scatter
-//   by features -> whole       all-gather                reduce-scatter
-//   by samples <-> by features all-gather, keep a part   the same, the other way
+//                       forward           backward
+//   a part -> whole     all-gather        reduce-scatter
+//   terms  -> a part    reduce-scatter    all-gather
+//   a part -> another   all-to-all        all-to-all
+//   whole  -> a part    keep it           put it among zeros
 #pragma once
-
-#include <cstdint>
 
 #include <dlpar/comm/any_communicator.hpp>
 #include <dlpar/nn/stage.hpp>
+#include <dlpar/train/share.hpp>
 
 namespace dlpar::detail {
-
-/// Of `whole` activations every worker has all, but only a term of their gradient.
-enum class Spread : std::uint8_t { by_samples, by_features, whole };
-
-/// A rank beyond the workers gets nothing.
-constexpr Range share_of(Index count, int rank, int workers) {
-  return rank < workers ? Partition{count, workers}[rank] : Range{count, count};
-}
-
-/// The block of the activations that one worker holds.
-struct Share {
-  Spread spread = Spread::by_samples;
-  Index features = 0;
-  int rank = 0;
-  int workers = 1;
-
-  Range samples(Index batch) const {
-    return spread == Spread::by_samples ? share_of(batch, rank, workers) : Range{0, batch};
-  }
-  Range columns() const {
-    return spread == Spread::by_features ? Partition{features, workers}[rank] : Range{0, features};
-  }
-  Index size(Index batch) const { return samples(batch).size() * columns().size(); }
-
-  /// The blocks of all workers, one after another.
-  Partition blocks(Index batch) const {
-    return spread == Spread::by_samples ? Partition{batch, workers, features}
-                                        : Partition{features, workers, batch};
-  }
-
-  Share of_rank(int other) const { return {spread, features, other, workers}; }
-};
 
 template <Backend B>
 class Redistribution final : public Stage<B> {
  public:
-  /// `from` is not whole.
-  Redistribution(B& backend, Group& group, const AnyCommunicator& communicator, const Share& from,
-                 const Share& to)
-      : backend_(backend), group_(group), communicator_(communicator), from_(from), to_(to) {}
+  Redistribution(B& backend, Group& partners, const AnyCommunicator& communicator,
+                 const Share& from, const Share& to)
+      : backend_(backend), group_(partners), communicator_(communicator), from_(from), to_(to) {}
 
   Needs prepare(const Workload& workload) override {
     batch_ = workload.batch;
-    const Index scratch = gathers_in_place() ? 0 : batch_ * from_.features;
+    Index scratch = batch_ * from_.sample.elements();
+    if (from_.is_part() && to_.is_part()) scratch = block(from_).size() + block(to_).size();
+    if (from_.spread == Spread::whole || works_in_place()) scratch = 0;
     return {.forward_scratch = scratch,
             .backward_scratch = scratch,
             .reads_input = false,
@@ -64,58 +32,87 @@ class Redistribution final : public Stage<B> {
   }
 
   void forward(const Pass<B>& pass) override {
-    if (gathers_in_place()) return gather(from_, pass.input, pass.output);
-    move(from_, pass.input, to_, pass.output, pass.scratch);
+    if (to_.spread == Spread::whole) return gather(from_, pass.input, pass.output, pass.scratch);
+    if (from_.spread == Spread::terms) return reduce(to_, pass.input, pass.output, pass.scratch);
+    if (from_.spread == Spread::whole)
+      return copy(block(from_), pass.input, block(to_), pass.output);
+    trade(from_, pass.input, to_, pass.output, pass.scratch);
   }
 
   void backward(const Pass<B>& pass) override {
-    if (to_.spread != Spread::whole) {
-      return move(to_, pass.output_gradient, from_, pass.input_gradient, pass.scratch);
-    }
-    const Values<B> terms = gathers_in_place() ? pass.output_gradient : pass.scratch;
-    for (int rank = 0; rank < group_.size() && !gathers_in_place(); ++rank) {
-      copy_overlap(to_, pass.output_gradient, from_.of_rank(rank),
-                   block(from_.of_rank(rank), terms));
-    }
-    communicator_.sum_scatter(group_, terms, from_.blocks(batch_));
-    copy_overlap(from_, block(from_, terms), from_, pass.input_gradient);
+    const Values<B> given = pass.output_gradient;
+    const Values<B> result = pass.input_gradient;
+    if (to_.spread == Spread::whole)
+      return reduce(from_, given, result, works_in_place() ? given : pass.scratch);
+    if (from_.spread == Spread::terms) return gather(to_, given, result, pass.scratch);
+    if (from_.is_part()) return trade(to_, given, from_, result, pass.scratch);
+    backend_.for_each(std::ssize(result), [result](Index i) { result[i] = 0; });
+    copy(block(to_), given, block(from_), result);
   }
 
  private:
   /// Blocks of samples, one after another, are already the whole matrix.
-  bool gathers_in_place() const {
+  bool works_in_place() const {
     return from_.spread == Spread::by_samples && to_.spread == Spread::whole;
   }
 
-  Values<B> block(const Share& share, Values<B> all) const {
-    const Range range = share.blocks(batch_)[share.rank];
-    return all.subspan(range.begin, range.size());
+  Block block(const Share& share) const { return share.block(batch_); }
+  Block whole() const { return block(from_.as(Spread::whole)); }
+
+  Values<B> part(const Share& share, Values<B> parts) const {
+    const Range range = share.parts(batch_)[share.member];
+    return parts.subspan(range.begin, range.size());
   }
 
-  void gather(const Share& share, ConstValues<B> own, Values<B> all) {
-    copy_overlap(share, own, share, block(share, all));
-    communicator_.gather(group_, all, share.blocks(batch_));
+  void gather(const Share& own, ConstValues<B> from, Values<B> to, Values<B> scratch) {
+    const Values<B> parts = works_in_place() ? to : scratch;
+    copy(block(own), from, block(own), part(own, parts));
+    communicator_.gather(group_, parts, own.parts(batch_));
+    for (int i = 0; i < group_.size() && !works_in_place(); ++i)
+      copy(block(own.of(i)), part(own.of(i), parts), whole(), to);
   }
 
-  void move(const Share& source, ConstValues<B> from, const Share& target, Values<B> to,
-            Values<B> all) {
-    gather(source, from, all);
-    for (int rank = 0; rank < group_.size(); ++rank) {
-      copy_overlap(source.of_rank(rank), block(source.of_rank(rank), all), target, to);
-    }
+  void reduce(const Share& own, ConstValues<B> from, Values<B> to, Values<B> parts) {
+    for (int i = 0; i < group_.size() && !works_in_place(); ++i)
+      copy(whole(), from, block(own.of(i)), part(own.of(i), parts));
+    communicator_.sum_scatter(group_, parts, own.parts(batch_));
+    copy(block(own), part(own, parts), block(own), to);
   }
 
-  void copy_overlap(const Share& source, ConstValues<B> from, const Share& target, Values<B> to) {
-    const Range rows = overlap(source.samples(batch_), target.samples(batch_));
-    const Range columns = overlap(source.columns(), target.columns());
-    if (rows.empty() || columns.empty()) return;
-    const auto corner = [&](const Share& share) {
-      return (rows.begin - share.samples(batch_).begin) * share.columns().size() + columns.begin -
-             share.columns().begin;
+  /// Every piece has one sender and one receiver, so a policy would have nothing to decide.
+  void trade(const Share& source, ConstValues<B> from, const Share& target, Values<B> to,
+             Values<B> scratch) {
+    const auto room_for = [&](const Block& piece) {
+      return std::exchange(scratch, scratch.subspan(piece.size())).first(piece.size());
     };
-    backend_.copy_rows(rows.size(), columns.size(), from.subspan(corner(source)),
-                       source.columns().size(), to.subspan(corner(target)),
-                       target.columns().size());
+    group_.collective({.operation = "all_to_all"}, [&] {
+      for (int i = 1; i < group_.size(); ++i) {
+        const Block piece = block(source) & block(target.of(group_.neighbour(i)));
+        const Values<B> packed = room_for(piece);
+        copy(block(source), from, piece, packed);
+        group_.send(group_.neighbour(i), Buffer::of(packed));
+      }
+      copy(block(source), from, block(target), to);
+      for (int i = 1; i < group_.size(); ++i) {
+        const Block piece = block(source.of(group_.neighbour(-i))) & block(target);
+        const Values<B> packed = room_for(piece);
+        group_.receive(group_.neighbour(-i), Buffer::of(packed));
+        copy(piece, packed, block(target), to);
+      }
+    });
+  }
+
+  /// What the two blocks have in common.
+  [[gnu::noinline]] void copy(const Block& source, ConstValues<B> from, const Block& target,
+                              Values<B> to) {
+    const Block common = source & target;
+    if (common.size() == 0) return;
+    const auto corner = [&](const Block& in) {
+      return (common.rows.begin - in.rows.begin) * in.columns.size() + common.columns.begin -
+             in.columns.begin;
+    };
+    backend_.copy_rows(common.rows.size(), common.columns.size(), from.subspan(corner(source)),
+                       source.columns.size(), to.subspan(corner(target)), target.columns.size());
   }
 
   B& backend_;

@@ -42,16 +42,9 @@ class Trainer {
   template <LossFor<B> L, OptimizerFor<B> O>
   Trainer(const AnyPlan& plan, Group& group, const detail::LayerList<B>& layers, const L& loss,
           const O& optimizer, const TrainerOptions<B>& options) {
-    const std::vector<Placement> placements = plan.place(layers.info());
-    detail::require_same_lines(group, "make_trainer", "the network and the plan",
-                               detail::describe(layers.info(), placements, plan));
-    detail::require_agreement(group, "make_trainer",
-                              {{"the seed", options.seed},
-                               {"the bytes of a scalar", sizeof(Scalar)},
-                               {"the optimizer's number of states", optimizer.state_count()},
-                               {"overlap", static_cast<int>(options.communication.overlap)},
-                               {"bucket_bytes", options.communication.bucket_bytes}});
-    engine_ = std::make_unique<Engine>(group, plan, placements, layers,
+    const Arrangement arrangement = plan.arrange(layers.info());
+    agree_on(group, plan, arrangement, layers.info(), options, optimizer.state_count());
+    engine_ = std::make_unique<Engine>(group, plan, arrangement, layers,
                                        detail::Objective<B, Target>(loss, layers.output_shape()),
                                        detail::UpdateRule<B>(optimizer), options);
     detail::require_agreement(
@@ -59,10 +52,17 @@ class Trainer {
         {{"the servers", traits().servers}, {"the staleness", traits().staleness}});
   }
 
-  Group& group() const { return engine_->worker().world; }
+  Group& group() const { return engine_->worker().peers.world; }
   Parameters<B> parameters() const { return Parameters<B>(engine_->worker()); }
   /// Taken so far, by `fit` and `step` together.
   Index steps() const { return engine_->steps(); }
+  /// What this worker holds: its weights, the optimizer's state, and the buffers of its largest
+  /// step.
+  Index memory_bytes() const {
+    return engine_->scalars_held() * static_cast<Index>(sizeof(Scalar));
+  }
+  /// Of the last step, before clipping. It is measured only for clipping or for the optimizer.
+  std::optional<double> gradient_norm() const { return engine_->gradient_norm(); }
 
   /// Trains for whole epochs. Another call goes on from the weights, momentum and random numbers
   /// that this one leaves, and starts its own schedule.
@@ -86,8 +86,8 @@ class Trainer {
     checked_factor(lr_factor);
     Metrics metrics;
     group().abort_on_failure([&] {
-      metrics = engine_->train({{0, static_cast<Index>(batch.size())}}, inputs_of(batch),
-                               targets_of(batch), lr_factor);
+      metrics = engine_->score(detail::Purpose::train, {{0, static_cast<Index>(batch.size())}},
+                               inputs_of(batch), targets_of(batch), lr_factor);
     });
     if (!traits().in_lockstep) engine_->worker().settle();
     return engine_->sum_over_workers(metrics);
@@ -98,7 +98,8 @@ class Trainer {
     check_data("evaluate", data, options.batch);
     Metrics own;
     for_each_batch(data.size(), options.batch, [&](Range samples) {
-      own += engine_->score({samples}, inputs_of(data), targets_of(data), Mode::inference);
+      own +=
+          engine_->score(detail::Purpose::evaluate, {samples}, inputs_of(data), targets_of(data));
     });
     return engine_->sum_over_workers(own);
   }
@@ -124,6 +125,27 @@ class Trainer {
   }
 
  private:
+  /// Collective: refuses what the workers disagree on, and then what makes no sense.
+  static void agree_on(Group& group, const AnyPlan& plan, const Arrangement& arrangement,
+                       std::span<const LayerInfo> layers, const TrainerOptions<B>& options,
+                       int states) {
+    const auto& [communication, gradients] = std::pair(options.communication, options.gradients);
+    detail::require_same_lines(
+        group, "make_trainer", "the network, the plan and the options",
+        detail::text(
+            "the policy ", plan.communicator().name(), '\n', detail::describe(arrangement, layers),
+            "scalars of ", sizeof(Scalar), " bytes\n", states, " optimizer states\noverlap ",
+            static_cast<int>(communication.overlap), "\nbucket_bytes ", communication.bucket_bytes,
+            "\nmicro_batches ", gradients.micro_batches, "\nclip_norm ",
+            gradients.clip_norm.value_or(0), "\ntop_k ", options.top_k, '\n'));
+    detail::require_agreement(group, "make_trainer", {{"the seed", options.seed}});
+    detail::validate(arrangement, layers);
+    if (communication.bucket_bytes < 0) throw Error("bucket_bytes must not be negative");
+    if (gradients.micro_batches < 1) throw Error("micro_batches must be positive");
+    if (!(gradients.clip_norm.value_or(1) > 0)) throw Error("clip_norm must be positive");
+    if (options.top_k < 1) throw Error("top_k must be positive");
+  }
+
   template <class D>
   static auto inputs_of(const D& data) {
     return [&data](Index sample, std::span<Scalar> input) { data.read_input(sample, input); };
@@ -134,7 +156,7 @@ class Trainer {
     return [&data](Index sample, std::span<Target> target) { data.read_target(sample, target); };
   }
 
-  const detail::ExchangeTraits& traits() const { return engine_->worker().exchange->traits(); }
+  const detail::ExchangeTraits& traits() const { return engine_->worker().peers.traits(); }
 
   void for_each_batch(Index samples, Index batch, FunctionRef<void(Range)> task) const {
     engine_->worker().settle();
@@ -216,7 +238,8 @@ class Trainer {
         progress.lr_factor =
             checked_factor(options.schedule({progress.step, progress.steps, progress.epoch - 1}));
         const auto start = detail::Clock::now();
-        const Metrics own = engine_->train({range, order}, inputs, targets, progress.lr_factor);
+        const Metrics own = engine_->score(detail::Purpose::train, {range, order}, inputs, targets,
+                                           progress.lr_factor);
         progress.last_step = traits().in_lockstep ? engine_->sum_over_workers(own) : own;
         progress.this_epoch += progress.last_step;
         progress.samples += range.size();

@@ -7,12 +7,13 @@
 
 namespace dlpar::detail {
 
-/// An optimizer without its type, and the step that it is taking.
+/// An optimizer without its type.
 template <Backend B>
 struct UpdateRule {
   template <OptimizerFor<B> O>
   explicit UpdateRule(const O& optimizer)
       : state_count(optimizer.state_count()),
+        needs_norms(requires { requires O::needs_norms; }),
         update(
             [optimizer](B& backend, const Update<B>& piece) { optimizer.update(backend, piece); }) {
     if constexpr (requires { optimizer.validate(); }) optimizer.validate();
@@ -22,36 +23,50 @@ struct UpdateRule {
   }
 
   int state_count;
+  bool needs_norms;
   std::function<void(B&, const Update<B>&)> update;
-  double lr_factor = 1;
 };
 
-/// Lets an exchange use a back end and an optimizer.
+/// What an update has in common for all its parameters.
+struct Pace {
+  Index step = 0;
+  double lr_factor = 1;
+  double gradient_scale = 1;
+};
+
+/// A back end and an optimizer, for one thread.
 template <Backend B>
 class BackendArithmetic final : public Arithmetic {
   using T = typename B::Scalar;
 
  public:
-  BackendArithmetic(B& backend, const UpdateRule<B>& rule) : backend_(backend), rule_(rule) {}
+  BackendArithmetic(const typename B::Options& options, const UpdateRule<B>& update_rule)
+      : backend(options), rule(update_rule) {}
 
   void update(const Replica& replica, const Buffer& weights, const Buffer& gradient,
-              double lr_factor) override {
-    Update<B> piece{
-        .weights = weights.as<T>(), .gradient = gradient.as<T>(), .lr_factor = lr_factor};
-    for (int i = 0; i < rule_.state_count; ++i) piece.state[i] = replica.states[i].as<T>();
-    rule_.update(backend_, piece);
+              double lr_factor, Index step) override {
+    Update<B> piece{weights.as<T>(), gradient.as<T>(), {}, lr_factor, step, replica.role};
+    for (int i = 0; i < rule.state_count; ++i) piece.state[i] = replica.states[i].as<T>();
+    rule.update(backend, piece);
   }
 
   void scale(const Buffer& values, double factor) override {
-    backend_.for_each(values.count, [all = Values<B>(values.as<T>()),
-                                     by = static_cast<T>(factor)](Index i) { all[i] *= by; });
+    backend.for_each(values.count, [all = Values<B>(values.as<T>()),
+                                    by = static_cast<T>(factor)](Index i) { all[i] *= by; });
+  }
+
+  void add(Values<B> to, ConstValues<B> more) {
+    backend.for_each(std::ssize(to), [=](Index i) { to[i] += more[i]; });
+  }
+
+  void copy(Values<B> to, ConstValues<B> from) {
+    backend.copy_rows(1, std::ssize(to), from, 0, to, 0);
   }
 
   Reduction sum() const override { return Reduction::sum<T>(); }
 
- private:
-  B& backend_;
-  const UpdateRule<B>& rule_;
+  B backend;
+  const UpdateRule<B>& rule;
 };
 
 }  // namespace dlpar::detail

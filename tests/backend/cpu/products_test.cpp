@@ -50,7 +50,7 @@ class CollectingSink final : public GradientSink<Cpu<T>> {
   CollectingSink(Tensor<T>& weight, Tensor<T>& gradient) : weight_(weight), gradient_(gradient) {}
 
   /// Spoils the weights, which the layer must no longer need.
-  void apply(Index offset, std::span<const T> piece) override {
+  void apply(Index offset, std::span<T> piece) override {
     std::copy(piece.begin(), piece.end(), gradient_.begin() + offset);
     std::fill_n(weight_.begin() + offset, piece.size(), std::numeric_limits<T>::quiet_NaN());
     elements += std::ssize(piece);

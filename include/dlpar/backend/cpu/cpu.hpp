@@ -57,13 +57,14 @@ class Cpu {
     split(count, 1, [&](Range part, int) { detail::cpu::for_each(context_.isa, part, function); });
   }
 
-  /// results[row] = term(row, 0) combined with term(row, 1) and so on. `columns` is positive.
+  /// results[row] = `initial` combined with term(row, 0), term(row, 1) and so on.
   template <std::invocable<Index, Index> Term, std::invocable<T, T> Combine>
-  void reduce_rows(Index columns, const Term& term, const Combine& combine, Span<T> results) {
+  void reduce_rows(Index columns, const Term& term, const Combine& combine, T initial,
+                   Span<T> results) {
     split(std::ssize(results), columns, [&](Range rows, int) {
       for (Index row = rows.begin; row < rows.end; ++row) {
-        T result = term(row, Index{0});
-        for (Index column = 1; column < columns; ++column) {
+        T result = initial;
+        for (Index column = 0; column < columns; ++column) {
           result = combine(result, term(row, column));
         }
         results[row] = result;

@@ -35,6 +35,8 @@ class Linear {
 
   void forward(const Buffers<B>& buffers, const Weights<B>& weights) {
     if (samples_ == 0) return;
+    // A worker that has no inputs of a split layer.
+    if (inputs_ == 0) return std::fill(buffers.output.begin(), buffers.output.end(), T{});
     const T* const bias = weights.bias.empty() ? nullptr : weights.bias.data();
     const Index unit = whole_panels(context_.kernels.strip_width);
     context_.team.split(ceil_div(outputs_, unit), [&](Range units, int thread) {

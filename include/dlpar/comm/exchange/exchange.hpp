@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include <dlpar/backend/backend.hpp>
 #include <dlpar/comm/any_communicator.hpp>
 
 namespace dlpar::detail {
@@ -13,11 +14,12 @@ namespace dlpar::detail {
 /// This rank's copy of a parameter, as elements in the back end's layout.
 struct Replica {
   Index size = 0;
-  Range served;    ///< The elements that this rank updates.
-  Buffer weights;  ///< All; but a rank that only serves has just `served_weights`.
-  Buffer served_weights;
-  std::vector<Buffer> states;  ///< The optimizer's, for the served elements.
-  Buffer gradient = {};        ///< This worker's term of it.
+  ParameterRole role = ParameterRole::plain;
+  Buffer weights;               ///< All; but a rank that only serves has just `served_weights`.
+  Buffer served_weights;        ///< The elements that this rank updates.
+  std::vector<Buffer> states;   ///< The optimizer's, for the served elements.
+  Buffer gradient = {};         ///< This worker's term of it.
+  Buffer served_gradient = {};  ///< Part of that, unless the rank only serves.
 };
 
 /// Parameters whose gradients are sent together.
@@ -31,7 +33,7 @@ class Arithmetic {
  public:
   /// Steps the optimizer on the served elements of `replica`, whose weights are in `weights`.
   virtual void update(const Replica& replica, const Buffer& weights, const Buffer& gradient,
-                      double lr_factor) = 0;
+                      double lr_factor, Index step) = 0;
   virtual void scale(const Buffer& values, double factor) = 0;
   virtual Reduction sum() const = 0;
 
@@ -58,8 +60,11 @@ struct ExchangeTraits {
   bool shards_state = false;  ///< Each element's optimizer state is on one rank only.
   /// Each worker's gradient is applied by itself, so this is not SGD on the whole batch.
   bool approximate = false;
-  bool in_lockstep = true;  ///< Workers finish each step together.
+  bool in_lockstep = true;  ///< Workers finish each step together. If not, `end_step` updates.
   Index staleness = 0;
+
+  /// Whether `pull` sends anything.
+  bool pulls() const { return shards_state || approximate; }
 };
 
 class Exchange {
@@ -72,11 +77,10 @@ class Exchange {
   /// The elements that this rank updates, of a parameter that has `size`.
   virtual Range served(Index size) const { return {0, size}; }
 
-  /// When a bucket's gradients are final and its weights will not be read again in this step.
-  /// It may run on the background thread.
-  virtual void send(const Step& /*step*/, const Bucket& /*bucket*/) {}
-  /// After `send`, on the worker's own thread.
-  virtual void conclude(const Step& /*step*/, const Bucket& /*bucket*/) {}
+  /// Leaves the gradient to apply in each `served_gradient`. The trainer then updates the served
+  /// weights, and calls `pull` to hand them out. Both may run on the background thread.
+  virtual void push(const Step& /*step*/, const Bucket& /*bucket*/) {}
+  virtual void pull(const Step& /*step*/, const Bucket& /*bucket*/) {}
   /// After every bucket. Their gradients are still there only if workers are not in lockstep.
   virtual void end_step(const Step& /*step*/, std::span<Replica> /*replicas*/) {}
   /// Collective: makes the replicas of all workers equal, if steps have left them otherwise.
@@ -92,15 +96,8 @@ class AllReduceExchange final : public Exchange {
   explicit AllReduceExchange(const ExchangeSetup& setup)
       : Exchange({}), communicator_(setup.communicator) {}
 
-  void send(const Step& step, const Bucket& bucket) override {
+  void push(const Step& step, const Bucket& bucket) override {
     communicator_.execute(step.group, AllReduce{bucket.gradients, step.arithmetic.sum()});
-  }
-
-  // Not in `send`: the worker may have many threads, and the link should not wait for them.
-  void conclude(const Step& step, const Bucket& bucket) override {
-    for (const Replica& replica : bucket.replicas) {
-      step.arithmetic.update(replica, replica.weights, replica.gradient, step.lr_factor);
-    }
   }
 
  private:

@@ -14,10 +14,7 @@ class MixingExchange final : public Exchange {
   explicit MixingExchange(const ExchangeSetup& setup)
       : Exchange({.approximate = true}), communicator_(setup.communicator) {}
 
-  void send(const Step& step, const Bucket& bucket) override {
-    for (const Replica& replica : bucket.replicas) {
-      step.arithmetic.update(replica, replica.weights, replica.gradient, step.lr_factor);
-    }
+  void pull(const Step& step, const Bucket& bucket) override {
     Group& group = step.group;
     const auto rounds = static_cast<Index>(std::bit_width(static_cast<unsigned>(group.size() - 1)));
     const int partner = group.rank() ^ (1 << (steps_ % rounds));

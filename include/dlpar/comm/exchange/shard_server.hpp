@@ -79,10 +79,11 @@ class ShardServer {
       clocks_[worker] = finished;
       return;
     }
+    ++updates_;
     for (std::size_t i = 0; i < replicas_.size(); ++i) {
       const Buffer gradient = group_.scratch(weights_[i].count, weights_[i].type);
       group_.receive(worker, gradient);
-      arithmetic.update(replicas_[i], weights_[i], gradient, note[0]);
+      arithmetic.update(replicas_[i], weights_[i], gradient, note[0], updates_);
     }
     ++clocks_[worker];
   }
@@ -106,6 +107,7 @@ class ShardServer {
   std::vector<Index> clocks_;  // each worker's pushes
   std::vector<bool> waiting_;
   Index staleness_;
+  Index updates_ = 0;
 };
 
 }  // namespace dlpar::detail

@@ -17,14 +17,17 @@ class ShardedExchange final : public Exchange {
 
   Range served(Index size) const override { return servers_.own_shard(size); }
 
-  void send(const Step& step, const Bucket& bucket) override {
+  void push(const Step& step, const Bucket& bucket) override {
     for (const Replica& replica : bucket.replicas) {
-      const Partition shards{replica.size, servers_.count};
-      communicator_.execute(step.group,
-                            ReduceScatter{replica.gradient, shards, step.arithmetic.sum()});
-      step.arithmetic.update(replica, replica.served_weights, replica.gradient[replica.served],
-                             step.lr_factor);
-      communicator_.execute(step.group, AllGather{replica.weights, shards});
+      communicator_.execute(
+          step.group,
+          ReduceScatter{replica.gradient, {replica.size, servers_.count}, step.arithmetic.sum()});
+    }
+  }
+
+  void pull(const Step& step, const Bucket& bucket) override {
+    for (const Replica& replica : bucket.replicas) {
+      communicator_.execute(step.group, AllGather{replica.weights, {replica.size, servers_.count}});
     }
   }
 
@@ -41,38 +44,45 @@ class DedicatedServerExchange final : public Exchange {
 
   Range served(Index size) const override { return servers_.own_shard(size); }
 
-  void send(const Step& step, const Bucket& bucket) override {
-    step.group.collective({.operation = "push and pull", .policy = "parameter-server"}, [&] {
-      servers_.works ? push_and_pull(step.group, bucket) : serve(step, bucket);
+  void push(const Step& step, const Bucket& bucket) override {
+    Group& group = step.group;
+    for_each_replica("push", group, bucket, [&](const Replica& replica) {
+      if (servers_.works) {
+        return for_each_shard(replica.gradient,
+                              [&](int server, const Buffer& shard) { group.send(server, shard); });
+      }
+      group.receive(0, replica.served_gradient);
+      for (int worker = 1; worker < servers_.workers; ++worker) {
+        group.receive(worker, replica.served_gradient, step.arithmetic.sum());
+      }
+    });
+  }
+
+  void pull(const Step& step, const Bucket& bucket) override {
+    Group& group = step.group;
+    for_each_replica("pull", group, bucket, [&](const Replica& replica) {
+      if (servers_.works) {
+        return for_each_shard(replica.weights, [&](int server, const Buffer& shard) {
+          group.receive(server, shard);
+        });
+      }
+      for (int worker = 0; worker < servers_.workers; ++worker)
+        group.send(worker, replica.served_weights);
     });
   }
 
  private:
-  void push_and_pull(Group& group, const Bucket& bucket) const {
-    for (const Replica& replica : bucket.replicas) {
-      for (int server = 0; server < servers_.count; ++server) {
-        group.send(servers_.first_rank + server,
-                   replica.gradient[servers_.shard(replica.size, server)]);
-      }
-    }
-    for (const Replica& replica : bucket.replicas) {
-      for (int server = 0; server < servers_.count; ++server) {
-        group.receive(servers_.first_rank + server,
-                      replica.weights[servers_.shard(replica.size, server)]);
-      }
-    }
+  static void for_each_replica(const char* operation, Group& group, const Bucket& bucket,
+                               FunctionRef<void(const Replica&)> messages) {
+    group.collective({.operation = operation, .policy = "parameter-server"}, [&] {
+      for (const Replica& replica : bucket.replicas) messages(replica);
+    });
   }
 
-  void serve(const Step& step, const Bucket& bucket) const {
-    for (const Replica& replica : bucket.replicas) {
-      const Buffer& weights = replica.served_weights;
-      const Buffer gradient = step.group.scratch(weights.count, weights.type);
-      step.group.receive(0, gradient);
-      for (int worker = 1; worker < servers_.workers; ++worker) {
-        step.group.receive(worker, gradient, step.arithmetic.sum());
-      }
-      step.arithmetic.update(replica, weights, gradient, step.lr_factor);
-      for (int worker = 0; worker < servers_.workers; ++worker) step.group.send(worker, weights);
+  void for_each_shard(const Buffer& values,
+                      FunctionRef<void(int rank, const Buffer&)> visit) const {
+    for (int server = 0; server < servers_.count; ++server) {
+      visit(servers_.first_rank + server, values[servers_.shard(values.count, server)]);
     }
   }
 

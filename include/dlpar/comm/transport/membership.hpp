@@ -40,10 +40,10 @@ struct Membership {
   /// Names a new group. All members must call this at the same place, but nothing is sent.
   std::uint64_t next_id() { return Random(id).bits(++calls); }
 
-  /// A new group of the ranks `some`, which include this one, on `lane`.
-  Membership part(Range some, Lane lane, std::uint64_t part_id) const {
+  /// A new group of every `stride`th of the ranks `some`, which include this one, on `lane`.
+  Membership part(Range some, Lane lane, std::uint64_t part_id, int stride = 1) const {
     std::vector<Address> threads;
-    for (Index i = some.begin; i < some.end; ++i) threads.push_back(members[i].on(lane));
+    for (Index i = some.begin; i < some.end; i += stride) threads.push_back(members[i].on(lane));
     return {{endpoint.job(), endpoint.address().on(lane)}, std::move(threads), part_id};
   }
 

@@ -76,11 +76,8 @@ class Backoff {
   void rest(bool news, Clock::time_point now) {
     if (news) last_news_ = now;
     const Clock::duration silence = now - last_news_;
-    if (silence > longest_spin) {
-      std::this_thread::sleep_for(std::min<Clock::duration>(silence / 8, longest_sleep));
-    } else if (silence > longest_busy_spin) {
-      std::this_thread::yield();
-    }
+    if (silence <= longest_busy_spin || (silence <= longest_spin && yield_if_cheap())) return;
+    std::this_thread::sleep_for(std::min<Clock::duration>(silence / 8, longest_sleep));
   }
 
  private:

@@ -1,0 +1,103 @@
+#include "parallelism.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include <dlpar/comm/policies.hpp>
+
+using namespace dlpar;
+
+namespace {
+
+constexpr Index most_workers = LaunchOptions::max_workers;
+constexpr Index billion = 1'000'000'000;
+
+// In the order of their enumerations.
+const std::vector<std::string> overlaps{"auto", "on", "off"};
+const std::vector<std::string> schemes{"all-at-once", "take-turns", "slices"};
+const std::vector<std::string> shardings{"none", "state", "gradients"};
+
+template <class Enumeration>
+Enumeration named(const std::vector<std::string>& names, const std::string& name) {
+  return static_cast<Enumeration>(std::find(names.begin(), names.end(), name) - names.begin());
+}
+
+/// Calls `visit` with every policy, set up as the flags say.
+void for_each_policy(const Cluster& flags, const auto& visit) {
+  const auto servers = static_cast<int>(flags.servers);
+  AsynchronousOptions asynchronous{.servers = servers};
+  if (flags.staleness >= 0) asynchronous.staleness = flags.staleness;
+  [&](const auto&... policy) { (visit(policy), ...); }(
+      Automatic{}, Ring{}, Butterfly{}, HalvingDoubling{}, Tree{}, OneToAll{}, Native{},
+      ParameterServer({.servers = servers}), AsynchronousServer(asynchronous), ButterflyMixing{});
+}
+
+}  // namespace
+
+void Cluster::add_to(CommandLine& command_line) {
+  std::vector<std::string> policies;
+  for_each_policy(*this, [&](const auto& policy) { policies.emplace_back(policy.name); });
+  command_line.count("--workers", workers, 1, most_workers, "Workers in each process");
+  command_line.count("--threads", threads, 1, most_workers, "Threads of each worker");
+  command_line.choice("--comm", comm, policies, "How the workers communicate");
+  command_line.count("--servers", servers, 0, most_workers, "Ranks that only serve parameters");
+  command_line.count("--staleness", staleness, -1, billion,
+                     "Of an asynchronous server; -1 is no bound");
+  command_line.choice("--overlap", overlap, overlaps, "Communicate while computing");
+  command_line.count("--deadline", deadline, 1, billion, "Seconds that a worker waits for another");
+}
+
+LaunchOptions Cluster::launch_options() const {
+  return {static_cast<int>(workers), std::chrono::seconds(deadline)};
+}
+
+CommunicationOptions Cluster::communication() const { return {named<Overlap>(overlaps, overlap)}; }
+
+AnyPlan Cluster::with_policy(const AnyPlan& plan) const {
+  if (servers > 0 && comm != ParameterServer::name && comm != AsynchronousServer::name) {
+    throw Error("--servers needs --comm parameter-server or asynchronous-server");
+  }
+  if (staleness >= 0 && comm != AsynchronousServer::name) {
+    throw Error("--staleness needs --comm asynchronous-server");
+  }
+  AnyPlan chosen = plan;
+  for_each_policy(*this, [&](const auto& policy) {
+    if (policy.name == comm) chosen = plan.with_policy(policy);
+  });
+  return chosen;
+}
+
+void Parallelism::add_to(CommandLine& command_line) {
+  Cluster::add_to(command_line);
+  command_line.choice("--plan", plan, {"data", "model", "hybrid"},
+                      "How the work is divided; hybrid if the policy allows");
+  command_line.choice("--scheme", scheme, schemes,
+                      "How samples reach a hybrid plan's split layers");
+  command_line.flag("--variable-batch", variable_batch, "Update those layers after every pass");
+  command_line.count("--cut", cut, -1, billion, "The first of them; -1 is the first Linear");
+  command_line.count("--group-size", group_size, 0, most_workers,
+                     "Workers that share a layer; 0 is all");
+  command_line.choice("--sharding", sharding, shardings, "What replicas divide among themselves");
+}
+
+std::string Parallelism::plan_name() const {
+  if (!plan.empty()) return plan;
+  return comm == AsynchronousServer::name || comm == ButterflyMixing::name ? "data" : "hybrid";
+}
+
+AnyPlan Parallelism::make_plan() const {
+  Hybrid<> hybrid{.scheme = named<Scheme>(schemes, scheme),
+                  .group_size = static_cast<int>(group_size),
+                  .sharding = named<Sharding>(shardings, sharding)};
+  if (variable_batch) hybrid.variable_batch.emplace();
+  if (cut >= 0) hybrid.cut = cut;
+  if (plan_name() == "hybrid") return with_policy(hybrid);
+  if (hybrid.scheme != Scheme::all_at_once || variable_batch || cut >= 0) {
+    throw Error("--scheme, --variable-batch and --cut need --plan hybrid");
+  }
+  if (plan_name() == "model")
+    return with_policy(
+        ModelParallel<>{.group_size = hybrid.group_size, .sharding = hybrid.sharding});
+  if (group_size > 0) throw Error("--group-size needs --plan model or hybrid");
+  return with_policy(DataParallel<>{.sharding = hybrid.sharding});
+}

@@ -1,0 +1,46 @@
+// The flags that say how many workers there are, and how they work together.
+#pragma once
+
+#include <string>
+
+#include <dlpar/comm/launch.hpp>
+#include <dlpar/train/any_plan.hpp>
+#include <dlpar/train/options.hpp>
+
+#include "command_line.hpp"
+
+/// The workers and their communicator.
+struct Cluster {
+  dlpar::Index workers = dlpar::default_workers();
+  dlpar::Index threads = 1;
+  dlpar::Index servers = 0;
+  dlpar::Index staleness = -1;
+  dlpar::Index deadline = dlpar::default_deadline / std::chrono::seconds(1);
+  std::string comm = "auto";
+  std::string overlap = "auto";
+
+  void add_to(CommandLine& command_line);
+  dlpar::LaunchOptions launch_options() const;
+  dlpar::AnyPlan with_policy(const dlpar::AnyPlan& plan) const;
+  dlpar::CommunicationOptions communication() const;
+
+  template <dlpar::Backend B>
+  dlpar::TrainerOptions<B> trainer_options() const {
+    return {.backend = {.threads = static_cast<int>(threads)}, .communication = communication()};
+  }
+};
+
+/// Those, and the plan.
+struct Parallelism : Cluster {
+  std::string plan = {};
+  std::string scheme = "all-at-once";
+  std::string sharding = "none";
+  dlpar::Index cut = -1;
+  dlpar::Index group_size = 0;
+  bool variable_batch = false;
+
+  void add_to(CommandLine& command_line);
+  /// Hybrid by default, unless the policy needs whole replicas.
+  std::string plan_name() const;
+  dlpar::AnyPlan make_plan() const;
+};

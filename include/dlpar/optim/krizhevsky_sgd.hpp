@@ -1,0 +1,43 @@
+// The update rule of "One weird trick":
+//
+//   v = momentum v - lr (g + weight_decay w)        w += v
+//
+// The rate is inside the velocity, so this equals `Sgd` only while the rate is constant.
+#pragma once
+
+#include <dlpar/optim/optimizer.hpp>
+
+namespace dlpar {
+
+/// The defaults are the paper's for a batch of 128.
+struct KrizhevskySgd {
+  double lr = 0.01;
+  double momentum = 0.9;
+  double weight_decay = 5e-4;
+  bool decays_biases = false;
+
+  /// The velocity.
+  static constexpr int state_count() { return 1; }
+
+  void validate() const {
+    detail::require_not_negative(
+        "KrizhevskySgd", {{"lr", lr}, {"momentum", momentum}, {"weight_decay", weight_decay}});
+  }
+
+  template <Backend B>
+  void update(B& backend, const Update<B>& piece) const {
+    using T = typename B::Scalar;
+    piece.require_sizes("KrizhevskySgd", state_count());
+    const auto rate = static_cast<T>(lr * piece.lr_factor);
+    const auto decay =
+        static_cast<T>(piece.role != ParameterRole::plain || decays_biases ? weight_decay : 0);
+    const auto mu = static_cast<T>(momentum);
+    backend.for_each(std::ssize(piece.weights),
+                     [=, w = piece.weights, g = piece.gradient, v = piece.state[0]](Index i) {
+                       v[i] = mu * v[i] - rate * (g[i] + decay * w[i]);
+                       w[i] += v[i];
+                     });
+  }
+};
+
+}  // namespace dlpar

@@ -1,0 +1,110 @@
+// Brings the samples of a round to the split layers in turns: Krizhevsky's schemes (b) and (c).
+//
+// A turn is an all-gather of whatever each partner brings to it, and its backward pass the matching
+// reduce-scatter. With overlap, the next turn's samples and the last turn's gradient travel on the
+// second thread while this turn is computed.
+#pragma once
+
+#include <vector>
+
+#include <dlpar/train/worker.hpp>
+
+namespace dlpar::detail {
+
+/// It runs once in every turn. Its input, and its input's gradient, are those of the whole round.
+template <Backend B>
+class Handover final : public Stage<B> {
+ public:
+  Handover(Worker<B>& worker, Index sample_size)
+      : worker_(worker),
+        round_(worker.round),
+        width_(sample_size),
+        starts_(worker.peers.grid.group_size + 1) {}
+
+  Needs prepare(const Workload& workload) override {
+    const bool training = workload.mode == Mode::training;
+    return {.saved = training ? 2 * largest_turn() + round_.own().size() * width_ : largest_turn(),
+            .reads_output = false};
+  }
+
+  void forward(const Pass<B>& pass) override {
+    if (worker_.turn == 0) {
+      own_ = pass.input;
+      memory_ = pass.saved;
+      start<&Handover::fetch>(0, fetching_);
+    }
+    wait(fetching_);
+    worker_.main.copy(pass.output, arriving());
+    if (!is_last_turn()) start<&Handover::fetch>(worker_.turn + 1, fetching_);
+  }
+
+  void backward(const Pass<B>& pass) override {
+    wait(returning_);
+    worker_.main.copy(leaving().first(pass.output_gradient.size()), pass.output_gradient);
+    start<&Handover::give_back>(worker_.turn, returning_);
+    if (!is_last_turn()) return;
+    wait(returning_);
+    worker_.main.copy(pass.input_gradient, own_gradient());
+  }
+
+ private:
+  bool is_last_turn() const { return worker_.turn + 1 == round_.turns(); }
+  Index largest_turn() const { return round_.count_in_turn(0, round_.grid.partners()) * width_; }
+
+  Values<B> arriving() const { return memory_.first(largest_turn()); }
+  Values<B> leaving() const { return memory_.subspan(largest_turn(), largest_turn()); }
+  Values<B> own_gradient() const { return memory_.subspan(2 * largest_turn()); }
+
+  template <void (Handover::*Transfer)(Index, Lane)>
+  void start(Index turn, Index& ticket) {
+    if (!worker_.peers.courier) return (this->*Transfer)(turn, Lane::main);
+    ticket =
+        worker_.peers.courier->post([this, turn] { (this->*Transfer)(turn, Lane::background); });
+  }
+
+  void wait(Index ticket) {
+    if (worker_.peers.courier) worker_.peers.courier->wait(ticket);
+  }
+
+  Blocks blocks_of(Index turn) {
+    const Range partners = round_.grid.partners();
+    for (Index i = 0; i < partners.size(); ++i) {
+      starts_[i + 1] = starts_[i] + round_.in_turn(turn, partners.begin + i).size() * width_;
+    }
+    return Blocks(starts_);
+  }
+
+  /// Where this worker's samples of a turn lie among its own.
+  Index own_offset(Index turn) const {
+    return (round_.in_turn(turn, round_.grid.rank).begin - round_.own().begin) * width_;
+  }
+
+  void fetch(Index turn, Lane lane) {
+    const Blocks blocks = blocks_of(turn);
+    const Range own = blocks[round_.grid.member()];
+    worker_.on(lane).copy(arriving().subspan(own.begin, own.size()),
+                          own_.subspan(own_offset(turn)));
+    worker_.peers.communicator.gather(worker_.peers.partners.on(lane),
+                                      arriving().first(blocks.elements()), blocks);
+  }
+
+  void give_back(Index turn, Lane lane) {
+    const Blocks blocks = blocks_of(turn);
+    const Range own = blocks[round_.grid.member()];
+    worker_.peers.communicator.sum_scatter(worker_.peers.partners.on(lane),
+                                           leaving().first(blocks.elements()), blocks);
+    worker_.on(lane).copy(own_gradient().subspan(own_offset(turn), own.size()),
+                          leaving().subspan(own.begin));
+  }
+
+  Worker<B>& worker_;
+  const Round& round_;
+  Index width_;
+  std::vector<Index> starts_;  // only for the thread that transfers
+  ConstValues<B> own_;
+  Values<B> memory_;
+  Index fetching_ = 0;
+  Index returning_ = 0;
+};
+
+}  // namespace dlpar::detail
