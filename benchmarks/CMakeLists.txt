@@ -10,3 +10,8 @@ if(TARGET dlpar::mpi)
     target_link_libraries(${benchmark} PRIVATE dlpar_command_line dlpar_kernels dlpar_mpi_if_found)
   endforeach()
 endif()
+
+if(DLPAR_NVCC)
+  dlpar_nvcc_program(train_step_cuda train_step.cpp)
+  target_link_libraries(train_step_cuda PRIVATE dlpar_command_line)
+endif()

@@ -81,7 +81,10 @@ def make_network(name: str) -> tuple[nn.Sequential, list[int], int]:
 
 def time_steps(args: argparse.Namespace) -> dict[str, float]:
     network, sample, classes = make_network(args.net)
-    model: nn.Module = network
+    model: nn.Module = network.to(args.device)
+    on_gpu = args.device == "cuda"
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = args.tf32
     if args.ranks > 1:
         torch.distributed.init_process_group(
             "gloo", init_method=args.rendezvous, rank=args.rank, world_size=args.ranks
@@ -91,14 +94,21 @@ def time_steps(args: argparse.Namespace) -> dict[str, float]:
     images = random_batch(args.batch // args.ranks, sample)
     labels = torch.randint(classes, (len(images),))
 
+    if on_gpu:
+        images, labels = images.pin_memory(), labels.pin_memory()
+
+    # As in dlpar, a batch starts on the host, and a step's loss or outputs end there.
     def step() -> None:
         sgd.zero_grad()
-        nn.functional.cross_entropy(model(images), labels).backward()
+        outputs = model(images.to(args.device, non_blocking=True))
+        loss = nn.functional.cross_entropy(outputs, labels.to(args.device, non_blocking=True))
+        loss.backward()
         sgd.step()
+        loss.item()
 
     def predict() -> None:
         with torch.inference_mode():
-            model(images)
+            model(images.to(args.device, non_blocking=True)).cpu()
 
     model.train(not args.forward_only)
     seconds = median_seconds(args.runs, predict if args.forward_only else step)
@@ -142,6 +152,8 @@ def main() -> None:
     parser.add_argument("--input", help="the shape of a sample for --layer, as JSON")
     parser.add_argument("--first", action="store_true", help="the input needs no gradient")
     parser.add_argument("--forward-only", action="store_true")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for --net")
+    parser.add_argument("--tf32", action="store_true")
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--ranks", type=int, default=1)

@@ -5,8 +5,8 @@
 #include <iostream>
 #include <string>
 
+#include "device.hpp"
 #include "networks.hpp"
-#include "parallelism.hpp"
 #include "timing.hpp"
 
 using namespace dlpar;
@@ -15,6 +15,7 @@ namespace {
 
 struct Settings {
   Parallelism parallelism;
+  DeviceFlags device;
   std::string net = "fashion";
   std::string convolution = "automatic";
   Index batch = 128;
@@ -22,6 +23,14 @@ struct Settings {
   bool forward_only = false;
   bool json = false;
 };
+
+#ifdef __CUDACC__
+constexpr auto plain_convolution = CudaConvolution::im2col;
+std::string instruction_set() { return "cuda"; }
+#else
+constexpr auto plain_convolution = ConvolutionAlgorithm::direct;
+std::string instruction_set() { return std::string(name_of(Device().isa())); }
+#endif
 
 struct Result {
   double seconds = 0;  ///< Of a step. It stays 0 outside the process of rank 0.
@@ -36,16 +45,13 @@ Result time_steps(const Network& network, const Settings& settings) {
   for (Index i = 0; i < settings.batch; ++i) {
     labels(i) = Random(2).below(network.output_shape()[0], i);
   }
-  const CpuOptions backend{.threads = static_cast<int>(settings.parallelism.threads),
-                           .convolution = settings.convolution == "direct"
-                                              ? ConvolutionAlgorithm::direct
-                                              : ConvolutionAlgorithm::automatic};
+  TrainerOptions<Device> options = settings.device.trainer_options(settings.parallelism);
+  if (settings.convolution == "direct") options.backend.convolution = plain_convolution;
   Result result;
   launch(settings.parallelism.launch_options(), [&](Group& world) {
-    auto trainer = make_trainer<Cpu<float>>(
+    auto trainer = make_trainer<Device>(
         settings.parallelism.make_plan(), world, network, SoftmaxCrossEntropy{},
-        Sgd{.lr = 1e-3, .momentum = 0.9, .weight_decay = 5e-4},
-        {.backend = backend, .communication = settings.parallelism.communication()});
+        Sgd{.lr = 1e-3, .momentum = 0.9, .weight_decay = 5e-4}, options);
     // A step ends with a reduction over all workers, so any one's clock times them all.
     const double median = median_seconds(settings.steps, [&] {
       if (settings.forward_only) {
@@ -67,7 +73,7 @@ void measure(const Settings& settings) {
   if (settings.net == "mlp") result = time_steps(networks::mlp, settings);
   if (result.workers == 0) return;
   const double speed = static_cast<double>(settings.batch) / result.seconds;
-  const std::string isa(name_of(Cpu<float>().isa()));
+  const std::string isa = instruction_set();
 
   if (settings.json) {
     return print_json({{"net", settings.net},
@@ -92,11 +98,16 @@ int main(int argc, char** argv) {
   Settings settings;
   CommandLine command_line("Times training steps on random data.");
   settings.parallelism.add_to(command_line);
+  settings.device.add_to(command_line);
   command_line.choice("--net", settings.net, {"fashion", "alexnet", "vgg16", "mlp"}, "The network");
   command_line.count("--batch", settings.batch, 1, million, "Images a step, of all workers");
   command_line.count("--steps", settings.steps, 1, million, "Timed steps, after two that are not");
-  command_line.choice("--convolution", settings.convolution, {"automatic", "direct"}, "Algorithm");
+  command_line.choice("--convolution", settings.convolution, {"automatic", "direct"},
+                      "Direct is im2col on a GPU");
   command_line.flag("--forward-only", settings.forward_only, "Time predict instead of step");
   command_line.flag("--json", settings.json, "Print the result as one line of JSON");
-  return command_line.run(argc, argv, [&] { measure(settings); });
+  return command_line.run(argc, argv, [&] {
+    settings.device.switch_program(argv, settings.parallelism);
+    measure(settings);
+  });
 }

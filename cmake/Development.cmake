@@ -1,6 +1,7 @@
 # Settings for dlpar's own programs. None of this reaches users' targets.
 
 option(DLPAR_WERROR "Treat warnings as errors" OFF)
+option(DLPAR_NVCC "Also build the programs for a real GPU, with nvcc" OFF)
 set(DLPAR_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
 set(dlpar_headers_only_hint
@@ -18,8 +19,9 @@ endif()
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   add_compile_options(-O2)
 endif()
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
+set(dlpar_warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
   $<$<BOOL:${DLPAR_WERROR}>:-Werror>)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${dlpar_warnings}>")
 if(DLPAR_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=${DLPAR_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${DLPAR_SANITIZE})
@@ -44,4 +46,8 @@ if(TARGET dlpar::mpi)
   target_link_libraries(dlpar_mpi_object PUBLIC dlpar::dlpar MPI::MPI_CXX)
   target_link_libraries(dlpar_mpi_if_found INTERFACE dlpar_mpi_object
     $<TARGET_OBJECTS:dlpar_mpi_object>)
+endif()
+
+if(DLPAR_NVCC)
+  include(cmake/Nvcc.cmake)
 endif()

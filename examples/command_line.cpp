@@ -29,7 +29,7 @@ void add_integer(CLI::App& app, const std::string& name, T& value, T least, T mo
   };
   app.add_option_function<std::string>(name, parse, help)
       ->type_name("N")
-      ->default_str(std::to_string(value));
+      ->default_str(value < least ? "" : std::to_string(value));
 }
 
 std::string refuse_empty(const std::string& word) { return word.empty() ? "is empty" : ""; }

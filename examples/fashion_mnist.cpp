@@ -9,7 +9,7 @@
 #include <dlpar/dlpar.hpp>
 #include <dlpar/io.hpp>
 
-#include "parallelism.hpp"
+#include "device.hpp"
 
 using namespace dlpar;
 
@@ -26,6 +26,7 @@ constexpr auto net = Sequential{Input{1, 28, 28},
 
 struct Settings {
   Parallelism parallelism;
+  DeviceFlags device;
   std::string data = "/usr/share/datasets/fashion-mnist";
   std::string init;
   std::string save;
@@ -89,10 +90,10 @@ void train_and_test(const Settings& settings) {
   launch(parallelism.launch_options(), [&](Group& world) {
     // Only rank 0 writes, and other machines may not have the folder.
     if (world.rank() == 0 && !settings.save.empty()) io::require_writable(settings.save);
-    auto trainer_options = parallelism.trainer_options<Cpu<float>>();
+    auto trainer_options = settings.device.trainer_options(parallelism);
     trainer_options.seed = settings.seed;
     trainer_options.gradients.micro_batches = settings.micro_batches;
-    auto trainer = make_trainer<Cpu<float>>(
+    auto trainer = make_trainer<Device>(
         plan, world, net, SoftmaxCrossEntropy{},
         Sgd{.lr = settings.lr, .momentum = 0.9, .weight_decay = 5e-4}, trainer_options);
     const auto test_and_report = [&](const Progress& training) {
@@ -123,6 +124,7 @@ int main(int argc, char** argv) {
   Settings settings;
   CommandLine command_line("Trains a small CNN on Fashion-MNIST and tests it.");
   settings.parallelism.add_to(command_line);
+  settings.device.add_to(command_line);
   command_line.count("--epochs", settings.epochs, 0, billion, "Passes over the data; 0 only tests");
   command_line.count("--batch", settings.batch, 1, billion, "Images a step, of all workers");
   command_line.count("--micro-batches", settings.micro_batches, 1, billion,
@@ -136,5 +138,8 @@ int main(int argc, char** argv) {
   command_line.path("--save", settings.save, "Write the weights here, as safetensors");
   command_line.flag("--test-each-epoch", settings.test_each_epoch, "And not only at the end");
   command_line.flag("--json", settings.json, "Print the result as one line of JSON");
-  return command_line.run(argc, argv, [&] { train_and_test(settings); });
+  return command_line.run(argc, argv, [&] {
+    settings.device.switch_program(argv, settings.parallelism);
+    train_and_test(settings);
+  });
 }

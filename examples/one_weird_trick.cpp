@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <iomanip>
 #include <iostream>
 #include <string>
@@ -59,8 +60,12 @@ struct Costs {
   double megabytes = 0;
 };
 
+Index workers_in(const Group& world, const Settings& settings) {
+  return std::max<Index>(world.size() - settings.cluster.servers, 1);
+}
+
 Costs measure(const Settings& settings, Group& world, const AnyPlan& plan) {
-  const RandomImages batch{settings.images * world.size()};
+  const RandomImages batch{settings.images * workers_in(world, settings)};
   // The paper's rate is for 128 images. It also starts with biases that we leave out, so go slowly.
   const auto sgd =
       scale_linearly(KrizhevskySgd{.lr = 1e-4}, static_cast<double>(batch.size()) / 128);
@@ -76,17 +81,29 @@ Costs measure(const Settings& settings, Group& world, const AnyPlan& plan) {
                   static_cast<double>((world.sent() - before).bytes) / sizeof(float) / steps,
                   static_cast<double>(trainer.memory_bytes()) / (1 << 20)};
   Automatic::all_reduce(world, most, [](double a, double b) { return std::max(a, b); });
-  return {most[0], most[1], most[2]};
+  // What MPI sends for its own collectives is not counted.
+  const bool counted = settings.cluster.comm != Native::name || world.processes() == 1;
+  return {most[0], counted ? most[1] : NAN, most[2]};
 }
 
 void compare(const Settings& settings, Group& world) {
   if (world.rank() == 0 && !settings.json) {
-    std::cout << world.size() << " workers with " << settings.images << " images each\n"
+    std::cout << workers_in(world, settings) << " workers with " << settings.images
+              << " images each\n"
               << "plan             s a step  M values sent  MB held\n";
   }
   for (const auto& [name, plan] : plans()) {
     if (settings.only != "all" && settings.only != name) continue;
-    const Costs costs = measure(settings, world, plan);
+    Costs costs;
+    try {
+      costs = measure(settings, world, plan);
+    } catch (const CommError&) {
+      throw;
+    } catch (const Error& refusal) {
+      if (settings.only != "all") throw;
+      if (world.rank() == 0) std::cerr << name << " is left out: " << refusal.what() << '\n';
+      continue;
+    }
     if (world.rank() != 0) continue;
     if (settings.json) {
       print_json({{"plan", name},

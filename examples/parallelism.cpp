@@ -37,7 +37,10 @@ void for_each_policy(const Cluster& flags, const auto& visit) {
 void Cluster::add_to(CommandLine& command_line) {
   std::vector<std::string> policies;
   for_each_policy(*this, [&](const auto& policy) { policies.emplace_back(policy.name); });
-  command_line.count("--workers", workers, 1, most_workers, "Workers in each process");
+  policies.emplace_back("nccl");
+  command_line.count(
+      "--workers", workers, 1, most_workers,
+      "In each process; by default one for each core, or one for a GPU or under mpirun");
   command_line.count("--threads", threads, 1, most_workers, "Threads of each worker");
   command_line.choice("--comm", comm, policies, "How the workers communicate");
   command_line.count("--servers", servers, 0, most_workers, "Ranks that only serve parameters");
@@ -48,7 +51,8 @@ void Cluster::add_to(CommandLine& command_line) {
 }
 
 LaunchOptions Cluster::launch_options() const {
-  return {static_cast<int>(workers), std::chrono::seconds(deadline)};
+  return {workers > 0 ? static_cast<int>(workers) : default_workers(),
+          std::chrono::seconds(deadline)};
 }
 
 CommunicationOptions Cluster::communication() const { return {named<Overlap>(overlaps, overlap)}; }
@@ -59,6 +63,11 @@ AnyPlan Cluster::with_policy(const AnyPlan& plan) const {
   }
   if (staleness >= 0 && comm != AsynchronousServer::name) {
     throw Error("--staleness needs --comm asynchronous-server");
+  }
+  if (comm == "nccl") {
+    if (with_nccl == nullptr)
+      throw Error("--comm nccl needs --device cuda, in a build that has found NCCL");
+    return with_nccl(plan);
   }
   AnyPlan chosen = plan;
   for_each_policy(*this, [&](const auto& policy) {

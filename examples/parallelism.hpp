@@ -11,13 +11,16 @@
 
 /// The workers and their communicator.
 struct Cluster {
-  dlpar::Index workers = dlpar::default_workers();
+  dlpar::Index workers = 0;  ///< Until it is given.
   dlpar::Index threads = 1;
   dlpar::Index servers = 0;
   dlpar::Index staleness = -1;
   dlpar::Index deadline = dlpar::default_deadline / std::chrono::seconds(1);
   std::string comm = "auto";
   std::string overlap = "auto";
+
+  /// Set by a program that has it.
+  dlpar::AnyPlan (*with_nccl)(const dlpar::AnyPlan&) = nullptr;
 
   void add_to(CommandLine& command_line);
   dlpar::LaunchOptions launch_options() const;

@@ -9,13 +9,13 @@ PATH=$root/build/lint-tools/bin:$PATH
 sources() { git ls-files --cached --others --exclude-standard -z -- "$@"; }
 
 if [[ ${1:-} == --fix ]]; then
-  sources '*.hpp' '*.cpp' | xargs -0 clang-format-19 -i
+  sources '*.hpp' '*.cpp' '*.h' '*.cu' '*.cuh' | xargs -0 clang-format-19 -i
   ruff format --quiet .
   exit
 fi
 
 say "Format"
-sources '*.hpp' '*.cpp' | xargs -0 clang-format-19 --dry-run --Werror
+sources '*.hpp' '*.cpp' '*.h' '*.cu' '*.cuh' | xargs -0 clang-format-19 --dry-run --Werror
 ruff format --check --quiet .
 
 say "Shell and Python"
@@ -26,6 +26,8 @@ mypy benchmarks
 say "clang-tidy"
 # Headers are checked through the sources that include them. Files that are not in the build, such
 # as the tests' separate projects, borrow the flags of their nearest neighbour.
-sources '*.cpp' | xargs -0 -n 1 -P "$(job_count)" clang-tidy-19 -p build --quiet 2> >(
+without_toolkit=()
+grep -q cuda_test build/compile_commands.json || without_toolkit=(':!*cuda*' ':!*gpu*')
+sources '*.cpp' ${without_toolkit[@]+"${without_toolkit[@]}"} | xargs -0 -n 1 -P "$(job_count)" clang-tidy-19 -p build --quiet 2> >(
   grep -v ' generated\.$' >&2
 )

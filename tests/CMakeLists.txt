@@ -55,6 +55,10 @@ else()
   message(WARNING "MPI or its launcher is missing, so nothing is tested across processes.")
 endif()
 
+if(TARGET dlpar::cuda)
+  include(cuda/Tests.cmake)
+endif()
+
 function(dlpar_compile_error mistake max_lines)
   add_test(NAME error_${mistake} COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER}
     ${include_folder} -DMISTAKE=${mistake} -DMAX_LINES=${max_lines} "-DWORDS=${ARGN}"
@@ -63,11 +67,13 @@ endfunction()
 dlpar_compile_error(kernel_too_large 30 "the kernel is larger than the padded input" "step<17")
 dlpar_compile_error(not_a_layer 60 "Layer")
 dlpar_compile_error(not_a_policy 30 "Communicator")
+dlpar_compile_error(run_is_not_static 40 "run must be static")
 
 if(DLPAR_INSTALL)
   add_test(NAME package COMMAND bash ${here}/package/package.sh ${PROJECT_SOURCE_DIR}
     ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
-  set_tests_properties(package PROPERTIES ENVIRONMENT "${mpi_environment}")
+  set_tests_properties(package PROPERTIES ENVIRONMENT
+    "NVCC=${CMAKE_CUDA_COMPILER};${mpi_environment}")
 endif()
 add_test(NAME scripts COMMAND bash ${here}/programs/scripts.sh ${PROJECT_SOURCE_DIR})
 add_test(NAME snippets COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -P ${here}/snippets.cmake)

@@ -6,6 +6,7 @@ set(may_include_core "")
 set(may_include_tensor core)
 set(may_include_backend core tensor)
 set(may_include_backend/cpu core tensor backend)
+set(may_include_backend/cuda core tensor backend)
 set(may_include_comm core tensor backend)
 set(may_include_nn core tensor backend)
 set(may_include_optim core tensor backend)
@@ -14,6 +15,8 @@ set(may_include_train core tensor backend comm nn optim data)
 set(may_include_io ${may_include_train} train)
 # Differences need double precision, which the checker gets from the CPU.
 set(also_for_train/gradient_check.hpp backend/cpu)
+
+set(also_for_comm/nccl/nccl.hpp backend/cuda)
 
 function(folder_of header result)
   string(REGEX MATCH "^backend/[a-z]+/|^[a-z]+/" folder ${header})

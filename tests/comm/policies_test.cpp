@@ -20,12 +20,29 @@ struct AllDefaults : Policy<AllDefaults> {
   static constexpr std::string_view name = "defaults";
 };
 
+/// Builds on other policies in the ways that a user might.
+struct Layered : Policy<Layered> {
+  static constexpr std::string_view name = "layered";
+
+  static void run(Group& group, const AllReduce& call) {
+    const Buffer copy = group.scratch(call.values.count, call.values.type);
+    group.copy(copy, call.values);
+    Automatic::execute(group, AllReduce{copy, call.reduce});
+    group.copy(call.values, copy);
+  }
+
+  static constexpr Traffic cost(Collective collective, int ranks, Index bytes) {
+    return collective == Collective::all_reduce ? Automatic::cost(collective, ranks, bytes)
+                                                : Policy::cost(collective, ranks, bytes);
+  }
+};
+
 void for_each_policy(FunctionRef<void(const detail::AnyCommunicator&)> test) {
   using Any = detail::AnyCommunicator;
   for (const Any& policy :
        {Any(Automatic{}), Any(Ring{}), Any(Butterfly{}), Any(HalvingDoubling{}), Any(Tree{}),
         Any(OneToAll{}), Any(Native{}), Any(ParameterServer{}), Any(AsynchronousServer{}),
-        Any(ButterflyMixing{}), Any(AllDefaults{})}) {
+        Any(ButterflyMixing{}), Any(AllDefaults{}), Any(Layered{})}) {
     INFO(std::string(policy.name()));
     test(policy);
   }

@@ -26,6 +26,14 @@ using Chosen = DataParallel<int>;
 using Chosen = DataParallel<Ring>;
 #endif
 
+#ifdef MISTAKE_run_is_not_static
+struct Mine : Policy<Mine> {
+  static constexpr std::string_view name = "mine";
+  void run(Group& group, const AllReduce& call) const;
+};
+void sum(Group& group, std::span<float> values) { Mine::all_reduce(group, values); }
+#endif
+
 constexpr ReLU r;
 // clang-format off
 constexpr auto net = Sequential{Input{1, 3, 3}, r, r, r, r, r, r, r, r, r, r, r, r, r, r, r, r, r,

@@ -28,12 +28,12 @@ TEST_CASE("SGD steps on the user's own memory") {
 
 TEST_CASE("Krizhevsky's rule keeps the rate in the velocity, and spares biases the decay") {
   Cpu<float> cpu;
-  for (const ParameterRole role : {ParameterRole::conv_weight, ParameterRole::plain}) {
+  for (const bool is_bias : {false, true}) {
     std::vector<float> weight{8};
     std::vector<float> velocity{4};
     const std::vector<float> gradient{1};
-    KrizhevskySgd{1, 0.5, 0.25}.update(cpu, {weight, gradient, {velocity}, 0.5, 1, role});
-    CHECK(weight[0] == (role == ParameterRole::plain ? 9.5 : 8.5));
+    KrizhevskySgd{1, 0.5, 0.25}.update(cpu, {weight, gradient, {velocity}, 0.5, 1, is_bias});
+    CHECK(weight[0] == (is_bias ? 9.5 : 8.5));
   }
 }
 

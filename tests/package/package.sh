@@ -37,6 +37,15 @@ fi
 refuses "dlpar::mpi needs MPI" consumer no-mpi "${installed[@]}" -DCOMPONENTS=mpi \
   -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON
 
+refuses "dlpar::cuda needs the CUDA toolkit" consumer no-cuda "${installed[@]}" -DCOMPONENTS=cuda \
+  -DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON
+if [[ ${NVCC:-} ]]; then
+  succeeds consumer with-cuda "${installed[@]}" -DCOMPONENTS=cuda -DCMAKE_CUDA_COMPILER="$NVCC"
+  succeeds cmake --build with-cuda --target on_gpu
+  CUDA_VISIBLE_DEVICES='' succeeds with-cuda/on_gpu
+  grep -q "there is no CUDA device" out || fail "without a device: $(cat out)"
+fi
+
 refuses 'requested version "99"' consumer too-new "${installed[@]}" -DVERSION=99
 refuses "no component 'audio'" consumer unknown "${installed[@]}" -DCOMPONENTS=audio
 without_zlib=("${installed[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_ZLIB=ON)

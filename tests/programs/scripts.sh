@@ -15,6 +15,8 @@ for script in demo test; do
   grep -q "Not installing" err || fail "$script.sh did not say why it installs nothing"
 done
 
+refuses "there is no CUDA device" env PATH="$PWD/bare" "$scripts/gpu-check.sh"
+
 # A mirror on this disk, which curl can read and wget cannot.
 if ! command -v curl >/dev/null; then
   echo "The download is not tested: there is no curl."

@@ -162,6 +162,25 @@ TEST_SUITE("everywhere") {
     });
   }
 
+  TEST_CASE("workers that disagree on a trainer's call are told so") {
+    const auto data = random_samples({4}, 3, 12);
+    for (const AnyPlan& plan : {AnyPlan(DataParallel<>{}), AnyPlan(Hybrid<>{})}) {
+      const auto evaluates_alone = [&](Group& world) {
+        auto trainer = small_trainer(world, plan, {});
+        trainer.fit(data, {.batch = 4}, OnStep{[&](const Progress& now) {
+                      if (now.rank == 0) trainer.evaluate(data);
+                    }});
+      };
+      check_throws<CommError>([&] { launch_at_least(3, evaluates_alone); },
+                              {"ranks disagree", "evaluate"});
+      const auto predicts_alone = [&](Group& world) {
+        auto trainer = small_trainer(world, plan, {});
+        world.rank() == 1 ? void(trainer.predict(data)) : void(trainer.evaluate(data));
+      };
+      check_throws<CommError>([&] { launch_at_least(3, predicts_alone); }, {"predict", "evaluate"});
+    }
+  }
+
   TEST_CASE("a worker that fails in a step stops the others, and their second threads") {
     for (const AnyPlan& plan :
          {AnyPlan(DataParallel<>{}), AnyPlan(DataParallel<AsynchronousServer>{})}) {
@@ -189,6 +208,16 @@ TEST_CASE("fast workers run ahead as far as the bound allows, or to the end with
         while (world.rank() == 1 && step == 1 && fastest <= lead) std::this_thread::yield();
       });
       if (world.rank() == 0) CHECK(lag == lead);
+    });
+  }
+}
+
+TEST_CASE("a worker that finishes early waits for as long as the slowest makes progress") {
+  for (const int servers : {0, 1}) {
+    launch({.workers = 2 + servers, .deadline = 2s}, [&](Group& world) {
+      greatest_lag(world, {servers}, [&](Index /*step*/) {
+        std::this_thread::sleep_for(world.rank() == 1 ? 350ms : 0ms);
+      });
     });
   }
 }

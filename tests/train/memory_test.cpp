@@ -86,7 +86,8 @@ TEST_CASE("property: buffers that live at the same time never share memory") {
       lives.push_back({first, first + draw.between(1, 6)});
       arena.request(buffer, draw.between(1, 500), lives.back());
     }
-    arena.place();
+    Cpu<float> cpu;
+    arena.place(cpu);
     for (std::size_t a = 0; a < buffers.size(); ++a) {
       for (std::size_t b = 0; b < a; ++b) {
         if (detail::overlap(lives[a], lives[b]).empty()) continue;
@@ -100,6 +101,7 @@ TEST_CASE("a chain of buffers needs room for only two") {
   detail::Arena<Cpu<float>> arena;
   std::vector<std::span<float>> buffers(10);
   for (Index i = 0; i < 10; ++i) arena.request(buffers[i], 1024, {i, i + 2});
-  arena.place();
+  Cpu<float> cpu;
+  arena.place(cpu);
   CHECK(arena.size() == 2048);
 }

@@ -31,14 +31,14 @@ struct SerialTrick {
     Matrix values;
     Matrix velocity = Matrix::Zero(values.rows(), values.cols());
 
-    void update(const Matrix& gradient, double rate) {
-      velocity = 0.9 * velocity - rate * (gradient + 0.01 * values);
+    void update(const Matrix& gradient, double rate, double decay) {
+      velocity = 0.9 * velocity - rate * (gradient + decay * values);
       values += velocity;
     }
   };
 
   void step(const ArrayDataset<double, Index>& data, const std::vector<std::vector<Index>>& passes,
-            double rate, std::optional<double> factor) {
+            double rate, const VariableBatch& variable) {
     const auto batch = static_cast<double>(data.size());
     Matrix front_gradient = Matrix::Zero(front.values.rows(), front.values.cols());
     for (const std::vector<Index>& pass : passes) {
@@ -54,9 +54,10 @@ struct SerialTrick {
         front_gradient += blame.lazyProduct(x.transpose());
       }
       const auto size = static_cast<double>(pass.size());
-      back.update(back_gradient / size, rate * factor.value_or(size / batch));
+      back.update(back_gradient / size, rate * variable.lr_factor.value_or(size / batch),
+                  0.01 * variable.decay_factor);
     }
-    front.update(front_gradient / batch, rate);
+    front.update(front_gradient / batch, rate, 0.01);
   }
 
   std::vector<double> weights() const {
@@ -83,7 +84,7 @@ TEST_CASE("a variable batch equals a plain serial program") {
   const VariableBatch linear_rule;
   const std::vector<Case> cases{
       {3, {{}, Scheme::take_turns, linear_rule, 2}, {{0, 1, 2, 3}, {4, 5, 6}, {7, 8, 9}}},
-      {3, {{}, Scheme::slices, VariableBatch{0.7}, 2}, {{0, 1, 4, 7}, {2, 5, 8}, {3, 6, 9}}},
+      {3, {{}, Scheme::slices, VariableBatch{0.7, 0.3}, 2}, {{0, 1, 4, 7}, {2, 5, 8}, {3, 6, 9}}},
       {4,
        {{}, Scheme::take_turns, linear_rule, 2, 2, Sharding::gradients},
        {{0, 1, 2, 6, 7}, {3, 4, 5, 8, 9}}},
@@ -107,7 +108,7 @@ TEST_CASE("a variable batch equals a plain serial program") {
         SerialTrick serial{first("0.weight"), first("2.weight")};
         for (const double lr_factor : {1.0, 1.0, 0.3}) {
           trainer.step(data, lr_factor);
-          serial.step(data, given.passes, 0.2 * lr_factor, given.plan.variable_batch->lr_factor);
+          serial.step(data, given.passes, 0.2 * lr_factor, *given.plan.variable_batch);
         }
         INFO(given.workers, " workers");
         CHECK(relative_error(all_weights(trainer), serial.weights()) < 1e-12);

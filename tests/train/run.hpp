@@ -2,7 +2,7 @@
 #pragma once
 
 #include <mutex>
-#include <numeric>
+
 #include <vector>
 
 #include "support/training.hpp"
@@ -39,41 +39,82 @@ struct Scale {
     return {{"factor", {1}, 1}};
   }
 
-  struct Scaling final : Stage<Cpu<double>> {
-    explicit Scaling(const Parameter<Cpu<double>>& parameter) : factor(parameter) {}
-    void forward(const Pass<Cpu<double>>& pass) override {
-      for (Index i = 0; i < std::ssize(pass.input); ++i)
-        pass.output[i] = factor.values[0] * pass.input[i];
+  template <Backend B>
+  struct Scaling final : Stage<B> {
+    using T = typename B::Scalar;
+
+    explicit Scaling(const StageSetup<B>& setup)
+        : backend(setup.backend), factor(setup.parameters[0]) {}
+    void forward(const Pass<B>& pass) override {
+      backend.for_each(std::ssize(pass.output), Times{factor.values, pass.input, pass.output});
     }
-    void backward(const Pass<Cpu<double>>& pass) override {
-      factor.gradient[0] = std::inner_product(pass.input.begin(), pass.input.end(),
-                                              pass.output_gradient.begin(), 0.0);
-      for (Index i = 0; i < std::ssize(pass.input_gradient); ++i)
-        pass.input_gradient[i] = factor.values[0] * pass.output_gradient[i];
+    void backward(const Pass<B>& pass) override {
+      backend.reduce_rows(std::ssize(pass.input), Product{pass.input, pass.output_gradient},
+                          detail::Sum{}, T{}, factor.gradient);
+      backend.for_each(std::ssize(pass.input_gradient),
+                       Times{factor.values, pass.output_gradient, pass.input_gradient});
     }
-    const Parameter<Cpu<double>>& factor;
+
+    struct Times {
+      ConstValues<B> factor;
+      ConstValues<B> from;
+      Values<B> to;
+      DLPAR_HOST_DEVICE void operator()(Index i) const { to[i] = factor[0] * from[i]; }
+    };
+    struct Product {
+      ConstValues<B> x;
+      ConstValues<B> dy;
+      DLPAR_HOST_DEVICE T operator()(Index /*row*/, Index i) const { return x[i] * dy[i]; }
+    };
+
+    B& backend;
+    const Parameter<B>& factor;
   };
 
-  static std::unique_ptr<Stage<Cpu<double>>> make_stage(const StageSetup<Cpu<double>>& setup) {
-    return std::make_unique<Scaling>(setup.parameters[0]);
+  template <Backend B>
+  std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
+    return std::make_unique<Scaling<B>>(setup);
+  }
+};
+
+/// Minus the label's logit, whose gradient does not depend on the output.
+struct OutputOfLabel : detail::ClassNumberLoss {
+  template <class Z>
+  DLPAR_HOST_DEVICE static double term(const Z& /*z*/, Index /*n*/, Index /*c*/) {
+    return 0;
+  }
+  template <class Z>
+  DLPAR_HOST_DEVICE static double probability(const Z& /*z*/, Index /*n*/, Index /*c*/) {
+    return 0;
+  }
+  template <class Z>
+  DLPAR_HOST_DEVICE static double loss(const Z& z, Index n) {
+    return -z.of_label[n];
+  }
+
+  template <Backend B>
+  void evaluate(B& backend, const LossPass<B, Index>& pass) const {
+    detail::Logits<B>(backend, pass).template evaluate<OutputOfLabel>(backend, pass);
   }
 };
 
 enum class Optimizer : std::uint8_t { sgd, adamw, lars };
 
-struct Run {
-  Layers layers;
+template <Backend B>
+struct BasicRun {
+  detail::LayerList<B> layers;
   Index samples = 10;
   Index batch = 4;
-  CpuOptions backend = {};
+  typename B::Options backend = {};
   CommunicationOptions communication = {};
   GradientOptions gradients = {};
   Optimizer optimizer = Optimizer::sgd;
   bool logistic = false;
+  bool watches_steps = true;  ///< Whose losses differ between asynchronous workers.
 
-  Trainer<Cpu<double>> make(Group& world, const AnyPlan& plan) const {
-    const auto with = [&](const auto& rule) -> Trainer<Cpu<double>> {
-      const TrainerOptions<Cpu<double>> options{3, backend, communication, gradients, 2};
+  Trainer<B> make(Group& world, const AnyPlan& plan) const {
+    const auto with = [&](const auto& rule) -> Trainer<B> {
+      const TrainerOptions<B> options{3, backend, communication, gradients, 2};
       if (logistic) return {plan, world, layers, IndependentLogistic{}, rule, options};
       return {plan, world, layers, SoftmaxCrossEntropy{}, rule, options};
     };
@@ -89,9 +130,10 @@ struct Run {
     const auto data = random_samples(layers.input_shape(), layers.output_shape()[0], samples);
     Outcome outcome;
     auto trainer = make(world, plan);
-    trainer.fit(
-        data, {.epochs = 2, .batch = batch, .schedule = CosineDecay{}},
-        OnStep{[&](const Progress& now) { outcome.losses.push_back(now.last_step.loss()); }});
+    trainer.fit(data, {.epochs = 2, .batch = batch, .schedule = CosineDecay{}},
+                OnStep{[&](const Progress& now) {
+                  if (watches_steps) outcome.losses.push_back(now.last_step.loss());
+                }});
     const Metrics metrics = trainer.evaluate(data, {.batch = 3});
     outcome.losses.push_back(metrics.loss());
     outcome.accuracy = metrics.accuracy();
@@ -123,7 +165,7 @@ struct Run {
 
   /// On one worker, with nothing but the plain algorithms.
   Outcome alone() const {
-    Run plain = *this;
+    BasicRun plain = *this;
     plain.gradients.micro_batches = 1;
     plain.backend = {1, ConvolutionAlgorithm::direct, Isa::portable};
     Outcome outcome;
@@ -131,6 +173,8 @@ struct Run {
     return outcome;
   }
 };
+
+using Run = BasicRun<Cpu<double>>;
 
 inline void check_equal(const Outcome& actual, const Outcome& expected) {
   CHECK(relative_error(actual.weights, expected.weights) < 1e-10);

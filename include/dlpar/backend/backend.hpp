@@ -2,9 +2,11 @@
 #pragma once
 
 #include <concepts>
-#include <functional>
 #include <span>
+#include <string_view>
 
+#include <dlpar/backend/device_stream.hpp>
+#include <dlpar/backend/functors.hpp>
 #include <dlpar/backend/operations.hpp>
 #include <dlpar/core/function_ref.hpp>
 
@@ -27,20 +29,28 @@ concept OperationOf = std::constructible_from<Operation, B&, Problem> &&
                         operation.backward(buffers, extra...);
                       };
 
-/// One object belongs to one worker and is its execution context. `Cpu` documents each member.
+/// One object belongs to one thread of a worker and is its execution context. It is made from its
+/// options and the worker's rank on its machine. `Cpu` documents each member.
 template <class B>
 concept Backend =
-    std::floating_point<typename B::Scalar> && std::constructible_from<B, typename B::Options> &&
+    std::floating_point<typename B::Scalar> &&
+    std::constructible_from<B, typename B::Options, int> &&
     requires(B backend, Index n, Values<B> values, typename B::Scalar scalar, Shape shape,
-             void (*on_host)(std::span<const typename B::Scalar>), void (*element)(Index),
-             typename B::Scalar (*term)(Index, Index)) {
-      { typename B::template Array<typename B::Scalar>(n).span() } -> std::same_as<Values<B>>;
+             void (*on_host)(std::span<const typename B::Scalar>)) {
+      { B::name } -> std::convertible_to<std::string_view>;
+      { backend.template allocate<typename B::Scalar>(n).span() } -> std::same_as<Values<B>>;
       { B::layout(ParameterRole{}, shape, n).size() } -> std::same_as<Index>;
       { B::layout(ParameterRole{}, shape, n).offset(n, n) } -> std::same_as<Index>;
+      { backend.stream() } -> std::convertible_to<DeviceStream*>;
+      { backend.options_for_second_thread() } -> std::same_as<typename B::Options>;
       backend.write(values, on_host);
       backend.read(values, on_host);
-      backend.for_each(n, element);
-      backend.reduce_rows(n, term, std::plus{}, scalar, values);
+      backend.begin_batch();
+      backend.feed(values, on_host);
+      backend.request(values);
+      backend.collect(on_host);
+      backend.for_each(n, detail::Zero<Values<B>>{values});
+      backend.reduce_rows(n, detail::Entry<Values<B>>{values, n}, detail::Sum{}, scalar, values);
       backend.copy_rows(n, n, values, n, values, n);
       backend.transpose(n, n, n, values, values);
     } &&
@@ -48,4 +58,31 @@ concept Backend =
     OperationOf<typename B::Linear, B, LinearProblem, Weights<B>> &&
     OperationOf<typename B::Pooling, B, PoolProblem>;
 
+namespace detail {
+
+template <class B>
+void zero(B& backend, Values<B> values) {
+  backend.for_each(std::ssize(values), Zero<Values<B>>{values});
+}
+
+/// An array that only grows, so that steps do not allocate.
+template <class B, class U = typename B::Scalar>
+class GrowingArray {
+ public:
+  /// What it held is lost if it must grow.
+  auto at_least(B& backend, Index size) {
+    if (array_.size() < size) {
+      array_ = {};  // First, so that the old block and the new never coexist.
+      array_ = backend.template allocate<U>(size);
+    }
+    return array_.span().first(size);
+  }
+
+  Index size() const { return array_.size(); }
+
+ private:
+  typename B::template Array<U> array_;
+};
+
+}  // namespace detail
 }  // namespace dlpar

@@ -45,8 +45,11 @@ inline int compare(Group& group, const char* operation, std::initializer_list<Se
     extremes.at(i++) = setting.value;
     extremes.at(i++) = ~setting.value;
   }
-  Butterfly::all_reduce(group, std::span(extremes).first(i),
-                        [](std::uint64_t a, std::uint64_t b) { return std::max(a, b); });
+  // Under its own name, so that ranks in different operations are told so.
+  group.collective({.operation = *operation != '\0' ? operation : "check"}, [&] {
+    Butterfly::all_reduce(group, std::span(extremes).first(i),
+                          [](std::uint64_t a, std::uint64_t b) { return std::max(a, b); });
+  });
   i = 1;
   for (const Setting& setting : settings) {
     const std::uint64_t greatest = extremes[i++];

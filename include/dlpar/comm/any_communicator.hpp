@@ -12,6 +12,7 @@ class AnyCommunicator {
   template <Communicator C>
   explicit AnyCommunicator(const C& /*policy*/)
       : name_(C::name),
+        is_device_library_(DeviceLibrary<C>),
         all_reduce_(&C::execute),
         reduce_scatter_(&C::execute),
         all_gather_(&C::execute),
@@ -19,6 +20,9 @@ class AnyCommunicator {
         cost_(&C::cost) {}
 
   std::string_view name() const { return name_; }
+
+  /// Its collectives are kernels that wait for each other, so two must never run side by side.
+  bool is_device_library() const { return is_device_library_; }
 
   void execute(Group& group, const AllReduce& call) const { all_reduce_(group, call); }
   void execute(Group& group, const ReduceScatter& call) const { reduce_scatter_(group, call); }
@@ -41,6 +45,7 @@ class AnyCommunicator {
 
  private:
   std::string_view name_;
+  bool is_device_library_;
   void (*all_reduce_)(Group&, const AllReduce&);
   void (*reduce_scatter_)(Group&, const ReduceScatter&);
   void (*all_gather_)(Group&, const AllGather&);

@@ -13,12 +13,16 @@
 
 namespace dlpar {
 
-/// Numbers without gaps: a span, a vector, an array, a `Tensor` or a contiguous view.
+template <class R>
+concept OnDevice = requires { requires std::remove_cvref_t<R>::on_device; };
+
+/// Numbers without gaps: a span, a vector, an array, a `Tensor`, a contiguous view, or a span of a
+/// device's memory.
 template <class R>
 concept ReadableNumbers = requires(R& values) {
   std::size(values);
   requires std::is_arithmetic_v<std::remove_pointer_t<decltype(std::data(values))>>;
-  requires TensorLike<R> || std::contiguous_iterator<decltype(std::begin(values))>;
+  requires TensorLike<R> || OnDevice<R> || std::contiguous_iterator<decltype(std::begin(values))>;
 };
 
 template <ReadableNumbers R>
@@ -46,6 +50,7 @@ struct Buffer {
   std::byte* data = nullptr;
   Index count = 0;
   NumberType type = {};
+  bool on_device = false;  ///< Then only a group that has a stream can work on it.
 
   template <Numbers R>
   static Buffer of(R&& values) {
@@ -59,7 +64,7 @@ struct Buffer {
       if (!values.contiguous()) throw ShapeError("a collective needs a view without gaps");
     }
     return {const_cast<std::byte*>(reinterpret_cast<const std::byte*>(std::data(values))),
-            static_cast<Index>(std::size(values)), NumberType::of<NumberOf<R>>()};
+            static_cast<Index>(std::size(values)), NumberType::of<NumberOf<R>>(), OnDevice<R>};
   }
 
   template <class T>
@@ -69,18 +74,24 @@ struct Buffer {
 
   template <class T>
   std::span<T> as() const {
+    require_host();
     if (!holds<T>()) throw Error("the buffer holds numbers of another type");
     return {reinterpret_cast<T*>(data), static_cast<std::size_t>(count)};
   }
 
   Index bytes() const { return count * type.size; }
   Buffer operator[](Range elements) const {
-    return {data + elements.begin * type.size, elements.size(), type};
+    return {data + elements.begin * type.size, elements.size(), type, on_device};
   }
 
   /// From as many bytes.
   void copy_from(const std::byte* source) const {
+    require_host();
     if (count > 0) std::memmove(data, source, bytes());
+  }
+
+  void require_host() const {
+    if (on_device) throw Error("the buffer is in a device's memory, which the host cannot read");
   }
 };
 

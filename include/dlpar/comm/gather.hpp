@@ -46,7 +46,7 @@ void gather(Group& group, Own&& own, All&& all, const Blocks& blocks, int root =
   const Buffer whole = Buffer::of(all);
   detail::with_root("gather", group, block, whole, blocks, root, [&] {
     if (group.rank() != root) return group.send(root, block);
-    whole[blocks[root]].copy_from(block.data);
+    group.copy(whole[blocks[root]], block);
     for (int i = 1; i < group.size(); ++i) {
       group.receive(group.neighbour(i), whole[blocks[group.neighbour(i)]]);
     }
@@ -64,7 +64,7 @@ void scatter(Group& group, All&& all, Own&& own, const Blocks& blocks, int root 
     for (int i = 1; i < group.size(); ++i) {
       group.send(group.neighbour(i), whole[blocks[group.neighbour(i)]]);
     }
-    block.copy_from(whole[blocks[root]].data);
+    group.copy(block, whole[blocks[root]]);
   });
 }
 

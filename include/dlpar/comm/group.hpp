@@ -43,6 +43,20 @@ class Group {
   /// That its members run in.
   int processes() const { return self_.processes; }
 
+  /// Among all the job's workers on this machine.
+  int local_rank() const {
+    const detail::Job& job = self_.endpoint.job();
+    const int earlier = job.wire() != nullptr ? job.wire()->local_process() * job.local_ranks() : 0;
+    return earlier + self_.endpoint.address().rank() - job.first_rank();
+  }
+
+  /// Lets collectives work on a device's memory: they are then queued on `stream`, a back end's,
+  /// which must outlive that use. Trainers see to this for themselves.
+  void use(DeviceStream* stream) {
+    self_.endpoint.attach(stream);
+    self_.levels.reset();
+  }
+
   /// All that this worker has sent, in any group, as the transport has counted it.
   Traffic sent() const {
     Traffic all;
@@ -123,28 +137,56 @@ class Group {
     }
   }
 
-  /// Room for `count` numbers, valid until the next call. It is kept, so steps do not allocate.
-  Buffer scratch(Index count, NumberType type) {
-    if (scratch_.size() < count * type.size) {
-      scratch_ = detail::HostArray<std::byte>(count * type.size);
-    }
-    return {scratch_.data(), count, type};
+  /// Room on the host for `count` numbers, valid until the next call. It is kept, so steps do not
+  /// allocate.
+  Buffer scratch(Index count, NumberType type) { return room_in(scratch_, count, type); }
+
+  /// Within this rank, on the host or on its device.
+  void copy(const Buffer& to, const Buffer& from) {
+    if (to.on_device != from.on_device) throw Error("only one of two buffers is on a device");
+    to.on_device ? self_.endpoint.port().copy(to, from.data) : to.copy_from(from.data);
+  }
+
+  /// Likewise. `result` may be either operand.
+  void reduce(const Reduction& how, const Buffer& result, const Buffer& left, const Buffer& right) {
+    if (!result.on_device) return how(result, left.data, right.data);
+    self_.endpoint.port().reduce(how, result, left.data, right.data);
   }
 
   // For the library.
 
-  /// Runs the sends and receives of one collective.
+  /// Runs the sends and receives of one collective. One that begins inside another is part of it.
   void collective(detail::Call call, FunctionRef<void()> messages) {
+    bool& in_call = self_.endpoint.in_call();
+    if (in_call) return messages(), flush();
     call.group = self_.id;
-    call.number = ++self_.calls;
+    call.number = ++*self_.calls;
     self_.endpoint.begin(call);
-    abort_on_failure(messages);
+    in_call = true;
+    try {
+      abort_on_failure(messages);
+    } catch (...) {
+      in_call = false;
+      throw;
+    }
+    in_call = false;
     flush();
+  }
+
+  /// Like `scratch`, but the library's own, and in the kind of memory that `model` is in.
+  Buffer workspace(const Buffer& model) {
+    return model.on_device ? self_.endpoint.port().scratch(model)
+                           : room_in(workspace_, model.count, model.type);
   }
 
   detail::Membership& membership() { return self_; }
 
  private:
+  static Buffer room_in(detail::HostArray<std::byte>& memory, Index count, NumberType type) {
+    if (memory.size() < count * type.size) memory = detail::HostArray<std::byte>(count * type.size);
+    return {memory.data(), count, type};
+  }
+
   detail::Address member(int peer) {
     if (peer < 0 || peer >= size()) {
       abort(detail::text("no rank ", peer, " in a group of ", size()));
@@ -159,6 +201,7 @@ class Group {
 
   detail::Membership self_;
   detail::HostArray<std::byte> scratch_;
+  detail::HostArray<std::byte> workspace_;
 };
 
 }  // namespace dlpar

@@ -13,6 +13,14 @@
 
 namespace dlpar {
 
+namespace detail {
+
+/// A policy that leaves all ranks' buffers on devices to another library.
+template <class C>
+concept DeviceLibrary = C::is_device_library;
+
+}  // namespace detail
+
 /// The base of a policy, `struct Mine : Policy<Mine>`. A policy has a `name`, and a static
 /// `run(Group&, const X&)` for each X of collectives.hpp that it does in its own way. By default an
 /// all-reduce is its reduce-scatter and then its all-gather, and the rest is exchanged directly.
@@ -66,6 +74,10 @@ struct Policy {
   /// The messages of a collective that has already begun, for a policy that builds on this one.
   template <class Call>
   static void delegate(Group& group, const Call& call) {
+    static_assert(
+        requires { Self::run(group, call); } ||
+            !requires(Self policy, Call changeable) { policy.run(group, changeable); },
+        "a policy's run must be static, and take (Group&, const Call&)");
     if constexpr (requires { Self::run(group, call); }) {
       Self::run(group, call);
     } else if constexpr (std::same_as<Call, AllReduce>) {
@@ -85,8 +97,10 @@ struct Policy {
     description.policy = std::string_view(Self::name);
     description.count = call.values.count;
     description.type = call.values.type;
+    description.on_device = call.values.on_device;
     group.collective(description, [&] {
-      if (!detail::TwoLevels::applies_to(group)) return delegate(group, call);
+      const bool library_does_all = call.values.on_device && detail::DeviceLibrary<Self>;
+      if (library_does_all || !detail::TwoLevels::applies_to(group)) return delegate(group, call);
       detail::TwoLevels::of(group).run(call, &delegate<Call>);
     });
   }

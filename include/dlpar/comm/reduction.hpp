@@ -4,6 +4,9 @@
 #include <concepts>
 #include <cstddef>
 #include <functional>
+#include <optional>
+
+#include <dlpar/backend/functors.hpp>
 
 #include <dlpar/comm/buffer.hpp>
 
@@ -12,17 +15,20 @@ namespace dlpar {
 /// Borrows an associative and commutative function of two elements.
 class Reduction {
  public:
-  template <class T, std::invocable<T, T> Combine>
-  static Reduction of(const Combine& combine) {
+  template <class T, std::invocable<T, T> Function>
+  static Reduction of(const Function& combine) {
     constexpr bool is_sum =
-        std::same_as<Combine, std::plus<>> || std::same_as<Combine, std::plus<T>>;
-    Apply apply = &combine_all<T, Combine>;
+        std::same_as<Function, std::plus<>> || std::same_as<Function, std::plus<T>>;
+    Apply apply = &combine_all<T, Function>;
 #ifdef __x86_64__
     if constexpr (is_sum && std::floating_point<T>) {
-      if (__builtin_cpu_supports("avx2")) apply = &combine_all_with_avx2<T, Combine>;
+      if (__builtin_cpu_supports("avx2")) apply = &combine_all_with_avx2<T, Function>;
     }
 #endif
-    return {static_cast<const void*>(&combine), apply, is_sum};
+    std::optional<Combine> kind;
+    if (is_sum) kind = Combine::sum;
+    if (std::same_as<Function, detail::MaxOrNan>) kind = Combine::max;
+    return {static_cast<const void*>(&combine), apply, kind};
   }
 
   template <class T>
@@ -31,23 +37,27 @@ class Reduction {
     return of<T>(plus);
   }
 
-  bool is_sum() const { return is_sum_; }
+  bool is_sum() const { return kind_ == Combine::sum; }
+  /// If it is one that a device can do.
+  std::optional<Combine> kind() const { return kind_; }
 
   /// result[i] = combine(left[i], right[i]). `result` may be either operand.
+  /// On the host only; `Group::reduce` also works on a device.
   void operator()(const Buffer& result, const std::byte* left, const std::byte* right) const {
+    result.require_host();
     apply_(combine_, result, left, right);
   }
 
  private:
   using Apply = void (*)(const void*, const Buffer&, const std::byte*, const std::byte*);
 
-  Reduction(const void* combine, Apply apply, bool is_sum)
-      : combine_(combine), apply_(apply), is_sum_(is_sum) {}
+  Reduction(const void* combine, Apply apply, std::optional<Combine> kind)
+      : combine_(combine), apply_(apply), kind_(kind) {}
 
-  template <class T, class Combine>
+  template <class T, class Function>
   static void combine_all(const void* erased, const Buffer& result, const std::byte* left_bytes,
                           const std::byte* right_bytes) {
-    const Combine& combine = *static_cast<const Combine*>(erased);
+    const Function& combine = *static_cast<const Function*>(erased);
     T* const out = reinterpret_cast<T*>(result.data);
     const T* const left = reinterpret_cast<const T*>(left_bytes);
     const T* const right = reinterpret_cast<const T*>(right_bytes);
@@ -68,18 +78,18 @@ class Reduction {
   }
 
 #ifdef __x86_64__
-  template <class T, class Combine>
+  template <class T, class Function>
   [[gnu::target("avx2"), gnu::flatten]] static void combine_all_with_avx2(const void* erased,
                                                                           const Buffer& result,
                                                                           const std::byte* left,
                                                                           const std::byte* right) {
-    combine_all<T, Combine>(erased, result, left, right);
+    combine_all<T, Function>(erased, result, left, right);
   }
 #endif
 
   const void* combine_;
   Apply apply_;
-  bool is_sum_;
+  std::optional<Combine> kind_;
 };
 
 }  // namespace dlpar

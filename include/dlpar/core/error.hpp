@@ -24,6 +24,11 @@ struct CommError : Error {
   using Error::Error;
 };
 
+/// No GPU, no memory left on it, or a failure in one of its libraries.
+struct DeviceError : Error {
+  using Error::Error;
+};
+
 /// A file that cannot be read, understood or written. The message starts with its path.
 struct FileError : Error {
   using Error::Error;

@@ -2,7 +2,6 @@
 // a split layer are never gathered: workers combine two pairs of numbers for each sample instead.
 #pragma once
 
-#include <functional>
 #include <limits>
 
 #include <dlpar/nn/loss.hpp>
@@ -25,72 +24,98 @@ struct ClassNumberLoss {
   }
 };
 
+/// A function of a sample n and a place c among this worker's classes.
 template <Backend B>
-class Logits {
+struct Logits {
   using T = typename B::Scalar;
+  static constexpr T infinity = std::numeric_limits<T>::infinity();
 
- public:
   /// Collective: finds `largest` and `of_label`.
   Logits(B& backend, const LossPass<B, Index>& pass)
-      : largest(pass.scratch.subspan(0, pass.samples)),
+      : values(pass.output),
+        labels(pass.targets),
+        classes(pass.outputs),
+        largest(pass.scratch.subspan(0, pass.samples)),
         of_label(pass.scratch.subspan(pass.samples, pass.samples)),
         sums(pass.scratch.subspan(2 * pass.samples, pass.samples)),
-        backend_(backend),
-        pass_(pass) {
-    constexpr T least = -std::numeric_limits<T>::infinity();
-    backend.reduce_rows(pass.outputs.size(), at(), MaxOrNan{}, least, largest);
-    backend.for_each(pass.samples, [z = at(), to = of_label, labels = pass.targets,
-                                    own = pass.outputs, least](Index n) {
-      const bool here = labels[n] >= own.begin && labels[n] < own.end;
-      to[n] = here ? z(n, labels[n] - own.begin) : least;
-    });
+        ahead(pass.scratch.subspan(3 * pass.samples, pass.samples)) {
+    backend.reduce_rows(classes.size(), *this, MaxOrNan{}, -infinity, largest);
+    backend.for_each(pass.samples, FindLabel{*this});
     pass.combine(pass.scratch.first(2 * pass.samples), Combine::max);
   }
 
-  /// A function of a sample and a place among this worker's classes.
-  auto at() const {
-    return [z = pass_.output, width = pass_.outputs.size()](Index n, Index c) {
-      return z[n * width + c];
-    };
+  DLPAR_HOST_DEVICE T operator()(Index n, Index c) const { return values[n * classes.size() + c]; }
+  /// Out of range if another worker has it.
+  DLPAR_HOST_DEVICE Index place_of_label(Index n) const { return labels[n] - classes.begin; }
+
+  /// Collective. `Loss` has these functions of the logits; the last two may use `sums`.
+  ///   term(z, n, c)           what to sum over all classes
+  ///   probability(z, n, c)    less 1 at the label, it is the derivative
+  ///   loss(z, n)
+  template <class Loss>
+  void evaluate(B& backend, const LossPass<B, Index>& pass) const {
+    backend.reduce_rows(classes.size(), Term<Loss>{*this}, Sum{}, T{}, sums);
+    backend.reduce_rows(classes.size(), IsAhead{*this}, Sum{}, T{}, ahead);
+    pass.combine(pass.scratch.subspan(2 * pass.samples), Combine::sum);
+    backend.for_each(std::ssize(pass.gradient), Derivative<Loss>{*this, pass.gradient, pass.scale});
+    backend.for_each(pass.samples, Results<Loss>{*this, pass.losses, pass.ranks});
   }
 
-  /// Collective: sums `term` over all classes into `sums`, and writes the ranks of the labels.
-  template <class Term>
-  void sum_and_rank(const Term& term) {
-    const Values<B> ahead = pass_.scratch.last(pass_.samples);
-    // Of equal logits the first comes first, and NaN comes before everything.
-    const auto is_ahead = [z = at(), own = of_label, labels = pass_.targets,
-                           first = pass_.outputs.begin](Index n, Index c) {
-      return static_cast<T>(!(first + c < labels[n] ? z(n, c) < own[n] : z(n, c) <= own[n]));
-    };
-    backend_.reduce_rows(pass_.outputs.size(), term, std::plus<T>{}, T{}, sums);
-    backend_.reduce_rows(pass_.outputs.size(), is_ahead, std::plus<T>{}, T{}, ahead);
-    pass_.combine(pass_.scratch.last(2 * pass_.samples), Combine::sum);
-    backend_.for_each(pass_.samples, [ahead, top = largest, ranks = pass_.ranks](Index n) {
-      ranks[n] = top[n] == top[n] ? ahead[n] : std::numeric_limits<T>::infinity();
-    });
-  }
+  struct FindLabel {
+    Logits z;
+    DLPAR_HOST_DEVICE void operator()(Index n) const {
+      const Index c = z.place_of_label(n);
+      z.of_label[n] = c >= 0 && c < z.classes.size() ? z(n, c) : -infinity;
+    }
+  };
 
-  /// Both losses have the derivative p - 1 at the label, and p elsewhere.
-  template <class Probability>
-  void write_gradient(const Probability& p) {
-    backend_.for_each(std::ssize(pass_.gradient),
-                      [p, dz = pass_.gradient, scale = pass_.scale, labels = pass_.targets,
-                       own = pass_.outputs](Index i) {
-                        const Index n = i / own.size();
-                        const Index c = i % own.size();
-                        dz[i] = scale * (p(n, c) - static_cast<T>(own.begin + c == labels[n]));
-                      });
-  }
+  /// Of equal logits the first comes first.
+  struct IsAhead {
+    Logits z;
+    DLPAR_HOST_DEVICE T operator()(Index n, Index c) const {
+      return static_cast<T>(c < z.place_of_label(n) ? z(n, c) >= z.of_label[n]
+                                                    : z(n, c) > z.of_label[n]);
+    }
+  };
 
+  template <class Loss>
+  struct Term {
+    Logits z;
+    DLPAR_HOST_DEVICE T operator()(Index n, Index c) const { return Loss::term(z, n, c); }
+  };
+
+  template <class Loss>
+  struct Derivative {
+    Logits z;
+    Values<B> dz;
+    T scale;
+    DLPAR_HOST_DEVICE void operator()(Index i) const {
+      const Index n = i / z.classes.size();
+      const Index c = i % z.classes.size();
+      dz[i] = scale * (Loss::probability(z, n, c) - static_cast<T>(c == z.place_of_label(n)));
+    }
+  };
+
+  template <class Loss>
+  struct Results {
+    Logits z;
+    Values<B> losses;
+    Values<B> ranks;
+    DLPAR_HOST_DEVICE void operator()(Index n) const {
+      losses[n] = Loss::loss(z, n);
+      const bool has_nan = z.largest[n] != z.largest[n];
+      ranks[n] = has_nan ? +infinity : z.ahead[n];
+    }
+  };
+
+  ConstValues<B> values;
+  typename B::template Span<const Index> labels;
+  Range classes;
   // For each sample, over all classes.
   Values<B> largest;
   Values<B> of_label;
   Values<B> sums;
-
- private:
-  B& backend_;
-  const LossPass<B, Index>& pass_;
+  Values<B> ahead;
 };
 
 }  // namespace dlpar::detail

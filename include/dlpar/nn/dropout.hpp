@@ -26,36 +26,54 @@ class DropoutStage final : public Stage<B> {
     if (pass.workload.mode == Mode::inference) {
       return backend_.copy_rows(1, std::ssize(pass.output), pass.input, 0, pass.output, 0);
     }
-    draw_mask(pass);
-    apply_mask(pass.saved, pass.input, pass.output);
+    const Index run =
+        sample_.elements() / sample_[0];  // of elements, for each place on the first axis
+    backend_.for_each(std::ssize(pass.saved),
+                      Draw{.mask = pass.saved,
+                           .places = pass.places,
+                           .random = pass.random,
+                           .size = sample_.elements(),
+                           .own = {held_.begin * run, held_.end * run},
+                           .channels = held_.size(),
+                           .pixels = sample_.rank() == 3 ? run : 1,
+                           .p = static_cast<float>(p_),
+                           .scale = static_cast<T>(p_ < 1 ? 1 / (1 - p_) : 0)});
+    backend_.for_each(std::ssize(pass.output), Apply{pass.saved, pass.input, pass.output});
   }
 
   void backward(const Pass<B>& pass) override {
-    apply_mask(pass.saved, pass.output_gradient, pass.input_gradient);
+    backend_.for_each(std::ssize(pass.input_gradient),
+                      Apply{pass.saved, pass.output_gradient, pass.input_gradient});
   }
+
+  /// Each draw is keyed by the element's logical index in the whole batch.
+  struct Draw {
+    Values<B> mask;
+    typename B::template Span<const Index> places;
+    Random random;
+    Index size;  ///< Of a whole sample.
+    Range own;   ///< This worker's elements of it.
+    Index channels;
+    Index pixels;
+    float p;
+    T scale;
+
+    DLPAR_HOST_DEVICE void operator()(Index i) const {
+      Index element = i % own.size();
+      if (pixels > 1) element = element % channels * pixels + element / channels;
+      const bool kept = random.uniform(places[i / own.size()] * size + own.begin + element) >= p;
+      mask[i] = scale * static_cast<T>(kept);
+    }
+  };
+
+  struct Apply {
+    ConstValues<B> mask;
+    ConstValues<B> from;
+    Values<B> to;
+    DLPAR_HOST_DEVICE void operator()(Index i) const { to[i] = from[i] * mask[i]; }
+  };
 
  private:
-  /// Each draw is keyed by the element's logical index in the whole batch.
-  void draw_mask(const Pass<B>& pass) {
-    const Index size = sample_.elements();
-    const Index run = size / sample_[0];  // of elements, for each place on the first axis
-    const Index pixels = sample_.rank() == 3 ? run : 1;
-    backend_.for_each(
-        std::ssize(pass.saved),
-        [mask = pass.saved, random = pass.random, places = pass.places, size, pixels,
-         first = held_.begin * run, width = held_.size() * run, channels = held_.size(),
-         p = static_cast<float>(p_), scale = static_cast<T>(p_ < 1 ? 1 / (1 - p_) : 0)](Index i) {
-          Index element = i % width;
-          if (pixels > 1) element = element % channels * pixels + element / channels;
-          const bool kept = random.uniform(places[i / width] * size + first + element) >= p;
-          mask[i] = scale * static_cast<T>(kept);
-        });
-  }
-
-  void apply_mask(ConstValues<B> mask, ConstValues<B> from, Values<B> to) {
-    backend_.for_each(std::ssize(to), [=](Index i) { to[i] = from[i] * mask[i]; });
-  }
-
   B& backend_;
   Shape sample_;
   Range held_;

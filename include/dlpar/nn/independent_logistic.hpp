@@ -9,20 +9,32 @@
 
 namespace dlpar {
 
+namespace detail {
+
+struct Logistic {
+  template <class Z>
+  DLPAR_HOST_DEVICE static auto term(const Z& z, Index n, Index c) {
+    const auto wrong = c == z.place_of_label(n) ? -z(n, c) : z(n, c);
+    return (wrong > 0 ? wrong : 0) + std::log1p(std::exp(-std::abs(wrong)));
+  }
+  template <class Z>
+  DLPAR_HOST_DEVICE static auto probability(const Z& z, Index n, Index c) {
+    return 1 / (1 + std::exp(-z(n, c)));
+  }
+  template <class Z>
+  DLPAR_HOST_DEVICE static auto loss(const Z& z, Index n) {
+    return z.sums[n];
+  }
+};
+
+}  // namespace detail
+
 /// The loss of Krizhevsky's "one weird trick", on logits and class numbers. It equals PyTorch's
 /// `BCEWithLogitsLoss` on one-hot targets, summed over the classes.
 struct IndependentLogistic : detail::ClassNumberLoss {
   template <Backend B>
   void evaluate(B& backend, const LossPass<B, Index>& pass) const {
-    using T = typename B::Scalar;
-    detail::Logits<B> logits(backend, pass);
-    const auto z = logits.at();
-    logits.sum_and_rank([z, labels = pass.targets, first = pass.outputs.begin](Index n, Index c) {
-      const T wrong = first + c == labels[n] ? -z(n, c) : z(n, c);
-      return (wrong > 0 ? wrong : T{}) + std::log1p(std::exp(-std::abs(wrong)));
-    });
-    logits.write_gradient([z](Index n, Index c) { return 1 / (1 + std::exp(-z(n, c))); });
-    backend.copy_rows(1, pass.samples, logits.sums, 0, pass.losses, 0);
+    detail::Logits<B>(backend, pass).template evaluate<detail::Logistic>(backend, pass);
   }
 };
 

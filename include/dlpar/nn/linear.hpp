@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include <dlpar/nn/layer.hpp>
 #include <dlpar/nn/stage.hpp>
 
@@ -29,22 +27,29 @@ class LinearTermStage final : public Stage<B> {
   void forward(const Pass<B>& pass) override {
     product_.forward(pass, {.weight = parameters_[0].values});
     backend_.for_each(pass.samples * biases_.size(),
-                      [y = pass.output, b = parameters_.back().values, own = biases_,
-                       width = features_](Index i) {
-                        y[i / own.size() * width + own.begin + i % own.size()] += b[i % own.size()];
-                      });
+                      AddBias{pass.output, parameters_.back().values, biases_, features_});
   }
 
   void backward(const Pass<B>& pass) override {
     if (!biases_.empty()) {
-      const auto term = [dy = pass.output_gradient, first = biases_.begin, width = features_](
-                            Index bias, Index n) { return dy[n * width + first + bias]; };
-      backend_.reduce_rows(pass.samples, term, std::plus<T>{}, T{}, parameters_[1].gradient);
+      const Entry<Values<B>> transposed{
+          pass.output_gradient.subspan(pass.samples > 0 ? biases_.begin : 0), 1, features_};
+      backend_.reduce_rows(pass.samples, transposed, Sum{}, T{}, parameters_[1].gradient);
     }
     const Parameter<B>& weight = parameters_[0];
     product_.backward(
         pass, {.weight = weight.values, .weight_gradient = weight.gradient, .sink = weight.sink});
   }
+
+  struct AddBias {
+    Values<B> y;
+    ConstValues<B> bias;
+    Range own;
+    Index width;
+    DLPAR_HOST_DEVICE void operator()(Index i) const {
+      y[i / own.size() * width + own.begin + i % own.size()] += bias[i % own.size()];
+    }
+  };
 
  private:
   B& backend_;

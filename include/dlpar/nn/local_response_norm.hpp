@@ -50,54 +50,84 @@ class LocalResponseNormStage final : public Stage<B> {
   }
 
   void forward(const Pass<B>& pass) override {
-    const auto x = pass.input;
-    const auto s = pass.saved;
-    const auto k = static_cast<T>(layer_.k);
-    const auto weight = static_cast<T>(layer_.alpha / static_cast<double>(layer_.size));
-    for_each_window(
-        pass, layer_.size / 2, [=](Index j) { return x[j] * x[j]; },
-        [=, y = pass.output, damp = damping()](Index i, T squares) {
-          s[i] = k + weight * squares;
-          y[i] = x[i] * damp(s[i]);
-        });
+    const Formula formula = formula_from(layer_.size / 2);
+    backend_.for_each(std::ssize(pass.saved),
+                      Forward{formula, pass.input, pass.saved, pass.output});
   }
 
   void backward(const Pass<B>& pass) override {
-    const auto s = pass.saved;
-    const auto dy = pass.output_gradient;
-    const auto pull = pass.scratch;
-    const auto weight =
-        static_cast<T>(2 * layer_.alpha * layer_.beta / static_cast<double>(layer_.size));
-    backend_.for_each(std::ssize(s),
-                      [=, y = pass.output](Index i) { pull[i] = dy[i] * y[i] / s[i]; });
     // The channels whose windows hold this one: the same window, mirrored.
-    for_each_window(
-        pass, (layer_.size - 1) / 2, [=](Index j) { return pull[j]; },
-        [=, x = pass.input, dx = pass.input_gradient, damp = damping()](Index i, T pulls) {
-          dx[i] = dy[i] * damp(s[i]) - weight * x[i] * pulls;
-        });
+    const Formula formula = formula_from((layer_.size - 1) / 2);
+    const Index count = std::ssize(pass.saved);
+    backend_.for_each(count, Pull{pass.output, pass.saved, pass.output_gradient, pass.scratch});
+    backend_.for_each(count, Backward{formula, pass.input, pass.saved, pass.scratch,
+                                      pass.output_gradient, pass.input_gradient});
   }
+
+  struct Formula {
+    Index channels;
+    Index before;  ///< Channels of a window.
+    Index after;
+    T k;
+    T weight;  ///< Of each square.
+    T beta;
+
+    DLPAR_HOST_DEVICE Range window(Index i) const {
+      const Index channel = i % channels;
+      return {i - std::min(before, channel), i + 1 + std::min(after, channels - 1 - channel)};
+    }
+
+    /// s^-beta. Two roots take a fraction of the time of a power.
+    DLPAR_HOST_DEVICE T damping(T s) const {
+      return beta == T{0.75} ? 1 / std::sqrt(s * std::sqrt(s)) : std::pow(s, -beta);
+    }
+  };
+
+  struct Forward {
+    Formula f;
+    ConstValues<B> x;
+    Values<B> s;
+    Values<B> y;
+    DLPAR_HOST_DEVICE void operator()(Index i) const {
+      const Range window = f.window(i);
+      T squares = 0;
+      for (Index j = window.begin; j < window.end; ++j) squares += x[j] * x[j];
+      s[i] = f.k + f.weight * squares;
+      y[i] = x[i] * f.damping(s[i]);
+    }
+  };
+
+  struct Pull {
+    ConstValues<B> y;
+    ConstValues<B> s;
+    ConstValues<B> dy;
+    Values<B> pull;
+    DLPAR_HOST_DEVICE void operator()(Index i) const { pull[i] = dy[i] * y[i] / s[i]; }
+  };
+
+  struct Backward {
+    Formula f;
+    ConstValues<B> x;
+    ConstValues<B> s;
+    ConstValues<B> pull;
+    ConstValues<B> dy;
+    Values<B> dx;
+    DLPAR_HOST_DEVICE void operator()(Index i) const {
+      const Range window = f.window(i);
+      T pulls = 0;
+      for (Index j = window.begin; j < window.end; ++j) pulls += pull[j];
+      dx[i] = dy[i] * f.damping(s[i]) - 2 * f.weight * f.beta * x[i] * pulls;
+    }
+  };
 
  private:
-  /// s^-beta. Two roots take a fraction of the time of a power.
-  auto damping() const {
-    return [beta = static_cast<T>(layer_.beta)](T s) {
-      return beta == T{0.75} ? 1 / std::sqrt(s * std::sqrt(s)) : std::pow(s, -beta);
-    };
-  }
-
-  /// Calls `use(i, sum of term over a window)`; the window starts `before` channels before i.
-  template <class Term, class Use>
-  void for_each_window(const Pass<B>& pass, Index before, const Term& term, const Use& use) {
-    const Index channels = sample_[0];
-    const Index after = layer_.size - 1 - before;
-    backend_.for_each(std::ssize(pass.saved), [=](Index i) {
-      const Index channel = i % channels;
-      const Index last = i + std::min(after, channels - 1 - channel);
-      T sum = 0;
-      for (Index j = i - std::min(before, channel); j <= last; ++j) sum += term(j);
-      use(i, sum);
-    });
+  Formula formula_from(Index before) const {
+    return {sample_[0],
+            before,
+            layer_.size - 1 - before,
+            static_cast<T>(layer_.k),
+            static_cast<T>(layer_.alpha / static_cast<double>(layer_.size)),
+            static_cast<T>(layer_.beta)};
   }
 
   B& backend_;

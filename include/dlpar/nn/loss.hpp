@@ -1,14 +1,12 @@
 #pragma once
 
 #include <concepts>
-#include <cstdint>
+
 #include <span>
 
 #include <dlpar/backend/backend.hpp>
 
 namespace dlpar {
-
-enum class Combine : std::uint8_t { sum, max };
 
 /// Some samples, with outputs in PyTorch's order. There may be none.
 template <Backend B, class Target>
@@ -45,15 +43,4 @@ concept LossFor = requires(const L loss, B backend, Shape output,
   loss.evaluate(backend, pass);
 };
 
-namespace detail {
-
-/// Unlike `std::max`, it gives NaN whichever operand that is.
-struct MaxOrNan {
-  template <std::floating_point T>
-  constexpr T operator()(T a, T b) const {
-    return a < b || b != b ? b : a;
-  }
-};
-
-}  // namespace detail
 }  // namespace dlpar

@@ -12,6 +12,12 @@
 
 namespace dlpar::models {
 
+namespace detail {
+
+constexpr Conv2d conv3(Index channels) { return {.channels = channels, .kernel = 3, .padding = 1}; }
+
+}  // namespace detail
+
 // They are templates only so that a program compiles just those that it uses.
 // clang-format off
 
@@ -42,13 +48,13 @@ constexpr auto alexnet(Count classes = 1000) {
 
 template <std::integral Count = Index>
 constexpr auto vgg16(Count classes = 1000) {
-  const auto conv = [](Index width) { return Conv2d{.channels = width, .kernel = 3, .padding = 1}; };
+  using detail::conv3;
   return Sequential{Input{3, 224, 224},
-      conv(64), ReLU{}, conv(64), ReLU{}, MaxPool2d{2},
-      conv(128), ReLU{}, conv(128), ReLU{}, MaxPool2d{2},
-      conv(256), ReLU{}, conv(256), ReLU{}, conv(256), ReLU{}, MaxPool2d{2},
-      conv(512), ReLU{}, conv(512), ReLU{}, conv(512), ReLU{}, MaxPool2d{2},
-      conv(512), ReLU{}, conv(512), ReLU{}, conv(512), ReLU{}, MaxPool2d{2},
+      conv3(64), ReLU{}, conv3(64), ReLU{}, MaxPool2d{2},
+      conv3(128), ReLU{}, conv3(128), ReLU{}, MaxPool2d{2},
+      conv3(256), ReLU{}, conv3(256), ReLU{}, conv3(256), ReLU{}, MaxPool2d{2},
+      conv3(512), ReLU{}, conv3(512), ReLU{}, conv3(512), ReLU{}, MaxPool2d{2},
+      conv3(512), ReLU{}, conv3(512), ReLU{}, conv3(512), ReLU{}, MaxPool2d{2},
       Flatten{}, Linear{4096}, ReLU{}, Dropout{0.5}, Linear{4096}, ReLU{}, Dropout{0.5},
       Linear{static_cast<Index>(classes)}};
 }

@@ -16,17 +16,29 @@ class ReluStage final : public Stage<B> {
   Needs prepare(const Workload& /*workload*/) override { return {.reads_input = false}; }
 
   void forward(const Pass<B>& pass) override {
-    backend_.for_each(std::ssize(pass.output),
-                      [x = pass.input, y = pass.output](Index i) { y[i] = x[i] < 0 ? T{} : x[i]; });
+    backend_.for_each(std::ssize(pass.output), Forward{pass.input, pass.output});
   }
 
   void backward(const Pass<B>& pass) override {
-    backend_.for_each(std::ssize(pass.output), [y = pass.output, dy = pass.output_gradient,
-                                                dx = pass.input_gradient](Index i) {
+    backend_.for_each(std::ssize(pass.output),
+                      Backward{pass.output, pass.output_gradient, pass.input_gradient});
+  }
+
+  struct Forward {
+    ConstValues<B> x;
+    Values<B> y;
+    DLPAR_HOST_DEVICE void operator()(Index i) const { y[i] = x[i] < 0 ? T{} : x[i]; }
+  };
+
+  struct Backward {
+    ConstValues<B> y;
+    ConstValues<B> dy;
+    Values<B> dx;
+    DLPAR_HOST_DEVICE void operator()(Index i) const {
       const T gradient = dy[i];  // Read either way, or the loop is not vectorised.
       dx[i] = y[i] <= 0 ? T{} : gradient;
-    });
-  }
+    }
+  };
 
  private:
   B& backend_;

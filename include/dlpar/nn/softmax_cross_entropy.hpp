@@ -7,21 +7,30 @@
 
 namespace dlpar {
 
+namespace detail {
+
+struct Softmax {
+  template <class Z>
+  DLPAR_HOST_DEVICE static auto term(const Z& z, Index n, Index c) {
+    return std::exp(z(n, c) - z.largest[n]);
+  }
+  template <class Z>
+  DLPAR_HOST_DEVICE static auto probability(const Z& z, Index n, Index c) {
+    return term(z, n, c) / z.sums[n];
+  }
+  template <class Z>
+  DLPAR_HOST_DEVICE static auto loss(const Z& z, Index n) {
+    return std::log(z.sums[n]) - (z.of_label[n] - z.largest[n]);
+  }
+};
+
+}  // namespace detail
+
 /// PyTorch's `CrossEntropyLoss`, on logits and class numbers.
 struct SoftmaxCrossEntropy : detail::ClassNumberLoss {
   template <Backend B>
   void evaluate(B& backend, const LossPass<B, Index>& pass) const {
-    detail::Logits<B> logits(backend, pass);
-    const auto largest = logits.largest;
-    const auto total = logits.sums;
-    const auto odds = [z = logits.at(), largest](Index n, Index c) {
-      return std::exp(z(n, c) - largest[n]);
-    };
-    logits.sum_and_rank(odds);
-    logits.write_gradient([=](Index n, Index c) { return odds(n, c) / total[n]; });
-    backend.for_each(pass.samples, [=, own = logits.of_label, losses = pass.losses](Index n) {
-      losses[n] = std::log(total[n]) - (own[n] - largest[n]);
-    });
+    detail::Logits<B>(backend, pass).template evaluate<detail::Softmax>(backend, pass);
   }
 };
 

@@ -9,6 +9,30 @@
 #include <dlpar/optim/optimizer.hpp>
 
 namespace dlpar {
+namespace detail {
+
+template <Backend B>
+struct AdamWStep {
+  using T = typename B::Scalar;
+  Values<B> w;
+  ConstValues<B> g;
+  Values<B> m;
+  Values<B> v;
+  T new_in_m;
+  T new_in_v;
+  T kept;  ///< Of a weight, after decay.
+  T rate;
+  T unbias;
+  T eps;
+
+  DLPAR_HOST_DEVICE void operator()(Index i) const {
+    m[i] += new_in_m * (g[i] - m[i]);
+    v[i] += new_in_v * (g[i] * g[i] - v[i]);
+    w[i] = kept * w[i] - rate * m[i] / (std::sqrt(v[i] * unbias) + eps);
+  }
+};
+
+}  // namespace detail
 
 struct AdamW {
   double lr = 1e-3;
@@ -35,22 +59,20 @@ struct AdamW {
   void update(B& backend, const Update<B>& piece) const {
     using T = typename B::Scalar;
     piece.require_sizes("AdamW", state_count());
-    const auto w = piece.weights;
-    const auto g = piece.gradient;
-    const auto m = piece.state[0];
-    const auto v = piece.state[1];
     const auto t = static_cast<double>(piece.step);
-    const auto kept = static_cast<T>(1 - lr * piece.lr_factor * weight_decay);
-    const auto rate = static_cast<T>(lr * piece.lr_factor / (1 - std::pow(beta1, t)));
-    const auto unbias = static_cast<T>(1 / (1 - std::pow(beta2, t)));
-
-    backend.for_each(std::ssize(w),
-                     [=, new1 = static_cast<T>(1 - beta1), new2 = static_cast<T>(1 - beta2),
-                      floor = static_cast<T>(eps)](Index i) {
-                       m[i] += new1 * (g[i] - m[i]);
-                       v[i] += new2 * (g[i] * g[i] - v[i]);
-                       w[i] = kept * w[i] - rate * m[i] / (std::sqrt(v[i] * unbias) + floor);
-                     });
+    const double rate = lr * piece.lr_factor;
+    backend.for_each(
+        std::ssize(piece.weights),
+        detail::AdamWStep<B>{.w = piece.weights,
+                             .g = piece.gradient,
+                             .m = piece.state[0],
+                             .v = piece.state[1],
+                             .new_in_m = static_cast<T>(1 - beta1),
+                             .new_in_v = static_cast<T>(1 - beta2),
+                             .kept = static_cast<T>(1 - rate * weight_decay * piece.decay_factor),
+                             .rate = static_cast<T>(rate / (1 - std::pow(beta1, t))),
+                             .unbias = static_cast<T>(1 / (1 - std::pow(beta2, t))),
+                             .eps = static_cast<T>(eps)});
   }
 };
 

@@ -8,6 +8,25 @@
 #include <dlpar/optim/optimizer.hpp>
 
 namespace dlpar {
+namespace detail {
+
+template <Backend B>
+struct KrizhevskyStep {
+  using T = typename B::Scalar;
+  Values<B> w;
+  ConstValues<B> g;
+  Values<B> v;
+  T rate;
+  T decay;
+  T mu;
+
+  DLPAR_HOST_DEVICE void operator()(Index i) const {
+    v[i] = mu * v[i] - rate * (g[i] + decay * w[i]);
+    w[i] += v[i];
+  }
+};
+
+}  // namespace detail
 
 /// The defaults are the paper's for a batch of 128.
 struct KrizhevskySgd {
@@ -28,15 +47,11 @@ struct KrizhevskySgd {
   void update(B& backend, const Update<B>& piece) const {
     using T = typename B::Scalar;
     piece.require_sizes("KrizhevskySgd", state_count());
-    const auto rate = static_cast<T>(lr * piece.lr_factor);
-    const auto decay =
-        static_cast<T>(piece.role != ParameterRole::plain || decays_biases ? weight_decay : 0);
-    const auto mu = static_cast<T>(momentum);
+    const double decay = !piece.is_bias || decays_biases ? weight_decay * piece.decay_factor : 0;
     backend.for_each(std::ssize(piece.weights),
-                     [=, w = piece.weights, g = piece.gradient, v = piece.state[0]](Index i) {
-                       v[i] = mu * v[i] - rate * (g[i] + decay * w[i]);
-                       w[i] += v[i];
-                     });
+                     detail::KrizhevskyStep<B>{piece.weights, piece.gradient, piece.state[0],
+                                               static_cast<T>(lr * piece.lr_factor),
+                                               static_cast<T>(decay), static_cast<T>(momentum)});
   }
 };
 

@@ -29,8 +29,8 @@ struct Lars {
   template <Backend B>
   void update(B& backend, const Update<B>& piece) const {
     const auto [w, g] = piece.norms;
-    const bool adapts = (piece.role != ParameterRole::plain || adapts_biases) && w > 0 && g > 0;
-    const double local = adapts ? trust * w / (g + weight_decay * w) : 1;
+    const bool adapts = (!piece.is_bias || adapts_biases) && w > 0 && g > 0;
+    const double local = adapts ? trust * w / (g + weight_decay * piece.decay_factor * w) : 1;
     KrizhevskySgd{lr * local, momentum, weight_decay, adapts_biases}.update(backend, piece);
   }
 };

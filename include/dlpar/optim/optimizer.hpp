@@ -28,8 +28,9 @@ struct Update {
   std::array<Values<B>, max_optimizer_states> state = {};  ///< Zero before the first step.
   double lr_factor = 1;                                    ///< From the schedule.
   Index step = 1;                                          ///< Counts this parameter's updates.
-  ParameterRole role = ParameterRole::plain;               ///< Biases are plain.
-  Norms norms = {};                                        ///< If the optimizer `needs_norms`.
+  bool is_bias = false;     ///< Whether the parameter has just one axis.
+  double decay_factor = 1;  ///< On the weight decay.
+  Norms norms = {};         ///< If the optimizer `needs_norms`.
 
   void require_sizes(const char* optimizer, int states) const {
     const auto require = [&](std::size_t size, const char* what) {

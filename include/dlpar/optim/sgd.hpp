@@ -8,6 +8,30 @@
 #include <dlpar/optim/optimizer.hpp>
 
 namespace dlpar {
+namespace detail {
+
+template <Backend B, bool HasMomentum, bool Nesterov>
+struct SgdStep {
+  using T = typename B::Scalar;
+  Values<B> w;
+  ConstValues<B> g;
+  Values<B> v;
+  T rate;
+  T decay;
+  T mu;
+
+  DLPAR_HOST_DEVICE void operator()(Index i) const {
+    T change = g[i] + decay * w[i];
+    if constexpr (HasMomentum) {
+      const T velocity = mu * v[i] + change;
+      v[i] = velocity;
+      change = Nesterov ? change + mu * velocity : velocity;
+    }
+    w[i] -= rate * change;
+  }
+};
+
+}  // namespace detail
 
 struct Sgd {
   double lr = 1e-3;
@@ -25,29 +49,20 @@ struct Sgd {
 
   template <Backend B>
   void update(B& backend, const Update<B>& piece) const {
-    using T = typename B::Scalar;
-    const auto w = piece.weights;
-    const auto g = piece.gradient;
-    const auto v = piece.state[0];
     piece.require_sizes("Sgd", state_count());
-    const auto rate = static_cast<T>(lr * piece.lr_factor);
-    const auto decay = static_cast<T>(weight_decay);
-    const auto mu = static_cast<T>(momentum);
+    if (momentum == 0) return step<false, false>(backend, piece);
+    nesterov ? step<true, true>(backend, piece) : step<true, false>(backend, piece);
+  }
 
-    if (momentum == 0) {
-      backend.for_each(std::ssize(w), [=](Index i) { w[i] -= rate * (g[i] + decay * w[i]); });
-    } else if (nesterov) {
-      backend.for_each(std::ssize(w), [=](Index i) {
-        const T gradient = g[i] + decay * w[i];
-        v[i] = mu * v[i] + gradient;
-        w[i] -= rate * (gradient + mu * v[i]);
-      });
-    } else {
-      backend.for_each(std::ssize(w), [=](Index i) {
-        v[i] = mu * v[i] + (g[i] + decay * w[i]);
-        w[i] -= rate * v[i];
-      });
-    }
+ private:
+  template <bool HasMomentum, bool Nesterov, Backend B>
+  void step(B& backend, const Update<B>& piece) const {
+    using T = typename B::Scalar;
+    backend.for_each(
+        std::ssize(piece.weights),
+        detail::SgdStep<B, HasMomentum, Nesterov>{
+            piece.weights, piece.gradient, piece.state[0], static_cast<T>(lr * piece.lr_factor),
+            static_cast<T>(weight_decay * piece.decay_factor), static_cast<T>(momentum)});
   }
 };
 

@@ -40,9 +40,9 @@ class TensorView {
     return {data, shape, strides};
   }
 
-  operator TensorView<const T>() const
+  template <std::same_as<const T> U>
     requires(!std::is_const_v<T>)
-  {
+  operator TensorView<U>() const {
     return {data_, shape_, strides_};
   }
 

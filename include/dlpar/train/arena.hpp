@@ -22,7 +22,7 @@ class Arena {
   }
 
   /// Sets every buffer that was asked for. The largest are placed first, each in the lowest gap.
-  void place() {
+  void place(B& backend) {
     std::sort(requests_.begin(), requests_.end(), [](const Request& a, const Request& b) {
       return a.size != b.size ? a.size > b.size : a.number < b.number;
     });
@@ -39,12 +39,9 @@ class Arena {
       std::rotate(std::upper_bound(requests_.begin(), next, *next, by_offset), next, next + 1);
     }
 
-    if (memory_.size() < needed) {
-      memory_ = {};  // First, so that the old block and the new never coexist.
-      memory_ = Memory(needed);
-    }
+    const Values<B> memory = memory_.at_least(backend, needed);
     for (const Request& request : requests_) {
-      *request.buffer = memory_.span().subspan(request.offset, request.size);
+      *request.buffer = memory.subspan(request.offset, request.size);
     }
   }
 
@@ -52,7 +49,6 @@ class Arena {
   Index size() const { return memory_.size(); }
 
  private:
-  using Memory = typename B::template Array<typename B::Scalar>;
   static constexpr Index alignment = 64;
 
   struct Request {
@@ -66,7 +62,7 @@ class Arena {
   };
 
   std::vector<Request> requests_;
-  Memory memory_;
+  GrowingArray<B> memory_;
 };
 
 }  // namespace dlpar::detail

@@ -41,6 +41,7 @@ struct VariableBatch {
   /// Their rate over that of the other layers. By default the pass's share of the batch, which is
   /// the linear scaling rule.
   std::optional<double> lr_factor = std::nullopt;
+  double decay_factor = 1;  ///< Likewise for their weight decay.
 };
 
 /// What a plan may know of a layer.
@@ -113,9 +114,11 @@ inline void validate(const Arrangement& arrangement, std::span<const LayerInfo> 
   if (arrangement.scheme == Scheme::all_at_once) {
     throw Error("a variable batch needs several passes: Scheme::take_turns or Scheme::slices");
   }
-  const double factor = arrangement.variable_batch->lr_factor.value_or(1);
-  if (!std::isfinite(factor) || factor < 0)
-    throw Error(text("a variable batch cannot have the lr_factor ", factor));
+  for (const double factor : {arrangement.variable_batch->lr_factor.value_or(1),
+                              arrangement.variable_batch->decay_factor}) {
+    if (std::isfinite(factor) && factor >= 0) continue;
+    throw Error(text("a variable batch's lr_factor and decay_factor cannot be ", factor));
+  }
 }
 
 /// In lines, for workers to compare.

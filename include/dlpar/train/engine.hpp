@@ -60,7 +60,7 @@ class Engine {
   /// Throws, naming the sample, if the loss refuses any of these targets.
   void check_targets(Range samples, ReadTarget read) {
     for (Index sample = samples.begin; sample < samples.end && objective_.check; ++sample) {
-      read_checked(read, sample, at_least(round_targets_, target_shape().elements()));
+      read_checked(read, sample, room_for_targets(target_shape().elements()));
     }
   }
 
@@ -70,8 +70,7 @@ class Engine {
     // A gradient that is applied by itself stands for the whole batch.
     const int stands_for = worker_.peers.traits().approximate ? worker_.peers.grid.workers : 1;
     const T scale = static_cast<T>(stands_for) / static_cast<T>(batch.size());
-    at_least(losses_, batch.size());
-    at_least(ranks_, batch.size());
+    results_ = result_memory_.at_least(worker_.backend(), 2 * batch.size());
     counted_ = 0;
     const auto load = [&](const Round& round, Values<B> own) {
       load_inputs(batch, inputs, round, own);
@@ -116,7 +115,7 @@ class Engine {
   void load_inputs(const Selection& batch, ReadInput read, const Round& round, Values<B> to) {
     const Range own = round.own();
     const Index width = input_shape().elements();
-    worker_.backend().write(to, [&](std::span<T> host) {
+    worker_.backend().feed(to, [&](std::span<T> host) {
       for (Index i = 0; i < own.size(); ++i)
         read(batch[own.begin + i], host.subspan(i * width, width));
     });
@@ -125,7 +124,7 @@ class Engine {
   /// Each worker reads its own. They follow the activations wherever those go.
   void load_targets(const Selection& batch, ReadTarget read, const Round& round) {
     const Index count = round.of_partners().size();
-    const std::span<Target> all = at_least(round_targets_, count * target_shape().elements());
+    const std::span<Target> all = room_for_targets(count * target_shape().elements());
     const Range own = round.own();
     for (Index place = own.begin; place < own.end; ++place)
       read_checked(read, batch[place], target_at(place));
@@ -135,6 +134,11 @@ class Engine {
     const Partition blocks{count, round.grid.group_size,
                            target_shape().elements() * static_cast<Index>(sizeof(Target))};
     worker_.peers.communicator.execute(worker_.peers.partners.main, AllGather{bytes, blocks});
+  }
+
+  std::span<Target> room_for_targets(Index size) {
+    if (round_targets_.size() < size) round_targets_ = HostArray<Target>(size);
+    return round_targets_.span().first(size);
   }
 
   std::span<Target> target_at(Index place) const {
@@ -154,8 +158,9 @@ class Engine {
 
   void apply_loss(const Outputs<B>& outputs, T scale) {
     const Index count = std::ssize(outputs.places);
-    const auto targets = at_least(turn_targets_, count * target_shape().elements());
-    worker_.backend().write(targets, [&](std::span<Target> host) {
+    const auto targets =
+        turn_targets_.at_least(worker_.backend(), count * target_shape().elements());
+    worker_.backend().feed(targets, [&](std::span<Target> host) {
       auto next = host.begin();
       for (const Index place : outputs.places)
         next = std::copy_n(target_at(place).begin(), target_at(place).size(), next);
@@ -169,28 +174,29 @@ class Engine {
           AllReduce{Buffer::of(values),
                     how == Combine::sum ? Reduction::sum<T>() : Reduction::of<T>(larger)});
     };
-    objective_.evaluate(
-        worker_.backend(),
-        {.samples = count,
-         .outputs = outputs.elements,
-         .output = outputs.values,
-         .targets = targets,
-         .losses = losses_.span().subspan(counted_, count),
-         .ranks = ranks_.span().subspan(counted_, count),
-         .scratch = at_least(scratch_, LossPass<B, Target>::scratch_per_sample * count),
-         .gradient = outputs.gradient,
-         .scale = scale,
-         .combine = combine});
+    objective_.evaluate(worker_.backend(),
+                        {.samples = count,
+                         .outputs = outputs.elements,
+                         .output = outputs.values,
+                         .targets = targets,
+                         .losses = results_.subspan(counted_, count),
+                         .ranks = results_.subspan(results_.size() / 2 + counted_, count),
+                         .scratch = scratch_.at_least(
+                             worker_.backend(), LossPass<B, Target>::scratch_per_sample * count),
+                         .gradient = outputs.gradient,
+                         .scale = scale,
+                         .combine = combine});
     if (!outputs.split || worker_.peers.grid.member() == 0) counted_ += count;
+    // Now, so that the host can go on to the next batch while a device runs the backward pass.
+    worker_.backend().request(results_);
   }
 
   Metrics read_metrics() {
     Metrics metrics{counted_};
-    worker_.backend().read(losses_.span().first(counted_), [&](std::span<const T> losses) {
-      for (const T loss : losses) metrics.total_loss += loss;
-    });
-    worker_.backend().read(ranks_.span().first(counted_), [&](std::span<const T> ranks) {
-      for (const T rank : ranks) {
+    if (counted_ == 0) return metrics;
+    worker_.backend().collect([&](std::span<const T> results) {
+      for (const T loss : results.first(counted_)) metrics.total_loss += loss;
+      for (const T rank : results.subspan(results.size() / 2, counted_)) {
         metrics.hits += rank < 1 ? 1 : 0;
         metrics.top_k_hits += rank < static_cast<T>(worker_.options.top_k) ? 1 : 0;
       }
@@ -203,10 +209,10 @@ class Engine {
   LayerList<B> layers_;  // Stages may refer to their layers.
   Pipeline<B> pipeline_;
   HostArray<Target> round_targets_;
-  typename B::template Array<Target> turn_targets_;
-  typename B::template Array<T> losses_;
-  typename B::template Array<T> ranks_;
-  typename B::template Array<T> scratch_;
+  GrowingArray<B, Target> turn_targets_;
+  GrowingArray<B> scratch_;
+  GrowingArray<B> result_memory_;
+  Values<B> results_;  // the losses, and then the ranks
   Index counted_ = 0;
   Index steps_ = 0;
 };

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
+#include <dlpar/train/errand.hpp>
 #include <dlpar/train/gradient.hpp>
 
 namespace dlpar::detail {
@@ -74,8 +76,8 @@ struct GradientBucket {
   std::span<Gradient<B>> gradients;
   std::size_t first_replica = 0;
   Values<B> memory = {};
-  Term term = {};    ///< That was last completed.
-  Index ticket = 0;  ///< Of the courier.
+  Term term = {};                            ///< That was last completed.
+  std::unique_ptr<Errand> errand = nullptr;  ///< If the second thread sends it.
 };
 
 }  // namespace dlpar::detail

@@ -7,6 +7,7 @@
 
 #include <vector>
 
+#include <dlpar/train/errand.hpp>
 #include <dlpar/train/worker.hpp>
 
 namespace dlpar::detail {
@@ -19,7 +20,9 @@ class Handover final : public Stage<B> {
       : worker_(worker),
         round_(worker.round),
         width_(sample_size),
-        starts_(worker.peers.grid.group_size + 1) {}
+        starts_(worker.peers.grid.group_size + 1),
+        fetching_(worker.peers),
+        returning_(worker.peers) {}
 
   Needs prepare(const Workload& workload) override {
     const bool training = workload.mode == Mode::training;
@@ -31,19 +34,19 @@ class Handover final : public Stage<B> {
     if (worker_.turn == 0) {
       own_ = pass.input;
       memory_ = pass.saved;
-      start<&Handover::fetch>(0, fetching_);
+      start_fetching(0);
     }
-    wait(fetching_);
+    fetching_.wait();
     worker_.main.copy(pass.output, arriving());
-    if (!is_last_turn()) start<&Handover::fetch>(worker_.turn + 1, fetching_);
+    if (!is_last_turn()) start_fetching(worker_.turn + 1);
   }
 
   void backward(const Pass<B>& pass) override {
-    wait(returning_);
+    returning_.wait();
     worker_.main.copy(leaving().first(pass.output_gradient.size()), pass.output_gradient);
-    start<&Handover::give_back>(worker_.turn, returning_);
+    start_returning(worker_.turn);
     if (!is_last_turn()) return;
-    wait(returning_);
+    returning_.wait();
     worker_.main.copy(pass.input_gradient, own_gradient());
   }
 
@@ -55,15 +58,14 @@ class Handover final : public Stage<B> {
   Values<B> leaving() const { return memory_.subspan(largest_turn(), largest_turn()); }
   Values<B> own_gradient() const { return memory_.subspan(2 * largest_turn()); }
 
-  template <void (Handover::*Transfer)(Index, Lane)>
-  void start(Index turn, Index& ticket) {
-    if (!worker_.peers.courier) return (this->*Transfer)(turn, Lane::main);
-    ticket =
-        worker_.peers.courier->post([this, turn] { (this->*Transfer)(turn, Lane::background); });
+  void start_fetching(Index turn) {
+    if (!worker_.peers.courier) return fetch(turn, Lane::main);
+    fetching_.start([this, turn] { fetch(turn, Lane::background); });
   }
 
-  void wait(Index ticket) {
-    if (worker_.peers.courier) worker_.peers.courier->wait(ticket);
+  void start_returning(Index turn) {
+    if (!worker_.peers.courier) return give_back(turn, Lane::main);
+    returning_.start([this, turn] { give_back(turn, Lane::background); });
   }
 
   Blocks blocks_of(Index turn) {
@@ -103,8 +105,8 @@ class Handover final : public Stage<B> {
   std::vector<Index> starts_;  // only for the thread that transfers
   ConstValues<B> own_;
   Values<B> memory_;
-  Index fetching_ = 0;
-  Index returning_ = 0;
+  Errand fetching_;
+  Errand returning_;
 };
 
 }  // namespace dlpar::detail

@@ -24,10 +24,7 @@ class IdleStage final : public Stage<B> {
     return {.reads_input = false, .reads_output = false};
   }
   void forward(const Pass<B>& /*pass*/) override {}
-  void backward(const Pass<B>& pass) override {
-    backend_.for_each(std::ssize(pass.input_gradient),
-                      [dx = pass.input_gradient](Index i) { dx[i] = 0; });
-  }
+  void backward(const Pass<B>& pass) override { zero(backend_, pass.input_gradient); }
 
  private:
   B& backend_;

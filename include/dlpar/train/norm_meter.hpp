@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cmath>
-#include <functional>
+
 #include <numeric>
 #include <span>
 #include <vector>
@@ -19,15 +19,31 @@ class NormMeter {
  public:
   /// Collective over `group`, which has every rank that holds a part of these gradients.
   void measure(B& backend, Group& group, std::span<const Gradient<B>> gradients, bool weights_too) {
-    squares_.clear();
+    terms_.clear();
+    Index runs = 0;
     for (const Gradient<B>& gradient : gradients) {
       const Range own = counted_here(gradient.shard);
-      const auto squares_of = [&](ConstValues<B> served) {
-        return sum_of_squares(backend, served.subspan(own.begin, own.size()));
-      };
-      squares_.push_back(weights_too ? squares_of(gradient.shard.served_weights()) : 0);
-      squares_.push_back(squares_of(gradient.total()));
+      terms_.push_back(
+          gradient.shard.served_weights().subspan(own.begin, weights_too ? own.size() : 0));
+      terms_.push_back(gradient.total().subspan(own.begin, own.size()));
     }
+    for (const ConstValues<B>& values : terms_) runs += runs_in(values);
+
+    // Short runs are summed as scalars by the back end, and those sums here as doubles.
+    const Values<B> sums = partial_sums_.at_least(backend, runs);
+    Index first = 0;
+    for (const ConstValues<B>& values : terms_) {
+      backend.reduce_rows(run / lanes, Squares{values}, Sum{}, T{},
+                          sums.subspan(first, runs_in(values)));
+      first += runs_in(values);
+    }
+    squares_.clear();
+    backend.read(sums, [&](std::span<const T> host) {
+      for (const ConstValues<B>& values : terms_) {
+        squares_.push_back(std::accumulate(host.begin(), host.begin() + runs_in(values), 0.0));
+        host = host.subspan(runs_in(values));
+      }
+    });
     Butterfly::all_reduce(group, squares_);
   }
 
@@ -41,7 +57,22 @@ class NormMeter {
     return std::sqrt(sum);
   }
 
+  struct Squares {
+    ConstValues<B> values;
+    DLPAR_HOST_DEVICE T operator()(Index row, Index column) const {
+      const Range part =
+          piece(row * run + column * lanes, lanes, static_cast<Index>(values.size()));
+      T sum = 0;
+      for (Index i = part.begin; i < part.end; ++i) sum += values[i] * values[i];
+      return sum;
+    }
+  };
+
  private:
+  static constexpr Index lanes = 8;  // whose additions need not wait for the running sum
+  static constexpr Index run = 128 * lanes;
+
+  static Index runs_in(ConstValues<B> values) { return ceil_div(std::ssize(values), run); }
   /// Of its served elements. Replicas that all have the whole gradient divide the work.
   static Range counted_here(const ParameterShard<B>& shard) {
     const Replication* const replication = shard.holding().replication;
@@ -51,30 +82,8 @@ class NormMeter {
     return Partition{shard.size(), replicas.size()}[replicas.rank()];
   }
 
-  /// Short runs are summed as scalars, and those sums as doubles.
-  double sum_of_squares(B& backend, ConstValues<B> values) {
-    constexpr Index lanes = 8;  // whose additions need not wait for the running sum
-    constexpr Index run = 128 * lanes;
-    const Index count = std::ssize(values);
-    const Index runs = ceil_div(count, run);
-    if (partial_sums_.size() < runs) partial_sums_ = Array(runs);
-    const Values<B> sums = partial_sums_.span().first(runs);
-    const auto term = [=](Index row, Index column) {
-      const Range part = piece(row * run + column * lanes, lanes, count);
-      T sum = 0;
-      for (Index i = part.begin; i < part.end; ++i) sum += values[i] * values[i];
-      return sum;
-    };
-    backend.reduce_rows(run / lanes, term, std::plus<T>{}, T{}, sums);
-    double total = 0;
-    backend.read(sums, [&](std::span<const T> host) {
-      total = std::accumulate(host.begin(), host.end(), 0.0);
-    });
-    return total;
-  }
-
-  using Array = typename B::template Array<T>;
-  Array partial_sums_;
+  std::vector<ConstValues<B>> terms_;  // the weights and the gradient of each parameter
+  GrowingArray<B> partial_sums_;
   std::vector<double> squares_;
 };
 

@@ -8,8 +8,8 @@
 namespace dlpar {
 
 enum class Overlap : std::uint8_t {
-  /// Between processes, if MPI allows a second thread. Threads would gain nothing: their
-  /// communication is all work for the same cores.
+  /// On devices and between processes, if MPI allows a second thread. Threads on the CPU would gain
+  /// nothing: their communication is all work for the same cores.
   automatic,
   on,
   off

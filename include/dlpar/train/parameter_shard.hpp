@@ -9,6 +9,7 @@
 #include <dlpar/nn/stage.hpp>
 #include <dlpar/tensor/view.hpp>
 #include <dlpar/train/peers.hpp>
+#include <dlpar/train/stored_elements.hpp>
 #include <dlpar/train/update_rule.hpp>
 
 namespace dlpar {
@@ -35,6 +36,7 @@ template <Backend B>
 class ParameterShard {
   using T = typename B::Scalar;
   using Array = typename B::template Array<T>;
+  using Layout = decltype(B::layout({}, {}, 1));
 
  public:
   /// Array 0 is the weights, and array 1 + i the optimizer's state i.
@@ -50,7 +52,8 @@ class ParameterShard {
         holding_(holding),
         served_(holding.replication != nullptr ? holding.replication->exchange->served(size())
                                                : Range{0, size()}) {
-    for (int array = 0; array <= states; ++array) arrays_.emplace_back(stored(array).size());
+    for (int array = 0; array <= states; ++array)
+      arrays_.push_back(backend.template allocate<T>(stored(array).size()));
     if (spec.fan_in > 0) initialise(1 / std::sqrt(static_cast<double>(spec.fan_in)), random);
   }
 
@@ -81,7 +84,7 @@ class ParameterShard {
 
   Replica replica() const {
     Replica copy{
-        size(), role_, Buffer::of(arrays_[weights].span()), Buffer::of(served_weights()), {}};
+        size(), is_bias(), Buffer::of(arrays_[weights].span()), Buffer::of(served_weights()), {}};
     for (std::size_t i = 1; i < arrays_.size(); ++i)
       copy.states.push_back(Buffer::of(arrays_[i].span()));
     return copy;
@@ -96,7 +99,8 @@ class ParameterShard {
                     {},
                     pace.lr_factor,
                     pace.step,
-                    role_,
+                    is_bias(),
+                    pace.decay_factor,
                     norms};
     for (std::size_t i = 1; i < arrays_.size(); ++i) {
       piece.state[i - 1] = arrays_[i].span().subspan(offset, gradient.size());
@@ -107,27 +111,25 @@ class ParameterShard {
   /// Copies whole `rows`, which are among the local ones, to the host in logical order. Elements
   /// that only other ranks store are zero.
   void read(int array, Range rows, T* host) const {
-    const Array plain(rows.size() * columns_);
-    for_each_element(array, rows,
-                     [from = arrays_[array].span(), to = plain.span()](
-                         Index element, Index offset) { to[element] = from[offset]; });
+    const Array plain = backend_.template allocate<T>(rows.size() * columns_);
+    for_each_element(array, rows, UnpackElement<B>{arrays_[array].span(), plain.span()});
     backend_.read(plain.span(),
                   [&](std::span<const T> all) { std::copy(all.begin(), all.end(), host); });
   }
 
   void write(int array, Range rows, TensorView<const T> host) {
-    const Array plain(rows.size() * columns_);
+    const Array plain = backend_.template allocate<T>(rows.size() * columns_);
     backend_.write(plain.span(), [&](std::span<T> all) {
       host.for_each([next = all.data()](T value) mutable { *next++ = value; });
     });
-    for_each_element(array, rows,
-                     [from = plain.span(), to = arrays_[array].span()](
-                         Index element, Index offset) { to[offset] = from[element]; });
+    for_each_element(array, rows, PackElement<B>{plain.span(), arrays_[array].span()});
   }
 
   Parameter<B>* view = nullptr;  ///< What the stage sees; null if there is none.
 
  private:
+  bool is_bias() const { return info_.shape.rank() == 1; }
+
   auto local_layout(const ParameterSpec& spec) const {
     const Index rows = info_.local_rows.size();
     const Index columns = info_.local_columns.size();
@@ -136,34 +138,24 @@ class ParameterShard {
                      groups);
   }
 
-  /// Calls `visit(index among the elements of whole rows, index in the array)` for what is stored.
   template <class Visit>
   void for_each_element(int array, Range rows, const Visit& visit) const {
     backend_.for_each(rows.size() * info_.local_columns.size(),
-                      [visit, layout = layout_, width = columns_, own = info_.local_columns,
-                       held = stored(array), first = rows.begin - info_.local_rows.begin](Index i) {
-                        const Index row = i / own.size();
-                        const Index column = i % own.size();
-                        const Index offset = layout.offset(first + row, column);
-                        if (offset < held.begin || offset >= held.end) return;
-                        visit(row * width + own.begin + column, offset - held.begin);
-                      });
+                      EachStored<Layout, Visit>{visit, layout_, rows.begin - info_.local_rows.begin,
+                                                columns_, info_.local_columns, stored(array)});
   }
 
   void initialise(double bound, Random random) {
-    for_each_element(
-        weights, info_.local_rows,
-        [random, bound = static_cast<T>(bound), first = info_.local_rows.begin * columns_,
-         to = arrays_[weights].span()](Index element, Index offset) {
-          to[offset] = bound * (2 * random.uniform(first + element) - 1);
-        });
+    for_each_element(weights, info_.local_rows,
+                     DrawElement<B>{arrays_[weights].span(), random,
+                                    info_.local_rows.begin * columns_, static_cast<T>(bound)});
   }
 
   B& backend_;
   ParameterInfo info_;
   ParameterRole role_;
   Index columns_;
-  decltype(B::layout({}, {}, 1)) layout_;
+  Layout layout_;
   Holding holding_;
   Range served_;
   std::vector<Array> arrays_;

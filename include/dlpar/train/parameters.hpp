@@ -95,12 +95,16 @@ class Parameters {
     settle();
     const Range own = detail::overlap(rows, shard.info().local_rows);
     const Index width = shard.info().shape.without_first().elements();
-    if (!own.empty()) shard.read(array, own, result.data() + (own.begin - rows.begin) * width);
-
     const detail::ExchangeTraits& traits = worker_->peers.traits();
-    const bool all_have_all = !shard.holding().split && traits.servers == 0 &&
-                              (array == Shard::weights || !traits.shards_state);
-    // Each rank has zeros where it stores nothing, and replicas agree, so "or" keeps every bit.
+    const bool is_sharded = array != Shard::weights && traits.shards_state;
+    const bool all_have_all = !shard.holding().split && traits.servers == 0 && !is_sharded;
+    const detail::Replication* const replication = shard.holding().replication;
+    const bool speaks = all_have_all || is_sharded || replication == nullptr ||
+                        replication->channel.main.rank() == 0;
+    if (speaks && !own.empty())
+      shard.read(array, own, result.data() + (own.begin - rows.begin) * width);
+
+    // One rank has each element and the others zero, so "or" keeps every bit.
     const std::span bytes(reinterpret_cast<std::uint8_t*>(result.data()),
                           result.size() * sizeof(T));
     if (!all_have_all) Automatic::all_reduce(worker_->peers.world, bytes, std::bit_or{});

@@ -13,18 +13,34 @@
 
 namespace dlpar::detail {
 
+/// Of a worker's two threads. Both are null on the host.
+struct Streams {
+  DeviceStream* main;
+  DeviceStream* background;
+};
+
 /// The same ranks, as a group for each of a worker's two threads.
 struct Channel {
   /// Every `stride`th of `ranks`. All of `world` must make one at the same place.
-  Channel(Group& world, Range ranks, int stride = 1)
-      : main(world.membership().part(ranks, Lane::main, world.membership().next_id(), stride)),
-        background(world.membership().part(ranks, Lane::background, world.membership().next_id(),
-                                           stride)) {}
+  Channel(Group& world, Streams streams, Range ranks, int stride = 1)
+      : main(part_of(world, ranks, Lane::main, stride)),
+        background(part_of(world, ranks, Lane::background, stride)) {
+    main.use(streams.main);
+    background.use(streams.background);
+  }
 
   Group& on(Lane lane) { return lane == Lane::main ? main : background; }
 
   Group main;
   Group background;
+
+ private:
+  static Membership part_of(Group& world, Range ranks, Lane lane, int stride) {
+    Membership& all = world.membership();
+    const std::uint64_t id = all.next_id();
+    const bool is_world = lane == Lane::main && stride == 1 && ranks.size() == world.size();
+    return is_world ? all.alias() : all.part(ranks, lane, id, stride);
+  }
 };
 
 /// Ranks that hold the same weights, and so terms of the same gradients.
@@ -36,23 +52,20 @@ struct Replication {
 
 class Peers {
  public:
-  /// `background` is for a thread of an exchange.
   Peers(Group& all, const AnyPlan& plan, const Arrangement& arrangement, Overlap overlap,
-        Arithmetic& background)
+        Arithmetic& main, Arithmetic& background)
       : world(all),
+        streams{main.stream(), background.stream()},
         communicator(plan.communicator()),
         everyone(replicate_everywhere(plan, arrangement.sharding, background)),
         grid(make_grid(arrangement)),
-        team(world, grid.works() ? Range{0, grid.workers} : alone()),
-        partners(world, grid.works() ? grid.partners() : alone()),
-        counterparts{
-            {world, grid.works() ? Range{grid.member(), grid.workers} : alone(), grid.group_size}} {
+        team(world, streams, grid.works() ? Range{0, grid.workers} : alone()),
+        partners(world, streams, grid.works() ? grid.partners() : alone()),
+        counterparts{{world, streams, grid.works() ? Range{grid.member(), grid.workers} : alone(),
+                      grid.group_size}} {
     counterparts.exchange = exact_exchange({counterparts.channel.main, communicator, background},
                                            traits().shards_state);
-    const bool overlaps =
-        overlap == Overlap::on ||
-        (overlap == Overlap::automatic && world.processes() > 1 && Courier::is_possible(world));
-    if (overlaps && world.size() > 1 && traits().in_lockstep) courier.emplace(world, "overlap");
+    if (overlaps(overlap, arrangement)) courier.emplace(world, "overlap");
   }
 
   const ExchangeTraits& traits() const { return everyone.exchange->traits(); }
@@ -64,6 +77,7 @@ class Peers {
   }
 
   Group& world;
+  Streams streams;
   AnyCommunicator communicator;
   Replication everyone;
   Grid grid;
@@ -75,14 +89,27 @@ class Peers {
  private:
   Range alone() const { return {world.rank(), world.rank() + 1}; }
 
+  bool overlaps(Overlap wish, const Arrangement& arrangement) const {
+    if (wish == Overlap::off || world.size() == 1 || !traits().in_lockstep) return false;
+    const bool on_device = streams.main != nullptr;
+    if (on_device && communicator.is_device_library() && arrangement.splits()) {
+      if (wish == Overlap::automatic) return false;
+      throw Error(text(
+          communicator.name(),
+          " cannot overlap when layers are split: two of its collectives at once may deadlock"));
+    }
+    return wish == Overlap::on ||
+           ((on_device || world.processes() > 1) && Courier::is_possible(world));
+  }
+
   static std::unique_ptr<Exchange> exact_exchange(const ExchangeSetup& setup, bool sharded) {
     if (sharded) return std::make_unique<ShardedExchange>(setup);
     return std::make_unique<AllReduceExchange>(setup);
   }
 
   Replication replicate_everywhere(const AnyPlan& plan, Sharding sharding, Arithmetic& background) {
-    Replication all{{world, {0, world.size()}}};
-    const ExchangeSetup setup{world, communicator, background};
+    Replication all{{world, streams, {0, world.size()}}};
+    const ExchangeSetup setup{all.channel.main, communicator, background};
     all.exchange = plan.make_exchange(setup);
     if (!all.exchange) all.exchange = exact_exchange(setup, sharding != Sharding::none);
     const ExchangeTraits& made = all.exchange->traits();

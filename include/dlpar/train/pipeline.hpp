@@ -21,13 +21,6 @@ namespace dlpar::detail {
 
 enum class Purpose : std::uint8_t { train, evaluate, predict };
 
-/// An array that only grows, so that steps do not allocate.
-template <class Array>
-auto at_least(Array& array, Index size) {
-  if (array.size() < size) array = Array(size);
-  return array.span().first(size);
-}
-
 /// This worker's part of the network's outputs in one turn.
 template <Backend B>
 struct Outputs {
@@ -79,8 +72,13 @@ class Pipeline {
 
   void run(const Job& job) {
     if (planned_ != std::pair(job.purpose, job.batch)) plan_memory(job);
+    worker_.backend().begin_batch();
     const bool training = job.purpose == Purpose::train;
-    if (training) each_step_.begin(job.lr_factor, 1);
+    if (training) each_step_.begin(job.lr_factor);
+    // A rank that is in another call shows here. Later waits may be on other threads or groups.
+    Group& world = worker_.peers.world;
+    if (training && worker_.peers.traits().in_lockstep)
+      world.collective({.operation = "training step"}, [&] { world.meet(); });
     for (Index round = 0; round < rounds(job) && worker_.peers.grid.works(); ++round)
       run_round(job, round);
     if (!training) return;
@@ -93,7 +91,7 @@ class Pipeline {
 
  private:
   using Places = typename Chain<B>::Places;
-  using PlaceArray = typename B::template Array<Index>;
+  using PlaceArray = GrowingArray<B, Index>;
 
   bool is_updated_each_turn(const Holding& held) const {
     return held.split && worker_.arrangement.variable_batch;
@@ -148,11 +146,13 @@ class Pipeline {
     job.use(outputs_after(in_turns(job).end));
     if (job.purpose != Purpose::train) return;
 
-    // The loss is a mean over the step's batch; this makes it one over the turn.
-    const double share = static_cast<double>(round.count_in_turn(turn, {0, round.grid.workers})) /
-                         static_cast<double>(job.batch);
-    const VariableBatch variable = worker_.arrangement.variable_batch.value_or(VariableBatch{});
-    each_turn_.begin(job.lr_factor * variable.lr_factor.value_or(share), 1 / share);
+    if (const std::optional<VariableBatch>& variable = worker_.arrangement.variable_batch) {
+      // The loss is a mean over the step's batch; this makes it one over the turn.
+      const double share = static_cast<double>(round.count_in_turn(turn, {0, round.grid.workers})) /
+                           static_cast<double>(job.batch);
+      each_turn_.begin(job.lr_factor * variable->lr_factor.value_or(share), 1 / share,
+                       variable->decay_factor);
+    }
     backward(job, in_turns(job), places, term);
     each_turn_.finish();
   }
@@ -180,8 +180,8 @@ class Pipeline {
       const Range brought = brought_by(rank);
       for (Index place = brought.begin; place < brought.end; ++place) host_places_.push_back(place);
     }
-    const auto places = at_least(array, std::ssize(host_places_));
-    worker_.backend().write(places, [&](std::span<Index> host) {
+    const auto places = array.at_least(worker_.backend(), std::ssize(host_places_));
+    worker_.backend().feed(places, [&](std::span<Index> host) {
       std::copy(host_places_.begin(), host_places_.end(), host.begin());
     });
     return places;
@@ -191,9 +191,11 @@ class Pipeline {
     const Share& share = chain_.share(stages);
     const Range own = share.samples(std::ssize(host_places_));
     const bool split = share.spread == Spread::by_channels;
-    return {std::span(host_places_).subspan(own.begin, own.size()),
-            split ? share.channels() : Range{0, share.sample.elements()}, split,
-            chain_.activation(stages), chain_.gradient(stages)};
+    Range elements{0, share.sample.elements()};
+    if (split) elements = share.channels();
+    const std::span<const Index> places = host_places_;
+    return {places.subspan(own.begin, own.size()), elements, split, chain_.activation(stages),
+            chain_.gradient(stages)};
   }
 
   void plan_memory(const Job& job) {
@@ -209,7 +211,7 @@ class Pipeline {
     chain_.request_memory(arena_, mode_of(job));
     const bool training = job.purpose == Purpose::train;
     if (training) request_gradients(rounds(job) > 1 && worker_.peers.grid.works(), most_turns > 1);
-    arena_.place();
+    arena_.place(worker_.backend());
     if (training) each_step_.distribute_memory();
     if (training) each_turn_.distribute_memory();
     planned_ = {job.purpose, job.batch};

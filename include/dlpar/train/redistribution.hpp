@@ -46,7 +46,7 @@ class Redistribution final : public Stage<B> {
       return reduce(from_, given, result, works_in_place() ? given : pass.scratch);
     if (from_.spread == Spread::terms) return gather(to_, given, result, pass.scratch);
     if (from_.is_part()) return trade(to_, given, from_, result, pass.scratch);
-    backend_.for_each(std::ssize(result), [result](Index i) { result[i] = 0; });
+    zero(backend_, result);
     copy(block(to_), given, block(from_), result);
   }
 

@@ -14,6 +14,7 @@
 #include <dlpar/optim/schedules.hpp>
 #include <dlpar/train/engine.hpp>
 #include <dlpar/train/parameters.hpp>
+#include <dlpar/train/setup_checks.hpp>
 
 namespace dlpar {
 
@@ -43,13 +44,14 @@ class Trainer {
   Trainer(const AnyPlan& plan, Group& group, const detail::LayerList<B>& layers, const L& loss,
           const O& optimizer, const TrainerOptions<B>& options) {
     const Arrangement arrangement = plan.arrange(layers.info());
-    agree_on(group, plan, arrangement, layers.info(), options, optimizer.state_count());
+    const detail::Setup setup{B::name,      sizeof(Scalar),        optimizer.state_count(),
+                              options.seed, options.communication, options.gradients,
+                              options.top_k};
+    detail::check_setup(group, plan, arrangement, layers.info(), setup);
     engine_ = std::make_unique<Engine>(group, plan, arrangement, layers,
                                        detail::Objective<B, Target>(loss, layers.output_shape()),
                                        detail::UpdateRule<B>(optimizer), options);
-    detail::require_agreement(
-        group, "make_trainer",
-        {{"the servers", traits().servers}, {"the staleness", traits().staleness}});
+    detail::check_exchange(group, traits());
   }
 
   Group& group() const { return engine_->worker().peers.world; }
@@ -125,27 +127,6 @@ class Trainer {
   }
 
  private:
-  /// Collective: refuses what the workers disagree on, and then what makes no sense.
-  static void agree_on(Group& group, const AnyPlan& plan, const Arrangement& arrangement,
-                       std::span<const LayerInfo> layers, const TrainerOptions<B>& options,
-                       int states) {
-    const auto& [communication, gradients] = std::pair(options.communication, options.gradients);
-    detail::require_same_lines(
-        group, "make_trainer", "the network, the plan and the options",
-        detail::text(
-            "the policy ", plan.communicator().name(), '\n', detail::describe(arrangement, layers),
-            "scalars of ", sizeof(Scalar), " bytes\n", states, " optimizer states\noverlap ",
-            static_cast<int>(communication.overlap), "\nbucket_bytes ", communication.bucket_bytes,
-            "\nmicro_batches ", gradients.micro_batches, "\nclip_norm ",
-            gradients.clip_norm.value_or(0), "\ntop_k ", options.top_k, '\n'));
-    detail::require_agreement(group, "make_trainer", {{"the seed", options.seed}});
-    detail::validate(arrangement, layers);
-    if (communication.bucket_bytes < 0) throw Error("bucket_bytes must not be negative");
-    if (gradients.micro_batches < 1) throw Error("micro_batches must be positive");
-    if (!(gradients.clip_norm.value_or(1) > 0)) throw Error("clip_norm must be positive");
-    if (options.top_k < 1) throw Error("top_k must be positive");
-  }
-
   template <class D>
   static auto inputs_of(const D& data) {
     return [&data](Index sample, std::span<Scalar> input) { data.read_input(sample, input); };
@@ -164,6 +145,8 @@ class Trainer {
     group().abort_on_failure([&] {
       for (Index first = 0; first < samples; first += batch) {
         task(detail::piece(first, batch, samples));
+        // Or the servers, which have nothing to do, would wait for all batches in one deadline.
+        if (traits().servers > 0) group().barrier();
       }
     });
   }
@@ -227,7 +210,7 @@ class Trainer {
     std::vector<Index> order(options.shuffle ? samples : 0);
 
     group().abort_on_failure([&] {
-      for (bool stopped = false; !stopped && progress.step < progress.steps;) {
+      for (bool stopped = false; !stopped && progress.step != progress.steps;) {
         const Range range = detail::piece(progress.step % steps_per_epoch * batch, batch, samples);
         if (range.begin == 0) {
           detail::draw_permutation(order,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include <dlpar/comm/exchange/exchange.hpp>
 #include <dlpar/optim/optimizer.hpp>
@@ -32,6 +33,7 @@ struct Pace {
   Index step = 0;
   double lr_factor = 1;
   double gradient_scale = 1;
+  double decay_factor = 1;
 };
 
 /// A back end and an optimizer, for one thread.
@@ -40,23 +42,23 @@ class BackendArithmetic final : public Arithmetic {
   using T = typename B::Scalar;
 
  public:
-  BackendArithmetic(const typename B::Options& options, const UpdateRule<B>& update_rule)
-      : backend(options), rule(update_rule) {}
+  BackendArithmetic(const typename B::Options& options, int local_rank,
+                    const UpdateRule<B>& update_rule)
+      : backend(options, local_rank), rule(update_rule) {}
 
   void update(const Replica& replica, const Buffer& weights, const Buffer& gradient,
               double lr_factor, Index step) override {
-    Update<B> piece{weights.as<T>(), gradient.as<T>(), {}, lr_factor, step, replica.role};
-    for (int i = 0; i < rule.state_count; ++i) piece.state[i] = replica.states[i].as<T>();
+    Update<B> piece{typed(weights), typed(gradient), {}, lr_factor, step, replica.is_bias};
+    for (int i = 0; i < rule.state_count; ++i) piece.state[i] = typed(replica.states[i]);
     rule.update(backend, piece);
   }
 
   void scale(const Buffer& values, double factor) override {
-    backend.for_each(values.count, [all = Values<B>(values.as<T>()),
-                                    by = static_cast<T>(factor)](Index i) { all[i] *= by; });
+    backend.for_each(values.count, ScaleBy<Values<B>>{typed(values), static_cast<T>(factor)});
   }
 
   void add(Values<B> to, ConstValues<B> more) {
-    backend.for_each(std::ssize(to), [=](Index i) { to[i] += more[i]; });
+    backend.for_each(std::ssize(to), AddTo<Values<B>, ConstValues<B>>{to, more});
   }
 
   void copy(Values<B> to, ConstValues<B> from) {
@@ -65,8 +67,21 @@ class BackendArithmetic final : public Arithmetic {
 
   Reduction sum() const override { return Reduction::sum<T>(); }
 
+  DeviceStream* stream() override { return backend.stream(); }
+
+  Buffer allocate(Index count) override {
+    return Buffer::of(lent_.emplace_back(backend.template allocate<T>(count)).span());
+  }
+
   B backend;
   const UpdateRule<B>& rule;
+
+ private:
+  static Values<B> typed(const Buffer& buffer) {
+    return Values<B>(reinterpret_cast<T*>(buffer.data), buffer.count);
+  }
+
+  std::vector<typename B::template Array<T>> lent_;
 };
 
 }  // namespace dlpar::detail

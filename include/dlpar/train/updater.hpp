@@ -30,7 +30,7 @@ class Updater {
   Updater(Worker<B>& worker, Group& group, FunctionRef<bool(const Holding&)> wanted)
       : worker_(worker),
         group_(group),
-        courier_(worker.peers.courier),
+
         needs_norms_(worker.rule.needs_norms || worker.options.gradients.clip_norm) {
     if (needs_norms_ && worker.peers.traits().approximate) {
       throw Error(text("clipping and LARS need the gradient of the whole batch, which ",
@@ -47,6 +47,10 @@ class Updater {
         gradients_,
         worker.options.communication.bucket_bytes / static_cast<Index>(sizeof(typename B::Scalar)),
         arrangement.first_split());
+    for (Bucket& bucket : buckets_) {
+      if (worker.peers.courier && bucket.replication != nullptr)
+        bucket.errand = std::make_unique<Errand>(worker.peers);
+    }
   }
 
   std::size_t buckets() const { return buckets_.size(); }
@@ -74,8 +78,8 @@ class Updater {
     for (Bucket& bucket : buckets_) bucket.distribute_memory();
   }
 
-  void begin(double lr_factor, double gradient_scale) {
-    pace_ = {pace_.step + 1, lr_factor, gradient_scale};
+  void begin(double lr_factor, double gradient_scale = 1, double decay_factor = 1) {
+    pace_ = {pace_.step + 1, lr_factor, gradient_scale, decay_factor};
   }
 
   /// Around the backward pass of a layer.
@@ -103,26 +107,23 @@ class Updater {
 
   /// Before the arena's time goes back.
   void free_sharded_gradients() {
-    if (courier_ && worker_.arrangement.sharding == Sharding::gradients)
-      courier_->wait(last_ticket_);
+    if (latest_ != nullptr && worker_.arrangement.sharding == Sharding::gradients) latest_->wait();
   }
 
   /// Returns when all weights are new.
   void finish() {
     if (needs_norms_ && !buckets_.empty()) {
-      if (courier_) courier_->wait(last_ticket_);
+      if (latest_ != nullptr) latest_->wait();
       measure_and_clip();
     }
     for (Bucket& bucket : buckets_) {
-      if (goes_by_courier(bucket)) courier_->wait(bucket.ticket);
+      if (goes_by_courier(bucket)) bucket.errand->wait();
       if (!applies_at_once(bucket)) apply(bucket, Lane::main);
     }
   }
 
  private:
-  bool goes_by_courier(const Bucket& bucket) const {
-    return courier_ && bucket.replication != nullptr;
-  }
+  static bool goes_by_courier(const Bucket& bucket) { return bucket.errand != nullptr; }
 
   /// Then every term is pushed by itself, and only the served elements are kept.
   bool shards_gradients(const Bucket& bucket) const {
@@ -139,10 +140,9 @@ class Updater {
     Range life{timeline.backward_at(bucket.first_layer()),
                timeline.backward_at(bucket.last_layer()) + 1};
     if (shards_gradients(bucket)) {
-      if (!courier_) return life;
+      if (!goes_by_courier(bucket)) return life;
       const Bucket* const end = buckets_.data() + buckets_.size();
-      const Bucket* const next = std::find_if(
-          &bucket + 1, end, [&](const Bucket& later) { return goes_by_courier(later); });
+      const Bucket* const next = std::find_if(&bucket + 1, end, goes_by_courier);
       return {life.begin,
               next == end ? timeline.whole_step.end : timeline.backward_at(next->last_layer()) + 1};
     }
@@ -157,8 +157,8 @@ class Updater {
     bucket.term = term;
     if (!goes_by_courier(bucket)) return push(bucket, Lane::main);
     free_sharded_gradients();
-    last_ticket_ = bucket.ticket =
-        courier_->post([this, &bucket] { push(bucket, Lane::background); });
+    latest_ = bucket.errand.get();
+    latest_->start([this, &bucket] { push(bucket, Lane::background); });
   }
 
   Step step_of(const Bucket& bucket, Lane lane) const {
@@ -200,14 +200,14 @@ class Updater {
 
   Worker<B>& worker_;
   Group& group_;
-  std::optional<Courier>& courier_;
+
   bool needs_norms_;
   Pace pace_;
   std::vector<Gradient<B>> gradients_;
   std::vector<Bucket> buckets_;
   NormMeter<B> meter_;
   std::optional<double> norm_;
-  Index last_ticket_ = 0;
+  Errand* latest_ = nullptr;
 };
 
 }  // namespace dlpar::detail

@@ -17,9 +17,9 @@ struct Worker {
       : arrangement(std::move(chosen)),
         options(settings),
         rule(std::move(update_rule)),
-        main(options.backend, rule),
-        background({}, rule),
-        peers(world, plan, arrangement, options.communication.overlap, background) {}
+        main(options.backend, world.local_rank(), rule),
+        background(main.backend.options_for_second_thread(), world.local_rank(), rule),
+        peers(world, plan, arrangement, options.communication.overlap, main, background) {}
 
   B& backend() { return main.backend; }
   BackendArithmetic<B>& on(Lane lane) { return lane == Lane::main ? main : background; }

@@ -17,11 +17,12 @@ namespace dlpar {
 template <std::floating_point T>
 class Cpu {
  public:
+  static constexpr std::string_view name = "cpu";
   using Scalar = T;
   using Options = CpuOptions;
   template <class U>
   using Span = std::span<U>;
-  /// Owns zeroed memory.
+
   template <class U>
   using Array = detail::HostArray<U>;
 
@@ -29,9 +30,19 @@ class Cpu {
   using Linear = detail::cpu::Linear<Cpu>;
   using Pooling = detail::cpu::Pooling<Cpu>;
 
-  explicit Cpu(const Options& options = {}) : context_(options) {}
+  explicit Cpu(const Options& options = {}, int /*local_rank*/ = 0) : context_(options) {}
 
   Isa isa() const { return context_.isa; }
+
+  static Options options_for_second_thread() { return {}; }
+  /// None: its work is done when a call returns.
+  static DeviceStream* stream() { return nullptr; }
+
+  /// Zeroed.
+  template <class U>
+  Array<U> allocate(Index size) {
+    return Array<U>(size);
+  }
 
   /// How a parameter of this logical shape lies in memory.
   static constexpr detail::cpu::WeightLayout layout(ParameterRole role, const Shape& shape,
@@ -51,15 +62,35 @@ class Cpu {
     use(std::span<const U>(values));
   }
 
+  // `write` and `read` wait for a device. Within a step these four are used instead.
+
+  /// What was fed for the batch before the last may be forgotten.
+  void begin_batch() {}
+
+  template <class U, std::invocable<std::span<U>> Fill>
+  void feed(Span<U> values, Fill fill) {
+    fill(values);
+  }
+
+  /// Starts to read `values`, which must not change until `collect`.
+  void request(Span<const T> values) { requested_ = values; }
+
+  /// Lets `use` see what was last requested. It waits for nothing that was queued after that.
+  template <std::invocable<std::span<const T>> Use>
+  void collect(Use use) {
+    use(requested_);
+  }
+
   /// Calls `function(i)` for i in [0, count), in any order and at the same time.
   template <std::invocable<Index> Function>
   void for_each(Index count, const Function& function) {
     split(count, 1, [&](Range part, int) { detail::cpu::for_each(context_.isa, part, function); });
   }
 
-  /// results[row] = `initial` combined with term(row, 0), term(row, 1) and so on.
-  template <std::invocable<Index, Index> Term, std::invocable<T, T> Combine>
-  void reduce_rows(Index columns, const Term& term, const Combine& combine, T initial,
+  /// results[row] = `initial` combined with term(row, 0), term(row, 1) and so on, in a fixed order.
+  /// `initial` must change nothing.
+  template <std::invocable<Index, Index> Term, std::invocable<T, T> Operation>
+  void reduce_rows(Index columns, const Term& term, const Operation& combine, T initial,
                    Span<T> results) {
     split(std::ssize(results), columns, [&](Range rows, int) {
       for (Index row = rows.begin; row < rows.end; ++row) {
@@ -105,6 +136,7 @@ class Cpu {
   }
 
   detail::cpu::Context<T> context_;
+  Span<const T> requested_;
 };
 
 }  // namespace dlpar

@@ -2,6 +2,7 @@
 // vector of floats, two of AVX2, four of NEON. The last panel is filled up with zeros.
 #pragma once
 
+#include <concepts>
 #include <dlpar/core/index.hpp>
 
 namespace dlpar::detail::cpu {
@@ -56,7 +57,11 @@ struct Images {
     return {other, image_stride, row_stride, pixel_stride, panel_stride};
   }
 
-  constexpr operator Images<const T>() const { return on<const T>(data); }
+  template <std::same_as<const T> U>
+    requires(!std::is_const_v<T>)
+  constexpr operator Images<U>() const {
+    return on<const T>(data);
+  }
 };
 
 }  // namespace dlpar::detail::cpu

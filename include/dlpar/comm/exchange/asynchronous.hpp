@@ -31,7 +31,11 @@ class AsynchronousExchange final : public Exchange {
     const std::uint64_t id = all.next_id();
     if (servers_.works) client_.emplace(Membership(all.endpoint, members, id));
     if (servers_.serves()) {
-      const Endpoint serving(all.endpoint.job(), all.endpoint.address().on(lane));
+      Endpoint serving = all.endpoint;
+      if (lane == Lane::background) {
+        serving = {all.endpoint.job(), all.endpoint.address().on(lane)};
+        serving.attach(background_.stream());
+      }
       server_.emplace(Group({serving, members, id}), servers_.workers, staleness);
     }
     if (dedicated == 0) courier_.emplace(setup.group, "an asynchronous server beside a worker");
@@ -40,7 +44,7 @@ class AsynchronousExchange final : public Exchange {
   Range served(Index size) const override { return servers_.own_shard(size); }
 
   void end_step(const Step& step, std::span<Replica> replicas) override {
-    if (clock_++ == 0) open(replicas);
+    if (clock_++ == 0) open(step, replicas);
     if (!client_) return server_->serve_until(clock_, step.arithmetic);
     // All workers' pushes together then move the weights as far as one synchronous step.
     push_and_pull({step.lr_factor / servers_.workers}, replicas);
@@ -50,13 +54,22 @@ class AsynchronousExchange final : public Exchange {
     if (std::exchange(clock_, 0) == 0) return;
     if (!client_) return server_->serve_until(ShardServer::finished, step.arithmetic);
     push_and_pull({no_push}, replicas);
-    if (courier_) courier_->wait(serving_);
+    if (!courier_) return;
+    courier_->wait(serving_);
+    drain(background_);
   }
 
  private:
-  void open(std::span<Replica> replicas) {
-    if (server_) server_->open(replicas, servers_.works);
-    if (!courier_) return;
+  static void drain(Arithmetic& arithmetic) {
+    if (DeviceStream* const stream = arithmetic.stream()) stream->synchronize();
+  }
+
+  void open(const Step& step, std::span<Replica> replicas) {
+    if (!server_) return;
+    if (!courier_) return server_->open(replicas, false, step.arithmetic);
+    drain(step.arithmetic);
+    server_->open(replicas, true, background_);
+    drain(background_);
     serving_ = courier_->post([this] { server_->serve_until(ShardServer::finished, background_); });
   }
 
@@ -79,6 +92,9 @@ class AsynchronousExchange final : public Exchange {
         const auto server =
             std::find_if(unanswered_.begin(), unanswered_.end(),
                          [&](int candidate) { return address(candidate) == sender; });
+        FinalNote answer = weights_follow;
+        if (note[0] == no_push) client_->receive(servers_.workers + *server, Buffer::of(answer));
+        if (answer == not_yet) continue;
         for (const Replica& replica : replicas) {
           client_->receive(servers_.workers + *server,
                            replica.weights[servers_.shard(replica.size, *server)]);

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include <dlpar/backend/backend.hpp>
+#include <dlpar/backend/device_stream.hpp>
 #include <dlpar/comm/any_communicator.hpp>
 
 namespace dlpar::detail {
@@ -14,7 +14,7 @@ namespace dlpar::detail {
 /// This rank's copy of a parameter, as elements in the back end's layout.
 struct Replica {
   Index size = 0;
-  ParameterRole role = ParameterRole::plain;
+  bool is_bias = false;
   Buffer weights;               ///< All; but a rank that only serves has just `served_weights`.
   Buffer served_weights;        ///< The elements that this rank updates.
   std::vector<Buffer> states;   ///< The optimizer's, for the served elements.
@@ -36,6 +36,10 @@ class Arithmetic {
                       double lr_factor, Index step) = 0;
   virtual void scale(const Buffer& values, double factor) = 0;
   virtual Reduction sum() const = 0;
+  /// Null on the host.
+  virtual DeviceStream* stream() = 0;
+  /// Scalars that live as long as this object.
+  virtual Buffer allocate(Index count) = 0;
 
  protected:
   ~Arithmetic() = default;

@@ -25,7 +25,7 @@ class MixingExchange final : public Exchange {
       for (const Replica& replica : bucket.replicas) group.receive(partner, replica.gradient);
       group.flush();
       for (const Replica& replica : bucket.replicas) {
-        step.arithmetic.sum()(replica.weights, replica.weights.data, replica.gradient.data);
+        group.reduce(step.arithmetic.sum(), replica.weights, replica.weights, replica.gradient);
         step.arithmetic.scale(replica.weights, 0.5);
       }
     });

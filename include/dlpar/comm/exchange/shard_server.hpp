@@ -17,9 +17,15 @@ namespace dlpar::detail {
 using PushNote = std::array<double, 1>;
 inline constexpr double no_push = -1;
 
+/// To a worker that has finished, whenever the slowest takes a step. So its deadline counts from
+/// the last sign of progress, however far ahead it is.
+using FinalNote = std::array<std::uint8_t, 1>;
+inline constexpr FinalNote not_yet{0};
+inline constexpr FinalNote weights_follow{1};
+
 /// Workers and servers are never in the same step, so all their messages belong to one call.
 inline void in_server_call(Group& group, FunctionRef<void()> messages) {
-  group.membership().calls = 0;
+  *group.membership().calls = 0;
   group.collective({.operation = "push and pull", .policy = "asynchronous-server"}, messages);
 }
 
@@ -34,17 +40,13 @@ class ShardServer {
 
   /// Starts from the replicas' weights. A server that shares its rank with a worker needs its own
   /// copy, since the worker computes with the replica meanwhile.
-  void open(std::span<Replica> replicas, bool needs_copy) {
+  void open(std::span<Replica> replicas, bool needs_copy, Arithmetic& arithmetic) {
     replicas_ = replicas;
-    copies_.resize(replicas.size());
-    weights_.clear();
-    for (const Replica& replica : replicas) {
-      HostArray<std::byte>& copy = copies_[weights_.size()];
-      Buffer& weights = weights_.emplace_back(replica.served_weights);
-      if (!needs_copy) continue;
-      if (copy.size() != weights.bytes()) copy = HostArray<std::byte>(weights.bytes());
-      weights.data = copy.data();
-      weights.copy_from(replica.served_weights.data);
+    for (std::size_t i = 0; i < replicas.size(); ++i) {
+      const Buffer& served = replicas[i].served_weights;
+      if (i == weights_.size())
+        weights_.push_back(needs_copy ? arithmetic.allocate(served.count) : served);
+      if (needs_copy) group_.copy(weights_[i], served);
     }
     std::fill(clocks_.begin(), clocks_.end(), 0);
   }
@@ -55,8 +57,9 @@ class ShardServer {
       while (clocks_[slowest()] < clock) {
         const Address sender =
             group_.membership().endpoint.next_sender(group_.membership().members[slowest()]);
+        const Index least = clocks_[slowest()];
         take_push(member_at(sender), arithmetic);
-        answer_those_in_reach();
+        answer_those_in_reach(clocks_[slowest()] > least);
       }
     });
   }
@@ -81,18 +84,20 @@ class ShardServer {
     }
     ++updates_;
     for (std::size_t i = 0; i < replicas_.size(); ++i) {
-      const Buffer gradient = group_.scratch(weights_[i].count, weights_[i].type);
+      const Buffer gradient = group_.workspace(weights_[i]);
       group_.receive(worker, gradient);
       arithmetic.update(replicas_[i], weights_[i], gradient, note[0], updates_);
     }
     ++clocks_[worker];
   }
 
-  void answer_those_in_reach() {
+  void answer_those_in_reach(bool slowest_moved) {
     const Index least = clocks_[slowest()];
     for (int worker = 0; worker < std::ssize(clocks_); ++worker) {
       const bool in_reach =
           clocks_[worker] == finished ? least == finished : clocks_[worker] - least <= staleness_;
+      if (clocks_[worker] == finished && slowest_moved)
+        group_.send(worker, Buffer::to_send(in_reach ? weights_follow : not_yet));
       if (!waiting_[worker] || !in_reach) continue;
       for (const Buffer& weights : weights_) group_.send(worker, weights);
       waiting_[worker] = false;
@@ -103,7 +108,7 @@ class ShardServer {
   Group group_;
   std::span<Replica> replicas_;
   std::vector<Buffer> weights_;
-  std::vector<HostArray<std::byte>> copies_;
+
   std::vector<Index> clocks_;  // each worker's pushes
   std::vector<bool> waiting_;
   Index staleness_;

@@ -32,7 +32,7 @@ class Communicators {
     };
     check(MPI_Comm_rank(parent, &process));
     check(MPI_Comm_size(parent, &processes));
-    for (MPI_Comm* copy : {&letters, &parcels, &parent_of_natives_}) {
+    for (MPI_Comm* copy : all_copies()) {
       await(MPI_Comm_idup(parent, copy, &request_));
       check(MPI_Comm_set_errhandler(*copy, MPI_ERRORS_RETURN));
     }
@@ -58,8 +58,18 @@ class Communicators {
   /// By their names. It only tunes: both ends get the same answer, right or wrong.
   bool shares_host_with(int other) const { return hosts_[other] == hosts_[process]; }
 
+  int local_process() const {
+    return static_cast<int>(std::count(hosts_.begin(), hosts_.begin() + process, hosts_[process]));
+  }
+
   /// Collective among `members`, one thread of each of their processes.
   MPI_Comm native(const Job& job, std::span<const Address> members) {
+    const auto leads = [&](Address member) {
+      return member.rank() % job.local_ranks() == 0 && member.lane() == members[0].lane();
+    };
+    if (std::ssize(members) == processes && std::all_of(members.begin(), members.end(), leads)) {
+      return members[0].lane() == Lane::main ? of_all_on_main_ : of_all_in_background_;
+    }
     {
       const std::lock_guard lock(mutex_);
       for (const Native& known : natives_) {
@@ -93,7 +103,7 @@ class Communicators {
 
   void free() {
     for (Native& native : natives_) MPI_Comm_free(&native.comm);
-    for (MPI_Comm* copy : {&letters, &parcels, &parent_of_natives_}) MPI_Comm_free(copy);
+    for (MPI_Comm* copy : all_copies()) MPI_Comm_free(copy);
   }
 
   static int greatest_tag() {
@@ -117,6 +127,10 @@ class Communicators {
     MPI_Comm comm;
   };
 
+  std::array<MPI_Comm*, 5> all_copies() {
+    return {&letters, &parcels, &parent_of_natives_, &of_all_on_main_, &of_all_in_background_};
+  }
+
   static std::uint64_t host_name_hash() {
     std::array<char, MPI_MAX_PROCESSOR_NAME> name{};
     int length = 0;
@@ -132,6 +146,8 @@ class Communicators {
   }
 
   MPI_Comm parent_of_natives_ = MPI_COMM_NULL;
+  MPI_Comm of_all_on_main_ = MPI_COMM_NULL;
+  MPI_Comm of_all_in_background_ = MPI_COMM_NULL;
   MPI_Request request_ = MPI_REQUEST_NULL;
   std::array<int, 3> least_{};
   std::vector<std::uint64_t> hosts_;

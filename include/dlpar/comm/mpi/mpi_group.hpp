@@ -10,6 +10,10 @@
 
 namespace dlpar {
 
+/// Whether a job has given up on a process that stopped answering. MPI must then be ended with
+/// `MPI_Abort`, and not be used for anything else.
+inline bool has_lost_a_process() { return detail::mpi::lost_a_process; }
+
 struct MpiGroupOptions {
   std::chrono::milliseconds deadline = default_deadline;
 };

@@ -44,6 +44,7 @@ class MpiWire final : public Wire {
 
   int process() const override { return held_->comms.process; }
   int processes() const override { return held_->comms.processes; }
+  int local_process() const override { return held_->comms.local_process(); }
   bool allows_threads() const override { return held_->comms.allows_threads; }
   void attach(Job& job) override { job_ = &job; }
 
@@ -291,14 +292,8 @@ class MpiWire final : public Wire {
     }
   }
 
-  /// A failed process should report soon, even if the others are too busy to notice.
-  Clock::duration closing_limit() const {
-    constexpr Clock::duration after_a_failure = std::chrono::seconds(10);
-    return job_->failed() ? std::min(job_->deadline(), after_a_failure) : job_->deadline();
-  }
-
   bool await_closing(int started) {
-    return poll_until([&] { return check(started), completed(held_->closing); }, closing_limit());
+    return poll_until([&] { return check(started), completed(held_->closing); }, job_->deadline());
   }
 
   /// Afterwards nothing is under way, and every process knows of a failure in any.
@@ -313,7 +308,7 @@ class MpiWire final : public Wire {
                  return letters().received() == held_->letters_due && letters().all_gone() &&
                         drained_;
                },
-               closing_limit());
+               job_->deadline());
   }
 
   /// A short message is sent without waiting, so a rank that skipped its call shows only now.

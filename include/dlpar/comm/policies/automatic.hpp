@@ -26,7 +26,8 @@ struct Automatic : Policy<Automatic> {
     if (bytes <= longest_for_butterfly) return Butterfly::delegate(group, call);
     if (bytes / group.size() < least_block_for_ring) return HalvingDoubling::delegate(group, call);
     if constexpr (std::same_as<Call, AllReduce>) {
-      if (group.processes() == 1) return detail::SharedMemory::run(group, call);
+      if (group.processes() == 1 && !call.values.on_device)
+        return detail::SharedMemory::run(group, call);
     }
     Ring::delegate(group, call);
   }

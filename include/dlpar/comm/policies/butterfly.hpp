@@ -17,15 +17,15 @@ struct Butterfly : Policy<Butterfly> {
     if (cube.sits_out(rank)) return detail::Hypercube::sit_out(group, call.values, call.values);
     if (cube.stands_in(rank)) group.receive(rank - 1, call.values, call.reduce);
 
-    const Buffer theirs = group.scratch(call.values.count, call.values.type);
+    const Buffer theirs = group.workspace(call.values);
     for (int distance = 1; distance < cube.corners; distance *= 2) {
       const int partner = cube.active_rank_at(cube.corner_of(rank) ^ distance);
       group.send(partner, call.values);
       group.receive(partner, theirs);
       group.flush();
       // Both put the lower rank's value first, so both get the same bits, even from NaN or -0.
-      call.reduce(call.values, (rank < partner ? call.values : theirs).data,
-                  (rank < partner ? theirs : call.values).data);
+      group.reduce(call.reduce, call.values, rank < partner ? call.values : theirs,
+                   rank < partner ? theirs : call.values);
     }
     if (cube.stands_in(rank)) group.send(rank - 1, call.values);
   }

@@ -21,10 +21,18 @@ struct Native : Policy<Native> {
     group.meet();
     group.flush();
     detail::Membership& self = group.membership();
-    self.endpoint.job().wire()->run_native(
-        self.members, for_wire(call), [&](FunctionRef<bool()> done) {
-          self.endpoint.wait_for_transfer(self.members[group.neighbour(1)], done);
-        });
+    const auto run_on = [&](const Buffer& host) {
+      detail::NativeCall native = for_wire(call);
+      native.values = host;
+      self.endpoint.job().wire()->run_native(self.members, native, [&](FunctionRef<bool()> done) {
+        self.endpoint.wait_for_transfer(self.members[group.neighbour(1)], done);
+      });
+    };
+    if (!call.values.on_device) return run_on(call.values);
+    detail::DevicePort& port = self.endpoint.port();
+    const Buffer host = port.stage(call.values);
+    run_on(host);
+    port.copy(call.values, host.data);  // Queued before anything else is staged there.
   }
 
  private:

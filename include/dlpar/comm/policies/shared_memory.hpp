@@ -18,7 +18,7 @@ class SharedMemory {
     for (int hop = 1; hop < group.size(); ++hop) {
       group.send(group.neighbour(hop), call.values[blocks[group.neighbour(hop)]]);
     }
-    const Buffer room = group.scratch(group.size(), NumberType::of<std::uintptr_t>());
+    const Buffer room = group.workspace({nullptr, group.size(), NumberType::of<std::uintptr_t>()});
     const std::span copies(reinterpret_cast<std::byte**>(room.data), group.size());
     const Buffer own = call.values[blocks[group.rank()]];
     copies.back() = own.data;

@@ -35,6 +35,7 @@ struct Call {
   Label policy = "the group's";
   Index count = -1;  ///< Of elements, if it has any.
   NumberType type = {};
+  bool on_device = false;
   int root = -1;
   std::uint64_t blocks = 0;  ///< Their fingerprint.
 
@@ -50,6 +51,7 @@ struct Call {
       out << " of " << call.count << " elements of " << kinds[static_cast<int>(call.type.kind)]
           << 8 * call.type.size;
     }
+    if (call.on_device) out << " on a device";
     if (call.root >= 0) out << ", with root " << call.root;
     return out << " (call " << call.number << ')';
   }

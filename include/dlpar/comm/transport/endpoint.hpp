@@ -3,8 +3,10 @@
 #include <chrono>
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <optional>
 
+#include <dlpar/comm/transport/device_port.hpp>
 #include <dlpar/comm/transport/job.hpp>
 
 namespace dlpar::detail {
@@ -20,16 +22,33 @@ class Endpoint {
   Job& job() const { return *job_; }
   Address address() const { return address_; }
 
+  /// Lets it work on buffers on the device of `stream`, if there is one. Copies share that.
+  void attach(DeviceStream* stream) {
+    port_ = stream != nullptr ? std::make_shared<DevicePort>(*stream) : nullptr;
+  }
+
+  DevicePort& port() const {
+    if (!port_)
+      throw Error("the buffer is on a device, but the group has no stream; see Group::use");
+    return *port_;
+  }
+
+  bool& in_call() { return own_->in_call; }
+
   void begin(const Call& call) {
     job_->throw_if_failed();
     own_->begin(call);
   }
 
   /// Returns at once; `buffer` must stay as it is until `flush` or `abort` returns.
-  void post(Address peer, const Buffer& buffer) {
-    const Message message{address_, own_->own_call(), buffer.bytes(), buffer.data};
+  void post(Address peer, Buffer buffer) {
+    const bool local = job_->is_local(peer);
+    if (buffer.on_device && !local) buffer = port().stage(buffer);
+    if (buffer.on_device) port().offer();
+    const Message message{address_, own_->own_call(), buffer.bytes(), buffer.data,
+                          buffer.on_device ? &port() : nullptr};
     count(buffer);
-    if (!job_->is_local(peer)) return job_->wire()->post(message, peer);
+    if (!local) return job_->wire()->post(message, peer);
     ++own_->unreleased;
     job_->mailbox(peer).deliver(message);
   }
@@ -37,20 +56,27 @@ class Endpoint {
   /// Copies the next message from `peer`, or reduces it `into` what is there.
   void receive(Address peer, const Buffer& into, const Reduction* reduce) {
     if (job_->is_local(peer)) {
-      return borrow(peer, into, [&](const std::byte* bytes) {
+      return borrow(peer, into, [&](const Message& message) {
+        const auto* const bytes = static_cast<const std::byte*>(message.content);
+        if (into.on_device) return port().take(*message.device, bytes, into, reduce);
         reduce != nullptr ? (*reduce)(into, into.data, bytes) : into.copy_from(bytes);
       });
     }
     const Message message = take(peer);
     check(message, into);
-    job_->wire()->fetch(message, address_, into, reduce,
-                        [&](FunctionRef<bool()> done) { wait_for_transfer(peer, done); });
+    const auto fetch = [&](const Buffer& host, const Reduction* how) {
+      job_->wire()->fetch(message, address_, host, how,
+                          [&](FunctionRef<bool()> done) { wait_for_transfer(peer, done); });
+    };
+    if (!into.on_device) return fetch(into, reduce);
+    port().land(into, reduce, [&](const Buffer& host) { fetch(host, nullptr); });
   }
 
   /// Lets `change` overwrite the buffer, as long as `like`, that a local `peer` has posted.
   /// That counts as a message back.
   void rewrite(Address peer, const Buffer& like, FunctionRef<void(std::byte*)> change) {
-    borrow(peer, like, change);
+    borrow(peer, like,
+           [&](const Message& message) { change(static_cast<std::byte*>(message.content)); });
     count(like);
   }
 
@@ -70,6 +96,7 @@ class Endpoint {
     for (Index left = own_->unreleased; left > 0; left = own_->unreleased) {
       wait(For::release, [&] { return own_->unreleased < left; }, [&] { return slow_receiver(); });
     }
+    if (port_) port_->reuse_staging();
     job_->throw_if_failed();
   }
 
@@ -108,11 +135,14 @@ class Endpoint {
     return message;
   }
 
-  void borrow(Address local, const Buffer& like, FunctionRef<void(std::byte*)> use) {
+  void borrow(Address local, const Buffer& like, FunctionRef<void(const Message&)> use) {
     const Message message = take(local);
     try {
       check(message, like);
-      use(static_cast<std::byte*>(message.content));
+      if (like.on_device != (message.device != nullptr)) {
+        throw CommError(text("in ", message.call, ", only one end of a message is on a device"));
+      }
+      use(message);
     } catch (...) {
       // First, or the sender would take the release for a success.
       job_->fail(address_.rank(), std::current_exception());
@@ -203,6 +233,7 @@ class Endpoint {
   Job* job_;
   Mailbox* own_;
   Address address_;
+  std::shared_ptr<DevicePort> port_;
 };
 
 }  // namespace dlpar::detail

@@ -38,12 +38,15 @@ class Address {
   int number_ = -1;
 };
 
+class DevicePort;
+
 struct Message {
   Address sender;
   Call call;
   Index size = 0;
   /// The sender's bytes, or what the wire has put here for a sender in another process.
   void* content = nullptr;
+  DevicePort* device = nullptr;  ///< The sender's, if the bytes are on its device.
 };
 
 /// What a thread tells another that waits for it.
@@ -123,6 +126,7 @@ class Mailbox {
   }
 
   Doorbell bell;
+  bool in_call = false;  ///< For the owner.
   std::atomic<Index> unreleased = 0;
   std::atomic<Index> messages_sent = 0;
   std::atomic<Index> bytes_sent = 0;

@@ -38,13 +38,23 @@ struct Membership {
   }
 
   /// Names a new group. All members must call this at the same place, but nothing is sent.
-  std::uint64_t next_id() { return Random(id).bits(++calls); }
+  std::uint64_t next_id() { return Random(id).bits(++*calls); }
 
   /// A new group of every `stride`th of the ranks `some`, which include this one, on `lane`.
   Membership part(Range some, Lane lane, std::uint64_t part_id, int stride = 1) const {
     std::vector<Address> threads;
     for (Index i = some.begin; i < some.end; i += stride) threads.push_back(members[i].on(lane));
-    return {{endpoint.job(), endpoint.address().on(lane)}, std::move(threads), part_id};
+    const Address own = endpoint.address().on(lane);
+    return {own == endpoint.address() ? endpoint : Endpoint(endpoint.job(), own),
+            std::move(threads), part_id};
+  }
+
+  /// The same group with the same count of calls, so that a rank that calls through one while
+  /// another calls through the other is told so.
+  Membership alias() const {
+    Membership same(endpoint, members, id);
+    same.calls = calls;
+    return same;
   }
 
   Endpoint endpoint;
@@ -52,8 +62,9 @@ struct Membership {
   std::uint64_t id;
   int rank;
   int processes = 1;
-  Index calls = 0;
+  std::shared_ptr<Index> calls = std::make_shared<Index>();
   std::shared_ptr<TwoLevels> levels;  ///< Made when first needed.
+  std::shared_ptr<void> library;  ///< Likewise: what a device's own collectives keep for the group.
 };
 
 }  // namespace dlpar::detail

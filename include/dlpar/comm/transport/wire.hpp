@@ -36,6 +36,8 @@ class Wire {
 
   virtual int process() const = 0;
   virtual int processes() const = 0;
+  /// Among the processes of this machine.
+  virtual int local_process() const = 0;
   /// Whether a thread other than the one that made it may use it, in every process.
   virtual bool allows_threads() const = 0;
   virtual void attach(Job& job) = 0;

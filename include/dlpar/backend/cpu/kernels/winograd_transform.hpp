@@ -7,6 +7,7 @@
 //   backward   gather    gather    spread
 #pragma once
 
+#include <concepts>
 #include <dlpar/backend/cpu/kernels/simd.hpp>
 #include <dlpar/backend/cpu/kernels/winograd_matrices.hpp>
 
@@ -20,7 +21,11 @@ struct Tiles {
   Index column_stride = 0;
   Index step = 0;
 
-  operator Tiles<const T>() const { return {data, row_stride, column_stride, step}; }
+  template <std::same_as<const T> U>
+    requires(!std::is_const_v<T>)
+  operator Tiles<U>() const {
+    return {data, row_stride, column_stride, step};
+  }
 };
 
 template <class T>

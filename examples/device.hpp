@@ -1,0 +1,59 @@
+// --device. A program is built twice from one source, and the second by nvcc as NAME_cuda, so that
+// a run on the CPU never loads CUDA's libraries. Each hands over to the other if it is asked to.
+#pragma once
+
+#include <unistd.h>
+
+#include <string>
+
+#include <dlpar/dlpar.hpp>
+#ifdef __CUDACC__
+#include <dlpar/cuda.hpp>
+#endif
+#ifdef DLPAR_WITH_NCCL
+#include <dlpar/nccl.hpp>
+#endif
+
+#include "parallelism.hpp"
+
+#ifdef __CUDACC__
+using Device = dlpar::Cuda<float>;
+#else
+using Device = dlpar::Cpu<float>;
+#endif
+
+struct DeviceFlags {
+  std::string name{Device::name};
+  bool tf32 = false;
+
+  void add_to(CommandLine& command_line) {
+    command_line.choice("--device", name, {"cpu", "cuda"}, "The back end");
+    command_line.flag("--tf32", tf32, "Let a GPU round the inputs of its products to TF32");
+  }
+
+  /// Returns only in the program that was asked for, and then completes `cluster` for its device.
+  void switch_program(char** argv, Cluster& cluster) const {
+    if (name != Device::name) {
+      const std::string own = argv[0];
+      std::string other = name == "cuda" ? own + "_cuda" : own.substr(0, own.rfind("_cuda"));
+      argv[0] = other.data();
+      if (other != own) execvp(argv[0], argv);
+      throw dlpar::Error("--device " + name + " needs the program " + other +
+                         "; configure with -DDLPAR_NVCC=ON");
+    }
+    if (name == "cpu" && tf32) throw dlpar::Error("--tf32 needs --device cuda");
+    if (name == "cuda" && cluster.threads > 1) throw dlpar::Error("--threads needs --device cpu");
+    if (cluster.workers == 0 && name == "cuda") cluster.workers = 1;
+#ifdef DLPAR_WITH_NCCL
+    cluster.with_nccl = [](const dlpar::AnyPlan& plan) { return plan.with_policy(dlpar::Nccl{}); };
+#endif
+  }
+
+  dlpar::TrainerOptions<Device> trainer_options(const Cluster& cluster) const {
+#ifdef __CUDACC__
+    return {.backend = {.tf32 = tf32}, .communication = cluster.communication()};
+#else
+    return cluster.trainer_options<Device>();
+#endif
+  }
+};

@@ -1,0 +1,128 @@
+// A convolution's products, by cuDNN or im2col, and one kernel for all that follows them.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include <dlpar/backend/cuda/im2col.hpp>
+#include <dlpar/backend/cuda/pooling.hpp>
+
+namespace dlpar::detail::gpu {
+
+template <class B>
+class Convolution {
+  using T = typename B::Scalar;
+
+ public:
+  Convolution(B& backend, const ConvProblem& problem)
+      : context_(backend.context()), problem_(problem), im2col_(context_, problem) {
+    if (ConvLibrary* const cudnn = context_.cudnn())
+      cudnn_ = cudnn->make(problem, sizeof(T), context_.options.tf32);
+    if (problem.epilogue.max_pool)
+      pool_.emplace(*problem.epilogue.max_pool, problem.output(), problem.out_channels);
+  }
+
+  Needs prepare(Index samples, Mode mode) {
+    samples_ = samples;
+    if (samples == 0) return {};
+    choose_algorithm();
+    Carver<T> carver;
+    carve_forward(carver);
+    const Index forward = carver.used();
+    carve_backward(carver);
+    return {.saved = pool_ && mode == Mode::training
+                         ? samples * pool_->output.area() * problem_.out_channels
+                         : 0,
+            .forward_scratch = forward,
+            .backward_scratch = carver.used(),
+            .reads_output = problem_.epilogue.relu && !pool_};
+  }
+
+  void forward(const Buffers<B>& buffers, const Weights<B>& weights) {
+    if (samples_ == 0) return;
+    select(context_.stream.device());
+    Carver<T> carver(buffers.scratch);
+    const auto [work, unpooled] = carve_forward(carver);
+    algorithm_->forward(buffers.input.data(), weights.weight.data(),
+                        (pool_ ? unpooled : buffers.output).data(), work.data());
+
+    const Activation<T> activation{weights.bias, problem_.epilogue.relu};
+    const Index count = std::ssize(buffers.output);
+    if (pool_) {
+      context_.stream.for_each(
+          count, MaxPool<T>{*pool_, unpooled, buffers.output, buffers.saved, activation});
+    } else if (activation.does_anything()) {
+      context_.stream.for_each(count,
+                               Activate<T>{buffers.output, problem_.out_channels, activation});
+    }
+  }
+
+  void backward(const Buffers<B>& buffers, const Weights<B>& weights) {
+    Stream& stream = context_.stream;
+    const DeviceSpan<T> dw = weights.weight_gradient;
+    if (samples_ == 0) {
+      stream.zero(weights.bias_gradient.data(), weights.bias_gradient.size() * sizeof(T));
+      return stream.zero(dw.data(), dw.size() * sizeof(T));
+    }
+    select(stream.device());
+    Carver<T> carver(buffers.scratch);
+    const auto [work, unpooled] = carve_forward(carver);
+    const auto [runs, aligned] = carve_backward(carver);
+    const DeviceSpan<T> dy = pool_ ? unpooled : buffers.output_gradient;
+    if (pool_) {
+      stream.for_each(std::ssize(dy),
+                      UndoMaxPool<T>{*pool_, buffers.saved, buffers.output_gradient, dy});
+    } else if (problem_.epilogue.relu) {
+      stream.for_each(std::ssize(dy), UndoRelu<T>{buffers.output, dy});
+    }
+
+    context_.reducer.sum_columns(pixels(), dy, weights.bias_gradient, runs);
+    if (!buffers.input_gradient.empty())
+      algorithm_->input_gradient(dy.data(), weights.weight.data(), buffers.input_gradient.data(),
+                                 work.data());
+    if (dw.empty()) return;
+    // A gradient lies anywhere in its bucket.
+    const bool is_aligned = reinterpret_cast<std::uintptr_t>(dw.data()) % 16 == 0;
+    algorithm_->weight_gradient(buffers.input.data(), dy.data(), (is_aligned ? dw : aligned).data(),
+                                work.data());
+    if (!is_aligned) stream.copy(dw.data(), aligned.data(), std::ssize(dw));
+  }
+
+ private:
+  using Parts = std::pair<DeviceSpan<T>, DeviceSpan<T>>;
+
+  Index pixels() const { return samples_ * problem_.output().area(); }
+
+  void choose_algorithm() {
+    select(context_.stream.device());
+    std::optional<Index> bytes = cudnn_ ? cudnn_->prepare(samples_) : std::nullopt;
+    algorithm_ = bytes ? cudnn_.get() : &im2col_;
+    if (!bytes && context_.options.convolution == CudaConvolution::cudnn) {
+      throw DeviceError(text("cuDNN has no deterministic algorithm for weights of ",
+                             problem_.weight_shape(), " on ", samples_, " samples"));
+    }
+    work_size_ = ceil_div(bytes ? *bytes : *im2col_.prepare(samples_), sizeof(T));
+  }
+
+  /// The algorithm's memory, and the maps before pooling. The backward pass needs both too.
+  Parts carve_forward(Carver<T>& carver) const {
+    return {carver.take(work_size_), carver.take(pool_ ? pixels() * problem_.out_channels : 0)};
+  }
+
+  Parts carve_backward(Carver<T>& carver) const {
+    return {carver.take(Reducer<T>::scratch_for_columns(pixels(), problem_.out_channels)),
+            carver.take(problem_.weight_shape().elements())};
+  }
+
+  Context<T>& context_;
+  ConvProblem problem_;
+  std::optional<Sliding> pool_;
+  Im2col<T> im2col_;
+  std::unique_ptr<ConvAlgorithm> cudnn_;
+  ConvAlgorithm* algorithm_ = nullptr;
+  Index work_size_ = 0;
+  Index samples_ = 0;
+};
+
+}  // namespace dlpar::detail::gpu

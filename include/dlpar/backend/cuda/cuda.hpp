@@ -1,0 +1,183 @@
+#pragma once
+
+#include <concepts>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include <dlpar/backend/backend.hpp>
+#include <dlpar/backend/cuda/convolution.hpp>
+#include <dlpar/backend/cuda/feeder.hpp>
+#include <dlpar/backend/cuda/linear.hpp>
+#include <dlpar/tensor/host_array.hpp>
+
+namespace dlpar {
+namespace detail::gpu {
+
+/// A row for each output, without padding. A convolution's row is [y][x][input channel].
+class WeightLayout {
+ public:
+  constexpr WeightLayout(ParameterRole role, const Shape& shape)
+      : rows_(shape[0]),
+        columns_(shape.without_first().elements()),
+        taps_(role == ParameterRole::conv_weight ? shape[2] * shape[3] : 1) {}
+
+  constexpr Index size() const { return rows_ * columns_; }
+  DLPAR_HOST_DEVICE Index offset(Index row, Index column) const {
+    return row * columns_ + column % taps_ * (columns_ / taps_) + column / taps_;
+  }
+
+ private:
+  Index rows_;
+  Index columns_;
+  Index taps_;
+};
+
+template <class T>
+struct CopyRows {
+  Entry<DeviceSpan<const T>> from;
+  DeviceSpan<T> to;
+  Index to_stride;
+  Index columns;
+
+  DLPAR_HOST_DEVICE void operator()(Index i) const {
+    to[i / columns * to_stride + i % columns] = from(i / columns, i % columns);
+  }
+};
+
+template <class T>
+struct Transpose {
+  DeviceSpan<const T> from;
+  DeviceSpan<T> to;
+  Index rows;
+  Index columns;
+
+  DLPAR_HOST_DEVICE void operator()(Index i) const {
+    const Index within = i % (rows * columns);
+    to[i] = from[i - within + within % rows * columns + within / rows];
+  }
+};
+
+}  // namespace detail::gpu
+
+/// The GPU back end of one worker: a device, a stream and the libraries' handles. Its members are
+/// those of `Cpu`. Calls only queue their work, except for `read`, `write` and `collect`.
+template <class T>
+  requires std::same_as<T, float> || std::same_as<T, double>
+class Cuda {
+ public:
+  static constexpr std::string_view name = "cuda";
+  using Scalar = T;
+  using Options = CudaOptions;
+  template <class U>
+  using Span = DeviceSpan<U>;
+  template <class U>
+  using Array = DeviceArray<U>;
+
+  using Convolution = detail::gpu::Convolution<Cuda>;
+  using Linear = detail::gpu::Linear<Cuda>;
+  using Pooling = detail::gpu::Pooling<Cuda>;
+
+  /// Throws `DeviceError` if there is no such device.
+  explicit Cuda(const Options& options = {}, int local_rank = 0)
+      : context_(options, local_rank),
+        feeder_(context_.stream),
+        arrived_(context_.stream.make_event()) {}
+
+  int device() const { return context_.stream.device(); }
+  Options options_for_second_thread() const { return context_.options; }
+  DeviceStream* stream() { return &context_.stream; }
+
+  template <class U>
+  Array<U> allocate(Index size) {
+    Array<U> array(context_.stream.allocate(size * sizeof(U)), size);
+    context_.stream.zero(array.span().data(), size * sizeof(U));
+    return array;
+  }
+
+  static constexpr detail::gpu::WeightLayout layout(ParameterRole role, const Shape& shape,
+                                                    Index /*groups*/) {
+    return {role, shape};
+  }
+
+  template <class U, std::invocable<std::span<U>> Fill>
+  void write(Span<U> values, Fill fill) {
+    const detail::HostArray<U> host(std::ssize(values));
+    fill(host.span());
+    context_.stream.copy(values.data(), host.data(), host.size());
+    context_.stream.synchronize();
+  }
+
+  template <class U, std::invocable<std::span<const U>> Use>
+  void read(Span<U> values, Use use) {
+    using Plain = std::remove_const_t<U>;
+    if (readable_.size() < static_cast<Index>(values.size() * sizeof(U)))
+      readable_ = detail::HostArray<std::byte>(values.size() * sizeof(U));
+    auto* const host = reinterpret_cast<Plain*>(readable_.data());
+    context_.stream.template copy<Plain>(host, values.data(), std::ssize(values));
+    context_.stream.synchronize();
+    use(std::span<const U>(host, values.size()));
+  }
+
+  void begin_batch() { feeder_.begin_batch(); }
+
+  template <class U, std::invocable<std::span<U>> Fill>
+  void feed(Span<U> values, Fill fill) {
+    feeder_.feed(
+        reinterpret_cast<std::byte*>(values.data()), values.size() * sizeof(U),
+        [&](std::byte* host) { fill(std::span(reinterpret_cast<U*>(host), values.size())); });
+  }
+
+  void request(Span<const T> values) {
+    if (requested_room_ < std::ssize(values)) {
+      requested_memory_ = context_.stream.allocate_pinned(values.size() * sizeof(T));
+      requested_room_ = std::ssize(values);
+    }
+    requested_ = {reinterpret_cast<T*>(requested_memory_.get()), values.size()};
+    context_.stream.copy(requested_.data(), values.data(), std::ssize(values));
+    arrived_->record();
+  }
+
+  template <std::invocable<std::span<const T>> Use>
+  void collect(Use use) {
+    arrived_->synchronize();
+    use(std::span<const T>(requested_));
+  }
+
+  /// `function` is of a named type, and its call operator is `DLPAR_HOST_DEVICE`.
+  template <std::invocable<Index> Function>
+  void for_each(Index count, const Function& function) {
+    context_.stream.for_each(count, function);
+  }
+
+  template <std::invocable<Index, Index> Term, std::invocable<T, T> Operation>
+  void reduce_rows(Index columns, const Term& term, const Operation& combine, T initial,
+                   Span<T> results) {
+    context_.reducer.reduce_rows(columns, term, combine, initial, results);
+  }
+
+  void copy_rows(Index rows, Index columns, Span<const T> from, Index from_stride, Span<T> to,
+                 Index to_stride) {
+    if (rows == 1 || (from_stride == columns && to_stride == columns))
+      return context_.stream.copy(to.data(), from.data(), rows * columns);
+    for_each(rows * columns, detail::gpu::CopyRows<T>{{from, from_stride}, to, to_stride, columns});
+  }
+
+  void transpose(Index count, Index rows, Index columns, Span<const T> from, Span<T> to) {
+    for_each(count * rows * columns, detail::gpu::Transpose<T>{from, to, rows, columns});
+  }
+
+  detail::gpu::Context<T>& context() { return context_; }
+
+ private:
+  detail::gpu::Context<T> context_;
+  detail::gpu::Feeder feeder_;
+  detail::HostArray<std::byte> readable_;
+  std::unique_ptr<DeviceStream::Event> arrived_;
+  std::shared_ptr<std::byte> requested_memory_;
+  Index requested_room_ = 0;
+  std::span<T> requested_;
+};
+
+}  // namespace dlpar

@@ -1,0 +1,66 @@
+// Brings batches to the device without stopping it. There are two sets of pinned buffers, so the
+// host fills one while the other's batch is computed. The upload has a stream of its own and goes
+// to a twin on the device, because its true destination may still be in use.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include <dlpar/backend/cuda/stream.hpp>
+#include <dlpar/core/function_ref.hpp>
+
+namespace dlpar::detail::gpu {
+
+class Feeder {
+ public:
+  explicit Feeder(Stream& computing)
+      : computing_(computing),
+        uploading_(computing.device()),
+        uploaded_(uploading_.make_event()),
+        sets_{Set{computing.make_event()}, Set{computing.make_event()}} {}
+
+  void begin_batch() {
+    current_ = 1 - current_;
+    sets_[current_].delivered->synchronize();  // long ago, unless nothing was read since
+    fed_ = 0;
+  }
+
+  void feed(std::byte* to, Index bytes, FunctionRef<void(std::byte*)> fill) {
+    // Both sets grow at once, so that a batch allocates nothing if one like it has been fed before.
+    for (Set& set : sets_) {
+      if (fed_ == set.slots.size()) set.slots.emplace_back();
+      if (set.slots[fed_].bytes < bytes)
+        set.slots[fed_] = {computing_.allocate_pinned(bytes), computing_.allocate(bytes), bytes};
+    }
+    Set& set = sets_[current_];
+    const Slot& slot = set.slots[fed_++];
+    fill(slot.pinned.get());
+    uploading_.copy(slot.twin.get(), slot.pinned.get(), bytes);
+    uploaded_->record();
+    computing_.wait(*uploaded_);
+    computing_.copy(to, slot.twin.get(), bytes);
+    set.delivered->record();
+  }
+
+ private:
+  struct Slot {
+    std::shared_ptr<std::byte> pinned;
+    std::shared_ptr<std::byte> twin;
+    Index bytes = 0;
+  };
+
+  struct Set {
+    std::unique_ptr<DeviceStream::Event> delivered;
+    std::vector<Slot> slots = {};  ///< One for each `feed` of a batch.
+  };
+
+  Stream& computing_;
+  Stream uploading_;
+  std::unique_ptr<DeviceStream::Event> uploaded_;
+  std::array<Set, 2> sets_;
+  int current_ = 0;
+  std::size_t fed_ = 0;
+};
+
+}  // namespace dlpar::detail::gpu

@@ -1,0 +1,122 @@
+// A CUDA stream that never meets the default one, and element-wise work on it through Thrust.
+#pragma once
+
+#include <thrust/for_each.h>
+#include <thrust/iterator/counting_iterator.h>
+#include <thrust/system/cuda/execution_policy.h>
+
+#include <memory>
+
+#include <dlpar/backend/cuda/device_span.hpp>
+#include <dlpar/backend/cuda/runtime.hpp>
+#include <dlpar/backend/device_stream.hpp>
+
+namespace dlpar::detail::gpu {
+
+template <class T, class Operation>
+struct CombineEach {
+  DeviceSpan<T> result;
+  DeviceSpan<const T> left;
+  DeviceSpan<const T> right;
+
+  DLPAR_HOST_DEVICE void operator()(Index i) const { result[i] = Operation{}(left[i], right[i]); }
+};
+
+class Stream final : public DeviceStream {
+ public:
+  explicit Stream(int device) : device_(device) {
+    select(device);
+    check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
+  }
+
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream() override { cudaStreamDestroy(stream_); }
+
+  /// Selects its device for this thread, as a call that is given the handle needs.
+  cudaStream_t handle() const {
+    select(device_);
+    return stream_;
+  }
+
+  template <class Function>
+  void for_each(Index count, const Function& function) {
+    if (count == 0) return;
+    const auto policy = thrust::cuda::par_nosync.on(handle());
+    try {
+      thrust::for_each_n(policy, thrust::counting_iterator<Index>(0), count, function);
+    } catch (const std::runtime_error& error) {
+      throw DeviceError(text("CUDA: ", error.what()));
+    }
+  }
+
+  void zero(void* memory, Index bytes) {
+    if (bytes > 0) check(cudaMemsetAsync(memory, 0, bytes, handle()));
+  }
+
+  template <class T>
+  void copy(T* to, const T* from, Index count) {
+    copy(reinterpret_cast<std::byte*>(to), reinterpret_cast<const std::byte*>(from),
+         count * static_cast<Index>(sizeof(T)));
+  }
+
+  int device() const override { return device_; }
+  std::unique_ptr<Event> make_event() override { return std::make_unique<CudaEvent>(*this); }
+  void wait(Event& event) override {
+    check(cudaStreamWaitEvent(handle(), static_cast<CudaEvent&>(event).handle(), 0));
+  }
+  void synchronize() override { check(cudaStreamSynchronize(handle())); }
+
+  std::shared_ptr<std::byte> allocate(Index bytes) override {
+    return gpu::allocate(Memory::device, device_, bytes);
+  }
+  std::shared_ptr<std::byte> allocate_pinned(Index bytes) override {
+    return gpu::allocate(Memory::pinned, device_, bytes);
+  }
+
+  /// The addresses tell the runtime where the two are, so this is also the copy between peers.
+  void copy(std::byte* to, const std::byte* from, Index bytes) override {
+    if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, handle()));
+  }
+
+  void combine(Combine how, std::byte* result, const std::byte* left, const std::byte* right,
+               Index count, Index size) override {
+    size == sizeof(float) ? combine_as<float>(how, result, left, right, count)
+                          : combine_as<double>(how, result, left, right, count);
+  }
+
+ private:
+  class CudaEvent final : public Event {
+   public:
+    explicit CudaEvent(const Stream& stream) : stream_(stream) {
+      select(stream.device());
+      check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming));
+    }
+    CudaEvent(const CudaEvent&) = delete;
+    CudaEvent& operator=(const CudaEvent&) = delete;
+    ~CudaEvent() override { cudaEventDestroy(event_); }
+
+    cudaEvent_t handle() const { return event_; }
+    void record() override { check(cudaEventRecord(event_, stream_.handle())); }
+    void synchronize() override { check(cudaEventSynchronize(event_)); }
+
+   private:
+    const Stream& stream_;
+    cudaEvent_t event_ = nullptr;
+  };
+
+  template <class T>
+  void combine_as(Combine how, std::byte* result, const std::byte* left, const std::byte* right,
+                  Index count) {
+    const DeviceSpan<T> out(reinterpret_cast<T*>(result), count);
+    const DeviceSpan<const T> a(reinterpret_cast<const T*>(left), count);
+    const DeviceSpan<const T> b(reinterpret_cast<const T*>(right), count);
+    how == Combine::sum ? for_each(count, CombineEach<T, Sum>{out, a, b})
+                        : for_each(count, CombineEach<T, MaxOrNan>{out, a, b});
+  }
+
+  int device_;
+  cudaStream_t stream_ = nullptr;
+};
+
+}  // namespace dlpar::detail::gpu

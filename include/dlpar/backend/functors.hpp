@@ -1,0 +1,68 @@
+// Small function objects for a back end's `for_each` and `reduce_rows`. `Span` is its span type.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+
+#include <dlpar/core/host_device.hpp>
+#include <dlpar/core/index.hpp>
+
+namespace dlpar {
+
+/// The reductions that every back end can do between workers.
+enum class Combine : std::uint8_t { sum, max };
+
+namespace detail {
+
+struct Sum {
+  template <class T>
+  DLPAR_HOST_DEVICE T operator()(T a, T b) const {
+    return a + b;
+  }
+};
+
+/// Unlike `std::max`, it gives NaN whichever operand that is.
+struct MaxOrNan {
+  template <class T>
+  DLPAR_HOST_DEVICE T operator()(T a, T b) const {
+    return a < b || b != b ? b : a;
+  }
+};
+
+template <class Span>
+struct Zero {
+  Span values;
+
+  DLPAR_HOST_DEVICE void operator()(Index i) const { values[i] = 0; }
+};
+
+template <class Span>
+struct ScaleBy {
+  Span values;
+  typename Span::value_type factor;
+
+  DLPAR_HOST_DEVICE void operator()(Index i) const { values[i] *= factor; }
+};
+
+template <class Span, class ConstSpan>
+struct AddTo {
+  Span values;
+  ConstSpan more;
+
+  DLPAR_HOST_DEVICE void operator()(Index i) const { values[i] += more[i]; }
+};
+
+/// An element of a matrix with these strides.
+template <class Span>
+struct Entry {
+  Span values;
+  Index row_stride;
+  Index column_stride = 1;
+
+  DLPAR_HOST_DEVICE typename Span::value_type operator()(Index row, Index column) const {
+    return values[row * row_stride + column * column_stride];
+  }
+};
+
+}  // namespace detail
+}  // namespace dlpar

@@ -1,0 +1,36 @@
+// In place of CUB's segmented reduction, on a stream of the stand-in.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cuda/stand_in/machine.hpp"
+
+namespace cub {
+
+struct DeviceSegmentedReduce {
+  template <class Input, class Offsets, class Operation, class T>
+  // NOLINTNEXTLINE(readability-identifier-naming)
+  static cudaError_t Reduce(void* work, std::size_t& work_bytes, Input input, T* output,
+                            std::int64_t segments, Offsets begins, Offsets ends, Operation combine,
+                            T initial, cudaStream_t stream) {
+    if (work == nullptr) {
+      work_bytes = 1;
+      return cudaSuccess;
+    }
+    stand_in::require_memory(stream, work, work_bytes);
+    stand_in::require_memory(stream, output, segments * sizeof(T));
+    stand_in::launch(stream, [=] {
+      for (std::int64_t segment = 0; segment < segments; ++segment) {
+        T result = initial;
+        // Backwards: CUB keeps no order among the terms.
+        for (std::int64_t i = ends[segment] - 1; i >= begins[segment]; --i)
+          result = combine(result, T(input[i]));
+        output[segment] = result;
+      }
+    });
+    return cudaSuccess;
+  }
+};
+
+}  // namespace cub
