@@ -13,7 +13,7 @@ folder=build/gpu
 make_pack() {
   ensure_dependencies ON
   configure build
-  local cached eigen json zlib
+  local eigen json zlib
   cached() { sed -n "s/^$1:[A-Z]*=//p" build/CMakeCache.txt; }
   eigen=$(cached Eigen3_DIR) json=$(cached nlohmann_json_DIR) zlib=$(cached ZLIB_INCLUDE_DIR)
   rm -rf "$pack"

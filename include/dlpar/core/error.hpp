@@ -44,7 +44,7 @@ class Printable {
 
   template <class T>
     requires(!std::is_array_v<T>)
-  Printable(const T& value) : object_(&value), print_(&print_value<T>) {}
+  Printable(const T& value) : object_(static_cast<const void*>(&value)), print_(&print_value<T>) {}
 
   [[gnu::noinline]] static std::string join(std::initializer_list<Printable> parts) {
     std::ostringstream out;

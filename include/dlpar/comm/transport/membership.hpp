@@ -16,10 +16,10 @@ class TwoLevels;
 /// One thread's place among others: the state behind a `Group`.
 struct Membership {
   Membership(Endpoint own, std::vector<Address> all, std::uint64_t group_id)
-      : endpoint(own),
+      : endpoint(std::move(own)),
         members(std::move(all)),
         id(group_id),
-        rank(static_cast<int>(std::find(members.begin(), members.end(), own.address()) -
+        rank(static_cast<int>(std::find(members.begin(), members.end(), endpoint.address()) -
                               members.begin())) {
     for (std::size_t i = 1; i < members.size(); ++i) processes += starts_process(i) ? 1 : 0;
   }
