@@ -182,6 +182,16 @@ TEST_CASE("device tensors multiply, and take part in collectives" *
   });
 }
 
+TEST_CASE("batches that are fed faster than they are read do not overwrite each other") {
+  Gpu gpu;
+  const DeviceTensor<double> batches(gpu, Shape{5});
+  for (int batch = 0; batch < 5; ++batch) {
+    gpu.begin_batch();
+    gpu.feed(batches.span().subspan(batch, 1), [&](std::span<double> host) { host[0] = batch; });
+  }
+  CHECK(batches.to_host() == Tensor<double>({5}, {0, 1, 2, 3, 4}));
+}
+
 TEST_CASE("what a device cannot do is refused") {
   const auto refuses = [](FunctionRef<void(Group&, Gpu&, const DeviceTensor<double>&)> work,
                           std::initializer_list<std::string_view> words) {
