@@ -56,10 +56,10 @@ class Job {
     Mailbox& main = mailbox(local.on(Lane::main));
     Mailbox& background = mailbox(local.on(Lane::background));
     const bool left = main.left;  // First: what is unread after this stays unread.
-    // Either of a rank's threads may be holding up the other.
-    const Address main_blames = main.blames;
-    return {mailbox(local).call_in_place_of(askers_call),
-            main_blames ? main_blames : background.blames.load(), left,
+    // The thread that is asked; or else the rank's other one, which may be holding it up.
+    Address blames = mailbox(local).blames;
+    if (!blames) blames = (local.lane() == Lane::main ? background : main).blames;
+    return {mailbox(local).call_in_place_of(askers_call), blames, left,
             mailbox(local).has_mail_from(asker)};
   }
 
