@@ -81,7 +81,8 @@ def make_network(name: str) -> tuple[nn.Sequential, list[int], int]:
 
 def time_steps(args: argparse.Namespace) -> dict[str, float]:
     network, sample, classes = make_network(args.net)
-    model: nn.Module = network.to(args.device)
+    layout = torch.contiguous_format if args.channels_first else torch.channels_last
+    model: nn.Module = network.to(args.device, memory_format=layout)  # type: ignore[call-overload,unused-ignore]
     on_gpu = args.device == "cuda"
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = args.tf32
@@ -92,10 +93,14 @@ def time_steps(args: argparse.Namespace) -> dict[str, float]:
         model = nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
     sgd = torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9, weight_decay=5e-4, fused=True)
     images = random_batch(args.batch // args.ranks, sample)
+    if args.channels_first:
+        images = images.contiguous()
     labels = torch.randint(classes, (len(images),))
 
     if on_gpu:
         images, labels = images.pin_memory(), labels.pin_memory()
+    if args.resident:
+        images, labels = images.to(args.device), labels.to(args.device)
 
     # As in dlpar, a batch starts on the host, and a step's loss or outputs end there.
     def step() -> None:
@@ -154,6 +159,8 @@ def main() -> None:
     parser.add_argument("--forward-only", action="store_true")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for --net")
     parser.add_argument("--tf32", action="store_true")
+    parser.add_argument("--channels-first", action="store_true", help="may be faster on a GPU")
+    parser.add_argument("--resident", action="store_true", help="keep the batch on the device")
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--ranks", type=int, default=1)

@@ -25,10 +25,12 @@ struct Settings {
 };
 
 #ifdef __CUDACC__
-constexpr auto plain_convolution = CudaConvolution::im2col;
+using Algorithm = CudaConvolution;
+constexpr Algorithm plain_convolution = Algorithm::im2col;
 std::string instruction_set() { return "cuda"; }
 #else
-constexpr auto plain_convolution = ConvolutionAlgorithm::direct;
+using Algorithm = ConvolutionAlgorithm;
+constexpr Algorithm plain_convolution = Algorithm::direct;
 std::string instruction_set() { return std::string(name_of(Device().isa())); }
 #endif
 
@@ -47,6 +49,7 @@ Result time_steps(const Network& network, const Settings& settings) {
   }
   TrainerOptions<Device> options = settings.device.trainer_options(settings.parallelism);
   if (settings.convolution == "direct") options.backend.convolution = plain_convolution;
+  if (settings.convolution == "winograd") options.backend.convolution = Algorithm::prefer_winograd;
   Result result;
   launch(settings.parallelism.launch_options(), [&](Group& world) {
     auto trainer = make_trainer<Device>(
@@ -102,7 +105,7 @@ int main(int argc, char** argv) {
   command_line.choice("--net", settings.net, {"fashion", "alexnet", "vgg16", "mlp"}, "The network");
   command_line.count("--batch", settings.batch, 1, million, "Images a step, of all workers");
   command_line.count("--steps", settings.steps, 1, million, "Timed steps, after two that are not");
-  command_line.choice("--convolution", settings.convolution, {"automatic", "direct"},
+  command_line.choice("--convolution", settings.convolution, {"automatic", "direct", "winograd"},
                       "Direct is im2col on a GPU");
   command_line.flag("--forward-only", settings.forward_only, "Time predict instead of step");
   command_line.flag("--json", settings.json, "Print the result as one line of JSON");

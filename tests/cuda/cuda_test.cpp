@@ -38,7 +38,8 @@ void under_schedule(Index number, FunctionRef<void()> test) {
 #endif
 
 CudaConvolution way_number(Index number) {
-  return number % 2 == 0 ? CudaConvolution::automatic : CudaConvolution::im2col;
+  using enum CudaConvolution;
+  return std::array{automatic, im2col, prefer_winograd}.at(number % 3);
 }
 
 // clang-format off
@@ -79,7 +80,8 @@ TEST_CASE("every plan and policy on the GPU equals one CPU worker" *
       if (processes() > 1 && workers > 1) continue;
       INFO(plan.first, " on ", workers);
       GpuRun run{detail::LayerList<Gpu>(cnn)};
-      run.backend.convolution = way_number(++number);
+      run.backend.convolution = way_number(number + number / 3);
+      ++number;
       for (Index schedule = 0; schedule < schedules; ++schedule) {
         under_schedule(schedule, [&] { check_equal(run.on(workers, plan.second), expected); });
       }
@@ -141,6 +143,35 @@ TEST_CASE("odd windows and groups, in double and in float") {
   for (const CudaConvolution way : {CudaConvolution::automatic, CudaConvolution::im2col}) {
     CHECK(error_of_a_step<double>(odd, 5, {.convolution = way}) < 1e-12);
     CHECK(error_of_a_step<float>(odd, 5, {.convolution = way}) < 1e-5);
+  }
+}
+
+TEST_CASE("property: Winograd equals the CPU's direct convolution, with any stride and padding") {
+  for (Index seed = 0; seed < 40; ++seed) {
+    INFO("seed ", seed);
+    const auto draw = [&](Index bound, Index i) { return Random(seed).below(bound, i); };
+    const Index taps = seed % 2 == 0 ? 3 : 5;
+    const Size2 stride{1 + draw(3, 0), 1 + draw(2, 1)};
+    const Size2 kernel{taps * stride.height - draw(stride.height, 2),
+                       taps * stride.width - draw(stride.width, 3)};
+    const auto net =
+        Sequential{Input{2, kernel.height + draw(14, 4), kernel.width + draw(14, 5)}, Conv2d{3, 1},
+                   Conv2d{4, kernel, stride, {draw(7, 6), draw(3, 7)}}, Flatten{}};
+    const CudaOptions winograd{.convolution = CudaConvolution::prefer_winograd};
+    CHECK(error_of_a_step<double>(net, 3, winograd) < 1e-12);
+    CHECK(error_of_a_step<float>(net, 3, winograd) < 2e-5);
+  }
+}
+
+TEST_CASE("property: a divisor divides exactly") {
+  for (Index i = 0; i < 2000; ++i) {
+    const auto number = static_cast<Index>(Random(1).bits(i) >> (1 + i % 63));
+    const auto value = static_cast<Index>(Random(2).bits(i) >> (2 + i % 62)) + 1;
+    for (const Index dividend : {number, number / value * value}) {
+      const detail::gpu::Division result = detail::gpu::Divisor(value).divide(dividend);
+      CHECK(result.quotient == dividend / value);
+      CHECK(result.remainder == dividend % value);
+    }
   }
 }
 

@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include <dlpar/backend/cells.hpp>
 #include <dlpar/backend/device_stream.hpp>
 #include <dlpar/backend/functors.hpp>
 #include <dlpar/backend/operations.hpp>
@@ -51,6 +52,8 @@ concept Backend =
       backend.collect(on_host);
       backend.for_each(n, detail::Zero<Values<B>>{values});
       backend.reduce_rows(n, detail::Entry<Values<B>>{values, n}, detail::Sum{}, scalar, values);
+      backend.for_each_cell(Stack{}, detail::CellValue<Values<B>>{values});
+      backend.sum_columns(Stack{}, detail::CellValue<Values<B>>{values}, values);
       backend.copy_rows(n, n, values, n, values, n);
       backend.transpose(n, n, n, values, values);
     } &&

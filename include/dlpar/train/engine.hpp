@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 
+#include <dlpar/train/loader.hpp>
 #include <dlpar/train/lowering.hpp>
 #include <dlpar/train/objective.hpp>
 #include <dlpar/train/pipeline.hpp>
@@ -38,6 +39,7 @@ class Engine {
       : worker_(group, plan, std::move(arrangement), std::move(rule), options),
         objective_(std::move(objective)),
         layers_(layers),
+        loader_(worker_, layers.input_shape().elements()),
         pipeline_(worker_, Lowering<B>::lower(worker_, layers_, objective_.takes_split_outputs,
                                               random(RandomUse::initialisation))) {}
 
@@ -114,11 +116,8 @@ class Engine {
 
   void load_inputs(const Selection& batch, ReadInput read, const Round& round, Values<B> to) {
     const Range own = round.own();
-    const Index width = input_shape().elements();
-    worker_.backend().feed(to, [&](std::span<T> host) {
-      for (Index i = 0; i < own.size(); ++i)
-        read(batch[own.begin + i], host.subspan(i * width, width));
-    });
+    loader_.load(own.size(), to,
+                 [&](Index i, std::span<T> host) { read(batch[own.begin + i], host); });
   }
 
   /// Each worker reads its own. They follow the activations wherever those go.
@@ -207,6 +206,7 @@ class Engine {
   Worker<B> worker_;
   Objective<B, Target> objective_;
   LayerList<B> layers_;  // Stages may refer to their layers.
+  Loader<B> loader_;
   Pipeline<B> pipeline_;
   HostArray<Target> round_targets_;
   GrowingArray<B, Target> turn_targets_;

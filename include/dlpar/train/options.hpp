@@ -35,6 +35,8 @@ struct TrainerOptions {
   CommunicationOptions communication = {};
   GradientOptions gradients = {};
   Index top_k = 5;  ///< Of `Metrics::top_k_accuracy`.
+  /// Threads that read this worker's samples. By default one; for a device, up to eight.
+  std::optional<int> readers = std::nullopt;
 };
 
 }  // namespace dlpar

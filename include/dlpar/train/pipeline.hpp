@@ -91,7 +91,10 @@ class Pipeline {
 
  private:
   using Places = typename Chain<B>::Places;
-  using PlaceArray = GrowingArray<B, Index>;
+  struct PlaceArray {
+    GrowingArray<B, Index> memory;
+    std::vector<Index> fed;  ///< What that holds.
+  };
 
   bool is_updated_each_turn(const Holding& held) const {
     return held.split && worker_.arrangement.variable_batch;
@@ -180,10 +183,13 @@ class Pipeline {
       const Range brought = brought_by(rank);
       for (Index place = brought.begin; place < brought.end; ++place) host_places_.push_back(place);
     }
-    const auto places = array.at_least(worker_.backend(), std::ssize(host_places_));
+    const auto places = array.memory.at_least(worker_.backend(), std::ssize(host_places_));
+    if (array.fed == host_places_) return places;
+    array.fed.clear();
     worker_.backend().feed(places, [&](std::span<Index> host) {
       std::copy(host_places_.begin(), host_places_.end(), host.begin());
     });
+    array.fed = host_places_;
     return places;
   }
 

@@ -82,7 +82,7 @@ TEST_CASE("DLPAR_ISA forces an instruction set, and an unsupported one is an err
 }
 
 TEST_CASE("a team shares out the work, and passes on a helper's exception") {
-  detail::cpu::Team team(3);
+  detail::Team team(3);
   std::vector<std::thread::id> owners(3);
   std::vector<int> visits(10);
   const auto visit = [&](Range items, int thread) {

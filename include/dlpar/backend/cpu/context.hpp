@@ -5,7 +5,7 @@
 
 #include <dlpar/backend/cpu/isa.hpp>
 #include <dlpar/backend/cpu/kernels/kernel_table.hpp>
-#include <dlpar/backend/cpu/team.hpp>
+#include <dlpar/core/team.hpp>
 
 namespace dlpar {
 

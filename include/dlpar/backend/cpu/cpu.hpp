@@ -87,6 +87,26 @@ class Cpu {
     split(count, 1, [&](Range part, int) { detail::cpu::for_each(context_.isa, part, function); });
   }
 
+  /// Likewise for each cell.
+  template <std::invocable<Cell> Function>
+  void for_each_cell(const Stack& stack, const Function& function) {
+    split(stack.matrices * stack.rows, stack.columns, [&](Range rows, int) {
+      detail::cpu::run_loop(context_.isa, rows, detail::cpu::EachCell<Function>{stack, function});
+    });
+  }
+
+  /// Sums `term(cell)`, a `std::array` of a few parts, over the rows of each matrix, in a fixed
+  /// order. `sums` is [matrix][part][column]. The term is called once for each cell.
+  template <std::invocable<Cell> Term>
+  void sum_columns(const Stack& stack, const Term& term, Span<T> sums) {
+    using Add = detail::cpu::AddToColumn<T, Term>;
+    const detail::cpu::EachCell<Add> loop{stack, {term, sums.data(), stack.columns}};
+    std::fill(sums.begin(), sums.end(), T{});
+    split(stack.matrices, stack.rows * stack.columns, [&](Range own, int) {
+      detail::cpu::run_loop(context_.isa, {own.begin * stack.rows, own.end * stack.rows}, loop);
+    });
+  }
+
   /// results[row] = `initial` combined with term(row, 0), term(row, 1) and so on, in a fixed order.
   /// `initial` must change nothing.
   template <std::invocable<Index, Index> Term, std::invocable<T, T> Operation>
@@ -130,7 +150,7 @@ class Cpu {
   /// Less work than this is done sooner than another thread hears of it.
   static constexpr Index least_shared_elements = 16384;
 
-  void split(Index count, Index elements_each, detail::cpu::Team::Task task) {
+  void split(Index count, Index elements_each, detail::Team::Task task) {
     if (count * elements_each < least_shared_elements) return task({0, count}, 0);
     context_.team.split(count, task);
   }

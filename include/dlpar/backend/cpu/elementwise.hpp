@@ -1,42 +1,90 @@
 // Loops over independent elements, in a form that compilers vectorise at plain -O2.
 #pragma once
 
+#include <dlpar/backend/cells.hpp>
 #include <dlpar/backend/cpu/isa.hpp>
 #include <dlpar/backend/cpu/kernels/simd.hpp>
 
 namespace dlpar::detail::cpu {
 
-template <class Function>
+template <Index Block, class Function>
 DLPAR_INLINE inline void visit_each(Range indices, const Function& function) {
   // At -O2 g++ vectorises only loops that need no remainder and no test for overlap.
-  constexpr Index block = 32;
-  const Function local = function;
   Index first = indices.begin;
-  for (; first + block <= indices.end; first += block) {
+  for (; first + Block <= indices.end; first += Block) {
 #ifndef __clang__
 #pragma GCC ivdep
 #endif
-    for (Index i = 0; i < block; ++i) local(first + i);
+    for (Index i = 0; i < Block; ++i) function(first + i);
   }
-  for (; first < indices.end; ++first) local(first);
+  for (; first < indices.end; ++first) function(first);
 }
 
+template <class Function>
+struct EachIndex {
+  Function function;
+
+  DLPAR_INLINE void operator()(Range indices) const { visit_each<32>(indices, function); }
+};
+
+/// Over some rows, which are counted through all matrices.
+template <class Function>
+struct EachCell {
+  Stack stack;
+  Function function;
+
+  DLPAR_INLINE void operator()(Range rows) const {
+    if (rows.empty()) return;
+    Index matrix = rows.begin / stack.rows;
+    for (Index all = rows.begin, row = all % stack.rows; all < rows.end; ++all) {
+      visit_each<16>({0, stack.columns}, [&](Index column) {
+        function(Cell{matrix, row, column, all * stack.columns + column});
+      });
+      if (++row < stack.rows) continue;
+      row = 0;
+      ++matrix;
+    }
+  }
+};
+
+/// Adds each part of a term to a row of its own. The rows of a matrix must come in order.
+template <class T, class Term>
+struct AddToColumn {
+  Term term;
+  T* sums;
+  Index columns;
+
+  DLPAR_INLINE void operator()(Cell cell) const {
+    T* const own = sums + cell.matrix * term_width<Term> * columns + cell.column;
+    const auto parts = term(cell);
+#pragma GCC unroll 16
+    for (Index part = 0; part < term_width<Term>; ++part) own[part * columns] += parts[part];
+  }
+};
+
+// The loop is copied, so that the compiler knows that no store changes it.
 #ifdef __x86_64__
 // Without FMA, which would round differently: replicas of a weight then get the same update on
 // every x86 processor, whichever instruction set it uses.
-template <class Function>
-[[gnu::target("avx2"), gnu::flatten]] void visit_each_with_avx2(Range indices,
-                                                                const Function& function) {
-  visit_each(indices, function);
+template <class Loop>
+[[gnu::target("avx2"), gnu::flatten]] void run_with_avx2(Range range, const Loop& loop) {
+  const Loop local = loop;
+  local(range);
 }
 #endif
 
-template <class Function>
-void for_each([[maybe_unused]] Isa isa, Range indices, const Function& function) {
+template <class Loop>
+void run_loop([[maybe_unused]] Isa isa, Range range, const Loop& loop) {
 #ifdef __x86_64__
-  if (isa != Isa::portable) return visit_each_with_avx2(indices, function);
+  if (isa != Isa::portable) return run_with_avx2(range, loop);
 #endif
-  visit_each(indices, function);
+  const Loop local = loop;
+  local(range);
+}
+
+template <class Function>
+void for_each(Isa isa, Range indices, const Function& function) {
+  run_loop(isa, indices, EachIndex<Function>{function});
 }
 
 }  // namespace dlpar::detail::cpu

@@ -1,7 +1,10 @@
 // The bias and ReLU after a product, in place.
 #pragma once
 
-#include <dlpar/backend/cuda/device_span.hpp>
+#include <array>
+
+#include <dlpar/backend/cells.hpp>
+#include <dlpar/backend/cuda/context.hpp>
 
 namespace dlpar::detail::gpu {
 
@@ -21,20 +24,33 @@ struct Activation {
 template <class T>
 struct Activate {
   DeviceSpan<T> y;
-  Index channels;
   Activation<T> activation;
 
-  DLPAR_HOST_DEVICE void operator()(Index i) const { y[i] = activation(y[i], i % channels); }
+  DLPAR_HOST_DEVICE void operator()(Cell cell) const {
+    y[cell.index] = activation(y[cell.index], cell.column);
+  }
 };
 
+/// Takes a gradient back through ReLU, if `y` is not empty, and is a term of the bias's gradient.
 template <class T>
-struct UndoRelu {
+struct UndoActivation {
   DeviceSpan<const T> y;
   DeviceSpan<T> dy;
 
-  DLPAR_HOST_DEVICE void operator()(Index i) const {
-    if (y[i] <= 0) dy[i] = 0;
+  DLPAR_HOST_DEVICE std::array<T, 1> operator()(Cell cell) const {
+    const T gradient = dy[cell.index];
+    if (y.empty() || !(y[cell.index] <= 0)) return {gradient};
+    return {dy[cell.index] = 0};
   }
 };
+
+/// In one pass over `dy`. Either of `y` and `bias_gradient` may be empty.
+template <class T>
+void undo_activation(Context<T>& context, const Stack& stack, DeviceSpan<const T> y,
+                     DeviceSpan<T> dy, DeviceSpan<T> bias_gradient) {
+  const UndoActivation<T> undo{y, dy};
+  if (!bias_gradient.empty()) return context.reducer.sum_columns(stack, undo, bias_gradient);
+  if (!y.empty()) context.stream.for_each_cell(stack, undo);
+}
 
 }  // namespace dlpar::detail::gpu

@@ -35,18 +35,19 @@ struct Product {
   Operand<T> result;
   bool accumulate = false;
   Index groups = 1;
+  bool exact = false;  ///< Never in TF32.
 };
 
 class Blas {
  public:
-  Blas(Stream& stream, bool tf32) : stream_(stream), workspace_(stream.allocate(workspace_bytes)) {
+  Blas(Stream& stream, bool tf32)
+      : stream_(stream), workspace_(stream.allocate(workspace_bytes)), tf32_(tf32) {
     cublasHandle_t made = nullptr;
     check(cublasCreate(&made));
     handle_.reset(made);
     check(cublasSetStream(made, stream.handle()));
     // After the stream, which resets it.
     check(cublasSetWorkspace(made, workspace_.get(), workspace_bytes));
-    check(cublasSetMathMode(made, tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH));
   }
 
   template <class T>
@@ -68,6 +69,9 @@ class Blas {
   template <class T, class Single, class Grouped>
   void call(const Product<T>& p, Single single, Grouped grouped) {
     select(stream_.device());
+    if (tf32_)
+      check(cublasSetMathMode(handle_.get(),
+                              p.exact ? CUBLAS_DEFAULT_MATH : CUBLAS_TF32_TENSOR_OP_MATH));
     const auto how = [](bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
     const T alpha = 1;
     const T beta = p.accumulate ? 1 : 0;
@@ -89,6 +93,7 @@ class Blas {
   Stream& stream_;
   std::shared_ptr<std::byte> workspace_;
   std::unique_ptr<cublasContext, Destroy> handle_;
+  bool tf32_;
 };
 
 }  // namespace dlpar::detail::gpu

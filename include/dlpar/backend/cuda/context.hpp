@@ -11,9 +11,10 @@
 namespace dlpar {
 
 enum class CudaConvolution : std::uint8_t {
-  automatic,  ///< cuDNN where it was found and has an algorithm; else im2col.
-  cudnn,      ///< cuDNN, or an error.
-  im2col
+  automatic,       ///< The cheapest by a fixed rule; nothing is timed.
+  cudnn,           ///< cuDNN, or an error.
+  im2col,          ///< Products of patches, through cuBLAS.
+  prefer_winograd  ///< Winograd wherever it applies, even where the rule advises against it.
 };
 
 struct CudaOptions {

@@ -14,6 +14,8 @@ namespace dlpar::detail::gpu {
 /// Results are overwritten. Every address is aligned to 16 bytes, and `work` to 256.
 class ConvAlgorithm {
  public:
+  static constexpr Index most_work_bytes = Index{1} << 30;
+
   virtual ~ConvAlgorithm() = default;
 
   /// For one sample or more. Returns the bytes of `work`, or nothing if it cannot do that.

@@ -1,4 +1,4 @@
-// A convolution's products, by cuDNN or im2col, and one kernel for all that follows them.
+// A convolution's products, by Winograd, cuDNN or im2col, and one kernel for all that follows them.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,7 @@
 
 #include <dlpar/backend/cuda/im2col.hpp>
 #include <dlpar/backend/cuda/pooling.hpp>
+#include <dlpar/backend/cuda/winograd.hpp>
 
 namespace dlpar::detail::gpu {
 
@@ -16,7 +17,10 @@ class Convolution {
 
  public:
   Convolution(B& backend, const ConvProblem& problem)
-      : context_(backend.context()), problem_(problem), im2col_(context_, problem) {
+      : context_(backend.context()),
+        problem_(problem),
+        im2col_(context_, problem),
+        winograd_(make_winograd(context_, problem)) {
     if (ConvLibrary* const cudnn = context_.cudnn())
       cudnn_ = cudnn->make(problem, sizeof(T), context_.options.tf32);
     if (problem.epilogue.max_pool)
@@ -30,10 +34,8 @@ class Convolution {
     Carver<T> carver;
     carve_forward(carver);
     const Index forward = carver.used();
-    carve_backward(carver);
-    return {.saved = pool_ && mode == Mode::training
-                         ? samples * pool_->output.area() * problem_.out_channels
-                         : 0,
+    carve_aligned_gradient(carver);
+    return {.saved = pool_ && mode == Mode::training ? pool_->outputs(samples).size() : 0,
             .forward_scratch = forward,
             .backward_scratch = carver.used(),
             .reads_output = problem_.epilogue.relu && !pool_};
@@ -48,13 +50,13 @@ class Convolution {
                         (pool_ ? unpooled : buffers.output).data(), work.data());
 
     const Activation<T> activation{weights.bias, problem_.epilogue.relu};
-    const Index count = std::ssize(buffers.output);
     if (pool_) {
-      context_.stream.for_each(
-          count, MaxPool<T>{*pool_, unpooled, buffers.output, buffers.saved, activation});
+      context_.stream.for_each_cell(
+          pool_->outputs(samples_),
+          MaxPool<T>{*pool_, unpooled, buffers.output, buffers.saved, activation});
     } else if (activation.does_anything()) {
-      context_.stream.for_each(count,
-                               Activate<T>{buffers.output, problem_.out_channels, activation});
+      context_.stream.for_each_cell({1, pixels(), problem_.out_channels},
+                                    Activate<T>{buffers.output, activation});
     }
   }
 
@@ -68,16 +70,16 @@ class Convolution {
     select(stream.device());
     Carver<T> carver(buffers.scratch);
     const auto [work, unpooled] = carve_forward(carver);
-    const auto [runs, aligned] = carve_backward(carver);
+    const DeviceSpan<T> aligned = carve_aligned_gradient(carver);
     const DeviceSpan<T> dy = pool_ ? unpooled : buffers.output_gradient;
     if (pool_) {
-      stream.for_each(std::ssize(dy),
-                      UndoMaxPool<T>{*pool_, buffers.saved, buffers.output_gradient, dy});
-    } else if (problem_.epilogue.relu) {
-      stream.for_each(std::ssize(dy), UndoRelu<T>{buffers.output, dy});
+      undo_pooling(buffers, dy, weights.bias_gradient);
+    } else {
+      undo_activation<T>(context_, {1, pixels(), problem_.out_channels},
+                         problem_.epilogue.relu ? buffers.output : DeviceSpan<T>(), dy,
+                         weights.bias_gradient);
     }
 
-    context_.reducer.sum_columns(pixels(), dy, weights.bias_gradient, runs);
     if (!buffers.input_gradient.empty())
       algorithm_->input_gradient(dy.data(), weights.weight.data(), buffers.input_gradient.data(),
                                  work.data());
@@ -94,15 +96,38 @@ class Convolution {
 
   Index pixels() const { return samples_ * problem_.output().area(); }
 
+  void undo_pooling(const Buffers<B>& buffers, DeviceSpan<T> dy, DeviceSpan<T> bias_gradient) {
+    context_.stream.for_each_cell(
+        pool_->inputs(samples_),
+        UndoMaxPool<T>{*pool_, buffers.saved, buffers.output_gradient, dy});
+    if (bias_gradient.empty()) return;
+    context_.reducer.sum_columns({1, samples_ * pool_->outputs(1).rows, problem_.out_channels},
+                                 IfNotCutOff<T>{buffers.saved, buffers.output_gradient},
+                                 bias_gradient);
+  }
+
+  bool wants_winograd() const {
+    const CudaOptions& options = context_.options;
+    if (!winograd_ || options.convolution != CudaConvolution::automatic)
+      return options.convolution == CudaConvolution::prefer_winograd;
+    const auto flops = static_cast<double>(2 * pixels() * problem_.weight_shape().elements());
+    return !options.tf32 && winograd_->seconds(samples_) < flops / 25e12;
+  }
+
   void choose_algorithm() {
     select(context_.stream.device());
-    std::optional<Index> bytes = cudnn_ ? cudnn_->prepare(samples_) : std::nullopt;
-    algorithm_ = bytes ? cudnn_.get() : &im2col_;
-    if (!bytes && context_.options.convolution == CudaConvolution::cudnn) {
+    const auto takes = [&](ConvAlgorithm* candidate) {
+      const std::optional<Index> bytes = candidate ? candidate->prepare(samples_) : std::nullopt;
+      algorithm_ = candidate;
+      work_size_ = ceil_div(bytes.value_or(0), sizeof(T));
+      return bytes.has_value();
+    };
+    if ((wants_winograd() && takes(winograd_.get())) || takes(cudnn_.get())) return;
+    if (context_.options.convolution == CudaConvolution::cudnn) {
       throw DeviceError(text("cuDNN has no deterministic algorithm for weights of ",
                              problem_.weight_shape(), " on ", samples_, " samples"));
     }
-    work_size_ = ceil_div(bytes ? *bytes : *im2col_.prepare(samples_), sizeof(T));
+    takes(&im2col_);
   }
 
   /// The algorithm's memory, and the maps before pooling. The backward pass needs both too.
@@ -110,15 +135,15 @@ class Convolution {
     return {carver.take(work_size_), carver.take(pool_ ? pixels() * problem_.out_channels : 0)};
   }
 
-  Parts carve_backward(Carver<T>& carver) const {
-    return {carver.take(Reducer<T>::scratch_for_columns(pixels(), problem_.out_channels)),
-            carver.take(problem_.weight_shape().elements())};
+  DeviceSpan<T> carve_aligned_gradient(Carver<T>& carver) const {
+    return carver.take(problem_.weight_shape().elements());
   }
 
   Context<T>& context_;
   ConvProblem problem_;
   std::optional<Sliding> pool_;
   Im2col<T> im2col_;
+  std::unique_ptr<WinogradAlgorithm> winograd_;
   std::unique_ptr<ConvAlgorithm> cudnn_;
   ConvAlgorithm* algorithm_ = nullptr;
   Index work_size_ = 0;

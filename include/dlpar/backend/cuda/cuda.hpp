@@ -39,13 +39,12 @@ struct CopyRows {
   Entry<DeviceSpan<const T>> from;
   DeviceSpan<T> to;
   Index to_stride;
-  Index columns;
-
-  DLPAR_HOST_DEVICE void operator()(Index i) const {
-    to[i / columns * to_stride + i % columns] = from(i / columns, i % columns);
+  DLPAR_HOST_DEVICE void operator()(Cell cell) const {
+    to[cell.row * to_stride + cell.column] = from(cell.row, cell.column);
   }
 };
 
+/// Over the cells of the result.
 template <class T>
 struct Transpose {
   DeviceSpan<const T> from;
@@ -53,9 +52,8 @@ struct Transpose {
   Index rows;
   Index columns;
 
-  DLPAR_HOST_DEVICE void operator()(Index i) const {
-    const Index within = i % (rows * columns);
-    to[i] = from[i - within + within % rows * columns + within / rows];
+  DLPAR_HOST_DEVICE void operator()(Cell cell) const {
+    to[cell.index] = from[(cell.matrix * rows + cell.column) * columns + cell.row];
   }
 };
 
@@ -151,6 +149,16 @@ class Cuda {
     context_.stream.for_each(count, function);
   }
 
+  template <std::invocable<Cell> Function>
+  void for_each_cell(const Stack& stack, const Function& function) {
+    context_.stream.for_each_cell(stack, function);
+  }
+
+  template <std::invocable<Cell> Term>
+  void sum_columns(const Stack& stack, const Term& term, Span<T> sums) {
+    context_.reducer.sum_columns(stack, term, sums);
+  }
+
   template <std::invocable<Index, Index> Term, std::invocable<T, T> Operation>
   void reduce_rows(Index columns, const Term& term, const Operation& combine, T initial,
                    Span<T> results) {
@@ -161,11 +169,11 @@ class Cuda {
                  Index to_stride) {
     if (rows == 1 || (from_stride == columns && to_stride == columns))
       return context_.stream.copy(to.data(), from.data(), rows * columns);
-    for_each(rows * columns, detail::gpu::CopyRows<T>{{from, from_stride}, to, to_stride, columns});
+    for_each_cell({1, rows, columns}, detail::gpu::CopyRows<T>{{from, from_stride}, to, to_stride});
   }
 
   void transpose(Index count, Index rows, Index columns, Span<const T> from, Span<T> to) {
-    for_each(count * rows * columns, detail::gpu::Transpose<T>{from, to, rows, columns});
+    for_each_cell({count, columns, rows}, detail::gpu::Transpose<T>{from, to, rows, columns});
   }
 
   detail::gpu::Context<T>& context() { return context_; }

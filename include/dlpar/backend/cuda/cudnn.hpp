@@ -68,8 +68,6 @@ class CudnnConvolution final : public ConvAlgorithm {
   }
 
  private:
-  static constexpr std::size_t most_work_bytes = std::size_t{1} << 30;
-
   /// Each has a descriptor of its own, since the kind of arithmetic is part of that.
   template <class Algorithm>
   struct Way {
@@ -163,7 +161,7 @@ class CudnnConvolution final : public ConvAlgorithm {
       way.algorithm = candidate.algo;
       if (measure(handle_, first, second, how, result, way.algorithm, &way.bytes) ==
               CUDNN_STATUS_SUCCESS &&
-          way.bytes <= most_work_bytes)
+          way.bytes <= static_cast<std::size_t>(most_work_bytes))
         return true;
     }
     return false;

@@ -1,6 +1,7 @@
 // Brings batches to the device without stopping it. There are two sets of pinned buffers, so the
 // host fills one while the other's batch is computed. The upload has a stream of its own and goes
-// to a twin on the device, because its true destination may still be in use.
+// to a twin on the device, because its true destination may still be in use. A small one is
+// not worth those calls, and goes straight there in its turn.
 #pragma once
 
 #include <array>
@@ -21,6 +22,7 @@ class Feeder {
         sets_{Set{computing.make_event()}, Set{computing.make_event()}} {}
 
   void begin_batch() {
+    sets_[current_].delivered->record();
     current_ = 1 - current_;
     sets_[current_].delivered->synchronize();  // long ago, unless nothing was read since
     fed_ = 0;
@@ -31,19 +33,22 @@ class Feeder {
     for (Set& set : sets_) {
       if (fed_ == set.slots.size()) set.slots.emplace_back();
       if (set.slots[fed_].bytes < bytes)
-        set.slots[fed_] = {computing_.allocate_pinned(bytes), computing_.allocate(bytes), bytes};
+        set.slots[fed_] = {computing_.allocate_pinned(bytes),
+                           computing_.allocate(bytes < small ? 0 : bytes), bytes};
     }
     Set& set = sets_[current_];
     const Slot& slot = set.slots[fed_++];
     fill(slot.pinned.get());
+    if (bytes < small) return computing_.copy(to, slot.pinned.get(), bytes);
     uploading_.copy(slot.twin.get(), slot.pinned.get(), bytes);
     uploaded_->record();
     computing_.wait(*uploaded_);
     computing_.copy(to, slot.twin.get(), bytes);
-    set.delivered->record();
   }
 
  private:
+  static constexpr Index small = 1 << 16;
+
   struct Slot {
     std::shared_ptr<std::byte> pinned;
     std::shared_ptr<std::byte> twin;

@@ -12,9 +12,12 @@ namespace dlpar::detail::gpu {
 struct Patches {
   Sliding sliding;
   Index group_channels;
+  Divisor by_channels = Divisor(group_channels);
+  Divisor by_depth = Divisor(depth());
+  Divisor by_kernel_width = Divisor(sliding.across.taps);
 
-  DLPAR_HOST_DEVICE Index depth() const { return sliding.window.kernel.area() * group_channels; }
-  DLPAR_HOST_DEVICE Index width() const { return sliding.window.kernel.area() * sliding.channels; }
+  DLPAR_HOST_DEVICE Index depth() const { return sliding.taps() * group_channels; }
+  DLPAR_HOST_DEVICE Index width() const { return sliding.taps() * sliding.channels; }
 };
 
 template <class T>
@@ -23,16 +26,14 @@ struct Unfold {
   DeviceSpan<const T> images;
   DeviceSpan<T> patches;
 
-  DLPAR_HOST_DEVICE void operator()(Index i) const {
-    const Sliding& sliding = shape.sliding;
-    const Index column = i % shape.width();
-    const Index tap = column % shape.depth() / shape.group_channels;
-    const Index channel =
-        column / shape.depth() * shape.group_channels + column % shape.group_channels;
-    const Element out = sliding.element(i / shape.width() * sliding.channels, sliding.output);
-    const Index pixel =
-        sliding.under(out, tap / sliding.window.kernel.width, tap % sliding.window.kernel.width);
-    patches[i] = pixel >= 0 ? images[pixel * sliding.channels + channel] : T{};
+  DLPAR_HOST_DEVICE void operator()(Cell cell) const {
+    const Division group = shape.by_depth.divide(cell.column);
+    const Division tap = shape.by_channels.divide(group.remainder);
+    const Division place = shape.by_kernel_width.divide(tap.quotient);
+    const Index pixel = shape.sliding.under(cell, static_cast<int>(place.quotient),
+                                            static_cast<int>(place.remainder));
+    const Index channel = group.quotient * shape.group_channels + tap.remainder;
+    patches[cell.index] = pixel >= 0 ? images[pixel * shape.sliding.channels + channel] : T{};
   }
 };
 
@@ -43,15 +44,14 @@ struct Fold {
   DeviceSpan<const T> patches;
   DeviceSpan<T> images;
 
-  DLPAR_HOST_DEVICE void operator()(Index i) const {
-    const Element in = shape.sliding.element(i, shape.sliding.input);
-    const Index column =
-        in.channel / shape.group_channels * shape.depth() + in.channel % shape.group_channels;
+  DLPAR_HOST_DEVICE void operator()(Cell in) const {
+    const Division group = shape.by_channels.divide(in.column);
+    const Index column = group.quotient * shape.depth() + group.remainder;
     T sum = 0;
-    shape.sliding.for_each_output(in, [&](Index pixel, Index tap) {
+    shape.sliding.for_each_output(in, [&](Index pixel, int tap) {
       sum += patches[pixel * shape.width() + column + tap * shape.group_channels];
     });
-    images[i] = sum;
+    images[in.index] = sum;
   }
 };
 
@@ -88,8 +88,8 @@ class Im2col final : public ConvAlgorithm {
       blas_.multiply<T>({pixels(images.size()), shape_.depth(), outputs_,
                          results<const T>(dy, images), weights<const T>(w), patches<T>(work), false,
                          groups_});
-      const DeviceSpan<T> part = inputs<T>(dx, images);
-      stream_.for_each(std::ssize(part), Fold<T>{shape_, all_patches(work, images), part});
+      stream_.for_each_cell(shape_.sliding.inputs(images.size()),
+                            Fold<T>{shape_, all_patches(work, images), inputs<T>(dx, images)});
     }
   }
 
@@ -109,7 +109,7 @@ class Im2col final : public ConvAlgorithm {
   template <class U>
   using Untyped = std::conditional_t<std::is_const_v<U>, const void*, void*>;
 
-  Index pixels(Index images) const { return images * shape_.sliding.output.area(); }
+  Index pixels(Index images) const { return images * shape_.sliding.outputs(1).rows; }
 
   DeviceSpan<T> all_patches(void* work, Range images) const {
     return DeviceSpan<T>(static_cast<T*>(work), pixels(images.size()) * shape_.width());
@@ -117,7 +117,7 @@ class Im2col final : public ConvAlgorithm {
 
   template <class U>
   DeviceSpan<U> inputs(Untyped<U> all, Range images) const {
-    const Index size = shape_.sliding.input.area() * shape_.sliding.channels;
+    const Index size = shape_.sliding.inputs(1).size();
     return DeviceSpan<U>(static_cast<U*>(all) + images.begin * size, images.size() * size);
   }
 
@@ -138,8 +138,8 @@ class Im2col final : public ConvAlgorithm {
   }
 
   void unfold(const void* x, Range images, void* work) {
-    const DeviceSpan<T> all = all_patches(work, images);
-    stream_.for_each(std::ssize(all), Unfold<T>{shape_, inputs<const T>(x, images), all});
+    stream_.for_each_cell({images.size(), pixels(1), shape_.width()},
+                          Unfold<T>{shape_, inputs<const T>(x, images), all_patches(work, images)});
   }
 
   Stream& stream_;

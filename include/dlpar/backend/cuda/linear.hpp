@@ -25,9 +25,7 @@ class Linear {
 
   Needs prepare(Index samples, Mode /*mode*/) {
     samples_ = samples;
-    return {.backward_scratch =
-                std::max(Reducer<T>::scratch_for_columns(samples, outputs_), slab_rows_ * inputs_),
-            .reads_output = relu_};
+    return {.backward_scratch = slab_rows_ * inputs_, .reads_output = relu_};
   }
 
   void forward(const Buffers<B>& buffers, const Weights<B>& weights) {
@@ -39,14 +37,14 @@ class Linear {
               {buffers.output.data(), outputs_}});
     const Activation<T> activation{weights.bias, relu_};
     if (activation.does_anything())
-      context_.stream.for_each(samples_ * outputs_,
-                               Activate<T>{buffers.output, outputs_, activation});
+      context_.stream.for_each_cell({1, samples_, outputs_},
+                                    Activate<T>{buffers.output, activation});
   }
 
   void backward(const Buffers<B>& buffers, const Weights<B>& weights) {
     const DeviceSpan<T> dy = buffers.output_gradient;
-    if (relu_) context_.stream.for_each(samples_ * outputs_, UndoRelu<T>{buffers.output, dy});
-    context_.reducer.sum_columns(samples_, dy, weights.bias_gradient, buffers.scratch);
+    undo_activation<T>(context_, {1, samples_, outputs_}, relu_ ? buffers.output : DeviceSpan<T>(),
+                       dy, weights.bias_gradient);
     if (!buffers.input_gradient.empty()) {
       multiply({samples_,
                 inputs_,

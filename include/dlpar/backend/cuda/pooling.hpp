@@ -17,19 +17,19 @@ struct MaxPool {
   DeviceSpan<T> winners;  ///< The tap of each, or -1 if ReLU has cut it off. It may be empty.
   Activation<T> activation = {};
 
-  DLPAR_HOST_DEVICE void operator()(Index i) const {
-    const Element out = sliding.element(i, sliding.output);
-    Index winner = -1;
+  DLPAR_HOST_DEVICE void operator()(Cell out) const {
+    int winner = -1;
     T best = 0;
-    sliding.for_each_input(out, [&](Index pixel, Index tap) {
-      const T value = x[pixel * sliding.channels + out.channel];
+    sliding.for_each_input(out, [&](Index pixel, int tap) {
+      const T value = x[pixel * sliding.channels + out.column];
       if (winner >= 0 && !(value > best) && value == value) return;
       best = value;
       winner = tap;
     });
-    best = activation(best, out.channel);
-    y[i] = best;
-    if (!winners.empty()) winners[i] = static_cast<T>(activation.relu && best <= 0 ? -1 : winner);
+    best = activation(best, out.column);
+    y[out.index] = best;
+    if (!winners.empty())
+      winners[out.index] = static_cast<T>(activation.relu && best <= 0 ? -1 : winner);
   }
 };
 
@@ -40,14 +40,26 @@ struct UndoMaxPool {
   DeviceSpan<const T> dy;
   DeviceSpan<T> dx;
 
-  DLPAR_HOST_DEVICE void operator()(Index i) const {
-    const Element in = sliding.element(i, sliding.input);
+  DLPAR_HOST_DEVICE void operator()(Cell in) const {
     T sum = 0;
-    sliding.for_each_output(in, [&](Index pixel, Index tap) {
-      const Index out = pixel * sliding.channels + in.channel;
-      if (winners[out] == static_cast<T>(tap)) sum += dy[out];
+    sliding.for_each_output(in, [&](Index pixel, int tap) {
+      const Index out = pixel * sliding.channels + in.column;
+      const T gradient = dy[out];  // Read either way, so that it need not wait for the winner.
+      sum += winners[out] == static_cast<T>(tap) ? gradient : T{};
     });
-    dx[i] = sum;
+    dx[in.index] = sum;
+  }
+};
+
+/// A term of the gradient of the bias before pooling.
+template <class T>
+struct IfNotCutOff {
+  DeviceSpan<const T> winners;
+  DeviceSpan<const T> dy;
+
+  DLPAR_HOST_DEVICE std::array<T, 1> operator()(Cell cell) const {
+    const T gradient = dy[cell.index];
+    return {winners[cell.index] < 0 ? T{} : gradient};
   }
 };
 
@@ -58,14 +70,13 @@ struct AveragePool {
   DeviceSpan<const T> from;
   DeviceSpan<T> to;
 
-  DLPAR_HOST_DEVICE void operator()(Index i) const {
-    const Element own = sliding.element(i, Backward ? sliding.input : sliding.output);
+  DLPAR_HOST_DEVICE void operator()(Cell own) const {
     T sum = 0;
-    const auto add = [&](Index pixel, Index /*tap*/) {
-      sum += from[pixel * sliding.channels + own.channel];
+    const auto add = [&](Index pixel, int /*tap*/) {
+      sum += from[pixel * sliding.channels + own.column];
     };
     Backward ? sliding.for_each_output(own, add) : sliding.for_each_input(own, add);
-    to[i] = sum / static_cast<T>(sliding.window.kernel.area());
+    to[own.index] = sum / static_cast<T>(sliding.taps());
   }
 };
 
@@ -81,25 +92,26 @@ class Pooling {
 
   Needs prepare(Index samples, Mode mode) {
     const bool keeps_winners = takes_max_ && mode == Mode::training;
-    return {.saved = keeps_winners ? samples * sliding_.output.area() * sliding_.channels : 0,
+    return {.saved = keeps_winners ? sliding_.outputs(samples).size() : 0,
             .reads_input = false,
             .reads_output = false};
   }
 
   void forward(const Buffers<B>& buffers) {
-    const Index count = std::ssize(buffers.output);
+    const Stack cells = sliding_.outputs(buffers.samples);
     if (takes_max_)
-      return stream_.for_each(count,
-                              MaxPool<T>{sliding_, buffers.input, buffers.output, buffers.saved});
-    stream_.for_each(count, AveragePool<T, false>{sliding_, buffers.input, buffers.output});
+      return stream_.for_each_cell(
+          cells, MaxPool<T>{sliding_, buffers.input, buffers.output, buffers.saved});
+    stream_.for_each_cell(cells, AveragePool<T, false>{sliding_, buffers.input, buffers.output});
   }
 
   void backward(const Buffers<B>& buffers) {
     const DeviceSpan<T> dx = buffers.input_gradient;
+    const Stack cells = sliding_.inputs(dx.empty() ? 0 : buffers.samples);
     if (takes_max_)
-      return stream_.for_each(std::ssize(dx),
-                              UndoMaxPool<T>{sliding_, buffers.saved, buffers.output_gradient, dx});
-    stream_.for_each(std::ssize(dx), AveragePool<T, true>{sliding_, buffers.output_gradient, dx});
+      return stream_.for_each_cell(
+          cells, UndoMaxPool<T>{sliding_, buffers.saved, buffers.output_gradient, dx});
+    stream_.for_each_cell(cells, AveragePool<T, true>{sliding_, buffers.output_gradient, dx});
   }
 
  private:

@@ -15,9 +15,12 @@ namespace dlpar::detail::gpu {
 template <class T, class Term>
 struct FlatTerm {
   Term term;
-  Index columns;
+  Divisor columns;
 
-  DLPAR_HOST_DEVICE T operator()(Index i) const { return term(i / columns, i % columns); }
+  DLPAR_HOST_DEVICE T operator()(Index i) const {
+    const Division place = columns.divide(i);
+    return term(place.quotient, place.remainder);
+  }
 };
 
 /// Where a segment starts, if each row is cut into `pieces`.
@@ -31,20 +34,38 @@ struct SegmentStart {
 };
 
 /// Sums a run of rows in one column. Neighbouring threads read neighbouring columns.
-template <class T>
+template <class T, class Term>
 struct SumRun {
-  static constexpr Index length = 64;
+  Term term;
+  Stack stack;
+  Index length;
+  DeviceSpan<T> sums;  ///< [matrix][run][part of the term][column]
 
-  DeviceSpan<const T> matrix;
-  DeviceSpan<T> sums;
-  Index rows;
-  Index columns;
+  DLPAR_HOST_DEVICE void operator()(Cell own) const {
+    constexpr Index width = term_width<Term>;
+    const Range run = piece(own.row * length, length, stack.rows);
+    Cell cell{own.matrix, run.begin, own.column,
+              (own.matrix * stack.rows + run.begin) * stack.columns + own.column};
+    T sum[width] = {};
+    for (; cell.row < run.end; ++cell.row, cell.index += stack.columns) {
+      const auto parts = term(cell);
+      for (Index part = 0; part < width; ++part) sum[part] += parts[part];
+    }
+    for (Index part = 0; part < width; ++part)
+      sums[(own.index - own.column) * width + part * stack.columns + own.column] = sum[part];
+  }
+};
 
-  DLPAR_HOST_DEVICE void operator()(Index i) const {
-    const Range run = piece(i / columns * length, length, rows);
-    T sum = 0;
-    for (Index row = run.begin; row < run.end; ++row) sum += matrix[row * columns + i % columns];
-    sums[i] = sum;
+/// For each column of each matrix, its rows.
+template <class T>
+struct DownColumn {
+  DeviceSpan<const T> values;
+  Stack stack;
+  Divisor columns;
+
+  DLPAR_HOST_DEVICE T operator()(Index number, Index row) const {
+    const Division place = columns.divide(number);
+    return values[(place.quotient * stack.rows + row) * stack.columns + place.remainder];
   }
 };
 
@@ -61,32 +82,41 @@ class Reducer {
     if (rows == 0) return;
     // A few long rows would leave most of the device idle.
     const Index pieces = std::min(enough_segments / rows, columns / shortest_piece);
-    if (pieces < 2)
-      return reduce_segments(FlatTerm<T, Term>{term, columns}, {columns, 1}, combine, initial,
-                             results);
+    const FlatTerm<T, Term> terms{term, Divisor(columns)};
+    if (pieces < 2) return reduce_segments(terms, {columns, 1}, combine, initial, results);
     const DeviceSpan<T> partial = partial_.span().first(rows * pieces);
-    reduce_segments(FlatTerm<T, Term>{term, columns}, {columns, pieces}, combine, initial, partial);
+    reduce_segments(terms, {columns, pieces}, combine, initial, partial);
     using Partial = Entry<DeviceSpan<T>>;
-    reduce_segments(FlatTerm<T, Partial>{{partial, pieces}, pieces}, {pieces, 1}, combine, initial,
-                    results);
+    reduce_segments(FlatTerm<T, Partial>{{partial, pieces}, Divisor(pieces)}, {pieces, 1}, combine,
+                    initial, results);
   }
 
-  static Index scratch_for_columns(Index rows, Index columns) {
-    return ceil_div(rows, SumRun<T>::length) * columns;
-  }
-
-  /// Of a dense matrix with a column for each of `sums`.
-  void sum_columns(Index rows, DeviceSpan<const T> matrix, DeviceSpan<T> sums,
-                   DeviceSpan<T> scratch) {
-    const Index columns = std::ssize(sums);
-    stream_.for_each(scratch_for_columns(rows, columns), SumRun<T>{matrix, scratch, rows, columns});
-    reduce_rows(ceil_div(rows, SumRun<T>::length), Entry<DeviceSpan<T>>{scratch, 1, columns}, Sum{},
-                T{}, sums);
+  /// It needs memory of its own only for more than a few rows, and keeps that.
+  template <class Term>
+  void sum_columns(const Stack& stack, const Term& term, DeviceSpan<T> sums) {
+    if (stack.rows <= run_length) return sum_runs(stack, term, 1, sums);
+    const Index runs = ceil_div(stack.rows, std::max(run_length, stack.size() / enough_threads));
+    const Stack rest{stack.matrices, runs, term_width<Term> * stack.columns};
+    if (runs_.size() < rest.size())
+      runs_ = {stream_.allocate(rest.size() * sizeof(T)), rest.size()};
+    sum_runs(stack, term, runs, runs_.span());
+    if (runs <= few_runs)
+      return sum_runs(rest, CellValue<DeviceSpan<const T>>{runs_.span()}, 1, sums);
+    reduce_rows(runs, DownColumn<T>{runs_.span(), rest, Divisor(rest.columns)}, Sum{}, T{}, sums);
   }
 
  private:
   static constexpr Index enough_segments = 1024;
   static constexpr Index shortest_piece = 2048;
+  static constexpr Index run_length = 8;
+  static constexpr Index few_runs = 32;  // More are worth a block of threads for each column.
+  static constexpr Index enough_threads = 1 << 19;
+
+  template <class Term>
+  void sum_runs(const Stack& stack, const Term& term, Index runs, DeviceSpan<T> sums) {
+    stream_.for_each_cell({stack.matrices, runs, stack.columns},
+                          SumRun<T, Term>{term, stack, ceil_div(stack.rows, runs), sums});
+  }
 
   template <class Flat, class Operation>
   void reduce_segments(const Flat& flat, SegmentStart start, const Operation& combine, T initial,
@@ -110,6 +140,7 @@ class Reducer {
 
   Stream& stream_;
   DeviceArray<T> partial_;
+  DeviceArray<T> runs_;
   std::shared_ptr<std::byte> work_;
   std::size_t work_bytes_ = 0;
 };

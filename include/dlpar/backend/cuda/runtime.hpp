@@ -31,10 +31,10 @@ inline int device_count() {
 
 inline void select(int device) { check(cudaSetDevice(device)); }
 
-/// For the libraries that count in `int`.
+/// For the libraries and kernels that count in `int`.
 inline int narrow(Index size) {
   if (size <= std::numeric_limits<int>::max()) return static_cast<int>(size);
-  throw DeviceError(text("a matrix with a side of ", size, " is too large for cuBLAS"));
+  throw DeviceError(text("a matrix or image with a side of ", size, " is too large for a GPU"));
 }
 
 enum class Memory : bool { device, pinned };

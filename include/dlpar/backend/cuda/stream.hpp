@@ -8,6 +8,7 @@
 #include <memory>
 
 #include <dlpar/backend/cuda/device_span.hpp>
+#include <dlpar/backend/cuda/divisor.hpp>
 #include <dlpar/backend/cuda/runtime.hpp>
 #include <dlpar/backend/device_stream.hpp>
 
@@ -48,6 +49,11 @@ class Stream final : public DeviceStream {
     } catch (const std::runtime_error& error) {
       throw DeviceError(text("CUDA: ", error.what()));
     }
+  }
+
+  template <class Function>
+  void for_each_cell(const Stack& stack, const Function& function) {
+    for_each(stack.size(), AtCell<Function>{function, Divisor(stack.rows), Divisor(stack.columns)});
   }
 
   void zero(void* memory, Index bytes) {

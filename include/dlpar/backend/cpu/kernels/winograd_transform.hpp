@@ -9,7 +9,7 @@
 
 #include <concepts>
 #include <dlpar/backend/cpu/kernels/simd.hpp>
-#include <dlpar/backend/cpu/kernels/winograd_matrices.hpp>
+#include <dlpar/backend/winograd_matrices.hpp>
 
 namespace dlpar::detail::cpu {
 

@@ -10,7 +10,7 @@
 #include <array>
 #include <cstdint>
 
-namespace dlpar::detail::cpu {
+namespace dlpar::detail {
 
 inline constexpr int max_winograd_points = 9;
 
@@ -66,4 +66,4 @@ constexpr WinogradRows winograd_matrix(WinogradMatrix which, int points, int col
   return rows;
 }
 
-}  // namespace dlpar::detail::cpu
+}  // namespace dlpar::detail

@@ -11,7 +11,7 @@
 #include <dlpar/core/function_ref.hpp>
 #include <dlpar/core/partition.hpp>
 
-namespace dlpar::detail::cpu {
+namespace dlpar::detail {
 
 /// The threads of one worker. Kernels give each thread its own outputs and never split a sum, so
 /// results do not depend on the size of the team.
@@ -20,7 +20,7 @@ class Team {
   using Task = FunctionRef<void(Range items, int thread)>;
 
   explicit Team(int size) : size_(size) {
-    if (size < 1) throw Error(text("Cpu: threads must be positive, not ", size));
+    if (size < 1) throw Error(text("threads must be positive, not ", size));
     failures_.resize(size);
     try {
       for (int thread = 1; thread < size; ++thread) {
@@ -94,4 +94,4 @@ class Team {
   bool dismissed_ = false;
 };
 
-}  // namespace dlpar::detail::cpu
+}  // namespace dlpar::detail
