@@ -7,7 +7,7 @@ namespace networks {
 
 using namespace dlpar;
 
-constexpr Conv2d conv3(Index channels) { return {.channels = channels, .kernel = 3, .padding = 1}; }
+using models::detail::conv3;
 
 // clang-format off
 inline constexpr auto fashion = Sequential{Input{1, 28, 28},
@@ -23,6 +23,8 @@ inline constexpr auto alexnet = Sequential{Input{3, 224, 224},
     Linear{1000}};
 
 inline constexpr auto vgg16 = models::vgg16();
+
+inline constexpr auto resnet18 = models::resnet18();
 
 inline constexpr auto mlp = Sequential{Input{784},
     Linear{1024}, ReLU{}, Linear{1024}, ReLU{}, Linear{1024}, ReLU{}, Linear{10}};

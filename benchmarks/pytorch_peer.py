@@ -16,6 +16,8 @@ from collections.abc import Callable
 import torch
 from torch import nn
 
+from resnet import ResNet18
+
 WARM_UP_RUNS = 2
 
 
@@ -66,8 +68,10 @@ NETWORKS = {
 # fmt: on
 
 
-def make_network(name: str) -> tuple[nn.Sequential, list[int], int]:
+def make_network(name: str) -> tuple[nn.Module, list[int], int]:
     """Returns the network, the shape of a sample and the number of classes."""
+    if name == "resnet18":
+        return ResNet18(), [3, 224, 224], 1000
     sample, descriptions = NETWORKS[name]
     network = nn.Sequential()
     probe = torch.zeros(1, *sample)
@@ -152,7 +156,7 @@ def time_layer(args: argparse.Namespace) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     subject = parser.add_mutually_exclusive_group(required=True)
-    subject.add_argument("--net", choices=NETWORKS)
+    subject.add_argument("--net", choices=[*NETWORKS, "resnet18"])
     subject.add_argument("--layer", help="as the layers benchmark prints it")
     parser.add_argument("--input", help="the shape of a sample for --layer, as JSON")
     parser.add_argument("--first", action="store_true", help="the input needs no gradient")

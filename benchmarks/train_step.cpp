@@ -73,6 +73,7 @@ void measure(const Settings& settings) {
   if (settings.net == "fashion") result = time_steps(networks::fashion, settings);
   if (settings.net == "alexnet") result = time_steps(networks::alexnet, settings);
   if (settings.net == "vgg16") result = time_steps(networks::vgg16, settings);
+  if (settings.net == "resnet18") result = time_steps(networks::resnet18, settings);
   if (settings.net == "mlp") result = time_steps(networks::mlp, settings);
   if (result.workers == 0) return;
   const double speed = static_cast<double>(settings.batch) / result.seconds;
@@ -102,7 +103,8 @@ int main(int argc, char** argv) {
   CommandLine command_line("Times training steps on random data.");
   settings.parallelism.add_to(command_line);
   settings.device.add_to(command_line);
-  command_line.choice("--net", settings.net, {"fashion", "alexnet", "vgg16", "mlp"}, "The network");
+  command_line.choice("--net", settings.net, {"fashion", "alexnet", "vgg16", "resnet18", "mlp"},
+                      "The network");
   command_line.count("--batch", settings.batch, 1, million, "Images a step, of all workers");
   command_line.count("--steps", settings.steps, 1, million, "Timed steps, after two that are not");
   command_line.choice("--convolution", settings.convolution, {"automatic", "direct", "winograd"},

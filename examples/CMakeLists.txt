@@ -16,8 +16,22 @@ target_link_libraries(fashion_mnist PRIVATE dlpar::io dlpar_command_line dlpar_k
 add_executable(quick_start quick_start.cpp)
 target_link_libraries(quick_start PRIVATE dlpar::io dlpar_kernels dlpar_mpi_if_found)
 
+if(TARGET dlpar::images)
+  add_executable(own_data own_data.cpp)
+  target_link_libraries(own_data PRIVATE dlpar::io dlpar::images)
+endif()
+
 add_executable(tour tour.cpp)
-target_link_libraries(tour PRIVATE dlpar_kernels)
+target_link_libraries(tour PRIVATE dlpar::io dlpar_kernels)
+
+add_executable(embedding embedding.cpp)
+target_link_libraries(embedding PRIVATE dlpar_kernels)
+
+if(TARGET dlpar::images)
+  add_executable(image_classifier image_classifier.cpp)
+  target_link_libraries(image_classifier PRIVATE dlpar::io dlpar::images dlpar_command_line
+    dlpar_kernels dlpar_mpi_if_found)
+endif()
 
 add_executable(bfloat16_gradients bfloat16_gradients.cpp)
 target_link_libraries(bfloat16_gradients PRIVATE dlpar_kernels dlpar_mpi_if_found)

@@ -68,6 +68,15 @@ void CommandLine::path(const std::string& name, std::string& value, const std::s
       ->check(refuse_empty);
 }
 
+void CommandLine::paths(const std::string& name, std::vector<std::string>& values,
+                        const std::string& help) {
+  app_->add_option(name, values, help)
+      ->type_name("PATH")
+      ->take_all()
+      ->allow_extra_args(false)
+      ->expected(-1);
+}
+
 void CommandLine::choice(const std::string& name, std::string& value,
                          const std::vector<std::string>& choices, const std::string& help) {
   app_->add_option(name, value, help)->capture_default_str()->check(CLI::IsMember(choices));

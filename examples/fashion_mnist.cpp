@@ -1,6 +1,5 @@
 // Trains a small CNN on Fashion-MNIST, under any plan and policy.
 
-#include <cmath>
 #include <iomanip>
 #include <iostream>
 #include <optional>
@@ -9,6 +8,7 @@
 #include <dlpar/dlpar.hpp>
 #include <dlpar/io.hpp>
 
+#include "checkpoint_flags.hpp"
 #include "device.hpp"
 
 using namespace dlpar;
@@ -22,11 +22,17 @@ constexpr auto net = Sequential{Input{1, 28, 28},
     Conv2d{.channels = 32, .kernel = 3, .padding = 1}, ReLU{}, MaxPool2d{.kernel = 2},
     Conv2d{.channels = 64, .kernel = 3, .padding = 1}, ReLU{}, MaxPool2d{.kernel = 2},
     Flatten{}, Linear{512}, ReLU{}, Linear{classes}};
+constexpr auto resnet = Sequential{Input{1, 28, 28},
+    Conv2d{.channels = 32, .kernel = 3, .padding = 1, .bias = false}, BatchNorm{}, ReLU{}, MaxPool2d{2},
+    models::ResNetStage{.width = 64}, models::ResNetStage{.width = 128, .stride = 2},
+    GlobalAvgPool{}, Linear{classes}};
 // clang-format on
 
 struct Settings {
   Parallelism parallelism;
   DeviceFlags device;
+  CheckpointFlags checkpoint;
+  std::string net = "cnn";
   std::string data = "/usr/share/datasets/fashion-mnist";
   std::string init;
   std::string save;
@@ -61,12 +67,6 @@ Images read_split(const std::string& folder, io::Split split) {
   return images;
 }
 
-void refuse_divergence(const Progress& progress) {
-  if (std::isfinite(progress.last_step.total_loss)) return;
-  throw Error("the loss is not finite at step " + std::to_string(progress.step) +
-              "; try a smaller --lr");
-}
-
 void report(const Settings& settings, const Metrics& test, const Progress& training) {
   if (settings.json) {
     return print_json({{"test_accuracy", test.accuracy()},
@@ -93,9 +93,12 @@ void train_and_test(const Settings& settings) {
     auto trainer_options = settings.device.trainer_options(parallelism);
     trainer_options.seed = settings.seed;
     trainer_options.gradients.micro_batches = settings.micro_batches;
-    auto trainer = make_trainer<Device>(
-        plan, world, net, SoftmaxCrossEntropy{},
-        Sgd{.lr = settings.lr, .momentum = 0.9, .weight_decay = 5e-4}, trainer_options);
+    const auto make = [&](const auto& network) {
+      return make_trainer<Device>(plan, world, network, SoftmaxCrossEntropy{},
+                                  Sgd{.lr = settings.lr, .momentum = 0.9, .weight_decay = 5e-4},
+                                  trainer_options);
+    };
+    auto trainer = settings.net == "resnet" ? make(resnet) : make(net);
     const auto test_and_report = [&](const Progress& training) {
       const Metrics metrics = trainer.evaluate(test, {.batch = Index{128} * world.size()});
       if (world.rank() == 0) report(settings, metrics, training);
@@ -109,8 +112,9 @@ void train_and_test(const Settings& settings) {
     if (train) {
       FitOptions options{settings.epochs, settings.batch, !settings.no_shuffle};
       if (settings.schedule == "cosine") options.schedule = CosineDecay{};
-      training =
-          trainer.fit(*train, options, ProgressBar{}, OnStep{refuse_divergence}, test_on_the_way);
+      training = settings.checkpoint.fit(trainer, *train, options, ProgressBar{}, test_on_the_way);
+    } else if (!settings.checkpoint.path.empty()) {
+      io::load_checkpoint(trainer, settings.checkpoint.path);
     }
     if (!settings.save.empty()) io::save_weights(trainer, settings.save);
     test_and_report(training);
@@ -125,6 +129,8 @@ int main(int argc, char** argv) {
   CommandLine command_line("Trains a small CNN on Fashion-MNIST and tests it.");
   settings.parallelism.add_to(command_line);
   settings.device.add_to(command_line);
+  settings.checkpoint.add_to(command_line);
+  command_line.choice("--net", settings.net, {"cnn", "resnet"}, "The network");
   command_line.count("--epochs", settings.epochs, 0, billion, "Passes over the data; 0 only tests");
   command_line.count("--batch", settings.batch, 1, billion, "Images a step, of all workers");
   command_line.count("--micro-batches", settings.micro_batches, 1, billion,
@@ -140,6 +146,7 @@ int main(int argc, char** argv) {
   command_line.flag("--json", settings.json, "Print the result as one line of JSON");
   return command_line.run(argc, argv, [&] {
     settings.device.switch_program(argv, settings.parallelism);
+    settings.checkpoint.catch_signals();
     train_and_test(settings);
   });
 }

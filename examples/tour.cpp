@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <dlpar/dlpar.hpp>
+#include <dlpar/io.hpp>
 
 using namespace dlpar;
 
@@ -138,6 +139,59 @@ struct Square {
   }
 };
 
+struct DenseBlock {
+  Index layers = 0;
+  Index growth = 0;
+
+  template <class W>
+  constexpr Node wire(const W& wiring, const Node& input) const {
+    Node all = input;
+    for (Index i = 0; i < layers; ++i)
+      all = wiring.concatenate(all, wiring.add(i, Sequential{Linear{growth}, Tanh{}}, all));
+    return all;
+  }
+};
+
+void blocks() {
+  // clang-format off
+  constexpr Conv2d conv{.channels = 16, .kernel = 3, .padding = 1, .bias = false};
+  constexpr auto net = Sequential{Input{3, 8, 8},
+      Named{"stem", conv},
+      Residual{Sequential{BatchNorm{}, ReLU{}, conv}},
+      Concat{Identity{}, Sequential{conv, GELU{}}},
+      GlobalAvgPool{}, Named{"head", Linear{10}}};
+  // clang-format on
+  static_assert(net.output_shape() == Shape{10});
+  require(check_layer(DenseBlock{3, 2}, {4}).passed, "a block");
+}
+
+void long_run(const ArrayDataset<float, Index>& data, const std::filesystem::path& folder) {
+  const auto net = Sequential{Input{8}, Linear{2}};
+  const auto train = data.slice({0, 800});
+  const auto validation = data.slice({800, 1000});
+  const StopRequest stop = StopRequest::on_signals();
+  launch({.workers = 2}, [&](Group& world) {
+    auto trainer = make_trainer<Hybrid<>, Cpu<float>>(world, net, SoftmaxCrossEntropy{}, AdamW{});
+    io::TensorBoardLog log(folder / "logs");
+    const auto validate = [&](const Progress& now) {
+      const double loss = trainer.evaluate(validation).loss();
+      log.add(now, "validation/loss", loss);
+      return loss;
+    };
+    const auto checkpoints = io::checkpoints(trainer, folder / "run.safetensors", 100);
+    const Progress end =
+        trainer.fit(train, {.epochs = 30, .checkpoints = checkpoints, .stop = stop}, log,
+                    EarlyStopping{.score = validate, .patience = 3});
+    if (end.reason != StopReason::request)
+      io::save_model(trainer, folder / "model.safetensors", {.class_names = {"no", "yes"}});
+  });
+
+  const auto model = io::load_model<Cpu<float>>(net, folder / "model.safetensors");
+  const Tensor<float> logits = model.predict(validation);
+  const std::string& answer = model.info().class_names[logits(0, 1) > logits(0, 0) ? 1 : 0];
+  require(answer == "yes" || answer == "no", "a model");
+}
+
 void own_layer() {
   const GradientCheck check = check_layer(Square{}, {3, 8, 8});
   if (!check) throw Error(check.worst);
@@ -149,7 +203,12 @@ int main() {
   primitives();
   collectives();
   own_layer();
+  blocks();
   const auto data = make_data();
+  std::string folder = std::filesystem::temp_directory_path() / "dlpar-tour-XXXXXX";
+  require(mkdtemp(folder.data()) != nullptr, "a temporary folder");
+  long_run(data, folder);
+  std::filesystem::remove_all(folder);
   launch({.workers = 3}, [&](Group& world) {
     training(world, data, 32);
     uneven_blocks(world);

@@ -92,8 +92,9 @@ find_missing() {
   # Without the tools, all that can be done is to look in the usual places.
   local entry
   for entry in eigen3/Eigen/Core:libeigen3-dev zlib.h:zlib1g-dev \
-    nlohmann/json.hpp:nlohmann-json3-dev CLI/CLI.hpp:libcli11-dev doctest/doctest.h:doctest-dev; do
-    [[ $entry == doctest* && $1 == OFF ]] && continue
+    nlohmann/json.hpp:nlohmann-json3-dev CLI/CLI.hpp:libcli11-dev doctest/doctest.h:doctest-dev \
+    jpeglib.h:libjpeg-dev png.h:libpng-dev; do
+    [[ $entry =~ ^(doctest|jpeg|png) && $1 == OFF ]] && continue
     [[ -e /usr/include/${entry%:*} || -e /usr/local/include/${entry%:*} ]] || missing+=("${entry#*:}")
   done
   [[ $1 == OFF ]] || has mpiexec || missing+=(libopenmpi-dev openmpi-bin)

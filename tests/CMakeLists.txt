@@ -6,8 +6,9 @@ target_include_directories(test_main SYSTEM PUBLIC ${DOCTEST_INCLUDE_DIR})
 target_compile_features(test_main PUBLIC cxx_std_20)
 target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
   DLPAR_FIXTURES="fixtures")
-file(COPY fixtures/pytorch_values.safetensors DESTINATION fixtures)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS fixtures/pytorch_values.safetensors)
+file(GLOB tensor_fixtures CONFIGURE_DEPENDS fixtures/*.safetensors)
+file(COPY ${tensor_fixtures} DESTINATION fixtures)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tensor_fixtures})
 
 function(dlpar_test name)
   add_executable(${name}_test ${ARGN})
@@ -29,13 +30,16 @@ endif()
 target_link_libraries(test_main INTERFACE dlpar::io)
 dlpar_test(basics core/core_test.cpp data/data_test.cpp optim/sgd_test.cpp tensor/tensor_test.cpp)
 dlpar_test(comm comm/failure_test.cpp comm/group_test.cpp comm/policies_test.cpp)
-dlpar_test(io io/mnist_test.cpp io/weights_test.cpp)
+dlpar_test(io io/checkpoint_test.cpp io/mnist_test.cpp io/weights_test.cpp)
 dlpar_test(nn nn/layers_test.cpp nn/pytorch_test.cpp)
-dlpar_test(train train/exchanges_test.cpp train/one_weird_trick_test.cpp train/plans_test.cpp train/trainer_test.cpp)
+dlpar_test(train train/blocks_test.cpp train/exchanges_test.cpp train/one_weird_trick_test.cpp
+  train/plans_test.cpp train/trainer_test.cpp)
 # The thread sanitizer brings its own operator new.
 if(NOT DLPAR_SANITIZE MATCHES thread)
   dlpar_test(memory train/memory_test.cpp)
 endif()
+
+include(io/Tests.cmake)
 
 add_library(shared_library SHARED package/shared_library.cpp)
 target_link_libraries(shared_library PRIVATE dlpar::io)
@@ -79,5 +83,6 @@ add_test(NAME scripts COMMAND bash ${here}/programs/scripts.sh ${PROJECT_SOURCE_
 add_test(NAME snippets COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -P ${here}/snippets.cmake)
 if(DLPAR_BUILD_EXAMPLES)
   add_test(NAME tour COMMAND tour)
+  add_test(NAME kills COMMAND bash ${here}/programs/kills.sh ${PROJECT_BINARY_DIR})
   add_test(NAME command_lines COMMAND bash ${here}/programs/command_lines.sh ${PROJECT_BINARY_DIR})
 endif()

@@ -91,12 +91,14 @@ TEST_CASE("every plan and policy on the GPU equals one CPU worker" *
 
 TEST_CASE("property: any network, loss, optimizer and plan on the GPU equals one CPU worker" *
           doctest::test_suite("everywhere")) {
-  for (Index seed = 0; seed < (processes() > 1 ? 24 : 120); ++seed) {
+  const Index seeds = processes() > 1 ? 24 : 120;
+  for (Index seed = -seeds / 2; seed < seeds; ++seed) {
     INFO("seed ", seed);
     DrawnRun<Gpu> drawn = draw_run<Gpu>(seed, 4);
-    drawn.run.backend.convolution = way_number(seed / 4);
+    drawn.run.backend.convolution = way_number(std::abs(seed) / 4);
     const Outcome expected = draw_run<Cpu<double>>(seed, 4).run.alone();
-    under_schedule(seed, [&] { check_equal(drawn.run.on(drawn.ranks, drawn.plan), expected); });
+    under_schedule(std::abs(seed),
+                   [&] { check_equal(drawn.run.on(drawn.ranks, drawn.plan), expected); });
   }
 }
 
@@ -180,6 +182,31 @@ TEST_CASE("layers that are large enough to be taken in pieces") {
   CHECK(error_of_a_step<double>(Sequential{Input{900}, Linear{5000}}, 2, {}) < 1e-12);
   const auto wide = Sequential{Input{1, 200, 200}, Conv2d{1, 11}, AvgPool2d{95}, Flatten{}};
   CHECK(error_of_a_step<double>(wide, 3, {.convolution = CudaConvolution::im2col}) < 1e-12);
+}
+
+TEST_CASE("a ResNet learns, and a model serves it, as on the CPU") {
+  CHECK(error_of_a_step<double>(small_resnet, 40, {}) < 1e-12);
+  const auto data = random_samples(small_resnet.input_shape(), 5, 6);
+  const Model<Gpu> model(small_resnet, {}, [](Parameters<Gpu> /*as drawn*/) {});
+  const Model<Cpu<double>> on_cpu(small_resnet, {}, [](Parameters<Cpu<double>> /*as drawn*/) {});
+  CHECK(relative_error(model.predict(data), on_cpu.predict(data)) < 1e-12);
+}
+
+TEST_CASE("the squared error is the CPU's") {
+  const auto x = Tensor<double>::uniform({5, 3}, Random(1));
+  const auto after_a_step = [&]<Backend B>(std::type_identity<B>) {
+    std::vector<double> numbers;
+    on_one_worker([&](Group& world) {
+      auto trainer = make_trainer<DataParallel<>, B>(world, Sequential{Input{3}, Linear{3}},
+                                                     MeanSquaredError{}, Sgd{.lr = 1});
+      const double loss = trainer.step(Batch{x, x}).loss();
+      numbers = all_weights(trainer);
+      numbers.push_back(loss);
+    });
+    return numbers;
+  };
+  CHECK(relative_error(after_a_step(std::type_identity<Gpu>{}),
+                       after_a_step(std::type_identity<Cpu<double>>{})) < 1e-12);
 }
 
 TEST_CASE("NaN passes through max pooling and ReLU") {

@@ -50,6 +50,11 @@ constexpr auto odd = Sequential{Input{2, 7, 9},
 constexpr auto normalising = Sequential{Input{2, 4, 4},
     Conv2d{6, 3}, LocalResponseNorm{5, 2, 0.75, 2}, ReLU{}, LocalResponseNorm{2, 1, 0.6},
     Flatten{}, Linear{7}, Linear{4}};
+constexpr auto blocks = Sequential{Input{2, 7, 8},
+    Conv2d{3, 3}, BatchNorm{}, ReLU{},
+    Residual{Sequential{Conv2d{4, 3, 2, 1}, BatchNorm{.momentum = 0.3, .eps = 0.01}, GELU{}}, Conv2d{4, 1, 2}},
+    ReLU{}, BatchNorm{.frozen = true}, Concat{Tanh{}, Conv2d{2, 1}}, LayerNorm{}, GlobalAvgPool{},
+    BatchNorm{.group = 2, .eps = 0.1}, Sigmoid{}, Linear{5}, LayerNorm{}};
 // clang-format on
 
 }  // namespace
@@ -80,6 +85,28 @@ TEST_CASE_TEMPLATE(
     check_training("lars", make_trainer<ModelParallel<>, Cpu<T>>(
                                world, normalising, SoftmaxCrossEntropy{}, Lars{0.5, 0.9, 0.01, 0.1},
                                {.gradients = {1, 0.05}}));
+  });
+}
+
+TEST_CASE_TEMPLATE("branches, normalisations, activations and label smoothing follow PyTorch", T,
+                   float, double) {
+  for (const int workers : {1, 2}) {
+    launch({.workers = workers}, [&](Group& world) {
+      check_training("blocks", make_trainer<ModelParallel<>, Cpu<T>>(
+                                   world, blocks, SoftmaxCrossEntropy{.label_smoothing = 0.2},
+                                   Sgd{0.1, 0.9, 0.01}));
+    });
+  }
+}
+
+TEST_CASE("the squared error of normalised sequences is PyTorch's") {
+  launch({.workers = 2}, [&](Group& world) {
+    auto trainer = make_trainer<Hybrid<>, Cpu<double>>(world, Sequential{Input{2, 4}, LayerNorm{}},
+                                                       MeanSquaredError{}, Sgd{.lr = 1});
+    const std::vector loss{
+        trainer.step(ArrayDataset(pytorch("squared/x"), pytorch("squared/y"))).loss()};
+    CHECK(relative_error(loss, pytorch("squared/loss")) < 1e-12);
+    CHECK(relative_error(trainer.parameters().get("0.bias"), pytorch("squared/bias")) < 1e-12);
   });
 }
 

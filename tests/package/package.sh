@@ -21,6 +21,11 @@ installed=(-DHOW=installed -DCMAKE_PREFIX_PATH="$PWD/second place")
 succeeds consumer installed "${installed[@]}" -DVERSION=0.1 -DCOMPONENTS=io
 succeeds cmake --build installed
 succeeds installed/small
+if [[ -e installed/photo ]]; then
+  succeeds installed/photo "$source_folder"/tests/fixtures/files/rgb.{jpg,png}
+else
+  echo "dlpar::images is not tested: there are no decoders."
+fi
 make_split data train 10
 succeeds installed/quick_start data
 [[ -s model.safetensors ]] || fail "the quick start saved nothing"
@@ -48,6 +53,8 @@ fi
 
 refuses 'requested version "99"' consumer too-new "${installed[@]}" -DVERSION=99
 refuses "no component 'audio'" consumer unknown "${installed[@]}" -DCOMPONENTS=audio
+refuses "dlpar::images needs libpng" consumer no-images "${installed[@]}" -DCOMPONENTS=images \
+  -DCMAKE_DISABLE_FIND_PACKAGE_PNG=ON
 without_zlib=("${installed[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_ZLIB=ON)
 refuses "dlpar::io needs zlib" consumer no-io "${without_zlib[@]}" -DCOMPONENTS=io
 succeeds consumer only-core "${without_zlib[@]}"

@@ -68,6 +68,23 @@ cmp trained again
 bytes 0 0 8 1 0 0 0 13 0 0 0 0 0 0 0 0 0 0 0 0 10 >only-test/t10k-labels-idx1-ubyte
 refuses "label 10 at sample 12" "$example" --data only-test --epochs 0
 
+# A finished run goes on for more epochs, on other workers, and can be tested as it stands.
+steady=("$example" --data data --net resnet --batch 16 --schedule constant --json)
+succeeds "${steady[@]}" --epochs 1 --workers 3 --plan model --checkpoint run --checkpoint-every 3
+succeeds "${steady[@]}" --epochs 2 --workers 2 --plan data --checkpoint run
+holds "$(grep -c '^epoch 2/2 100%' err) == 1 && $(grep -c '^epoch 1/' err) == 0"
+resumed=$(field test_loss)
+succeeds "${steady[@]}" --epochs 0 --workers 2 --plan data --checkpoint run
+holds "$(field test_loss) == $resumed"
+refuses "a batch of 16" "${steady[@]}" --epochs 3 --batch 8 --checkpoint run
+refuses "needs --checkpoint" "${steady[@]}" --checkpoint-every 2
+refuses "not a checkpoint" "$example" --data data --checkpoint trained
+cmp trained again
+
+succeeds "$1/examples/embedding"
+read -r _ accuracy _ <out
+holds "$accuracy > 0.99"
+
 succeeds "$1/examples/bfloat16_gradients"
 read -r -d '' _ _ _ full _ _ _ _ accuracy half _ <out || true
 holds "$half < 0.51 * $full && ${accuracy%,} > 0.95"

@@ -7,9 +7,31 @@
 
 namespace dlpar::test {
 
+/// Branches and normalisations, on an image or on a flat sample.
 template <Backend B>
-detail::LayerList<B> draw_network(Draw& draw, bool all_divisible) {
+void draw_blocks(Draw& draw, detail::LayerList<B>& layers) {
+  const auto add_around = [&](const auto& keeping, const auto& widening) {
+    // A large eps, since the variance of a few samples may be tiny and magnify their rounding.
+    const BatchNorm norm{draw.between(0, 3), draw.one_in(4), 0.3, 0.1};
+    if (draw.one_in(4)) layers.add(norm);
+    if (draw.one_in(4)) layers.add(Residual{Sequential{keeping, norm, ReLU{}}});
+    if (draw.one_in(4))
+      layers.add(Sequential{Residual{Sequential{Tanh{}, widening}, widening}, ReLU{}});
+    if (draw.one_in(6)) layers.add(Concat{Sigmoid{}, Identity{}, Sequential{widening, GELU{}}});
+    if (draw.one_in(8)) layers.add(Residual{Identity{}});
+    // Over one channel it would make all samples equal, and leave a later ReLU to rounding.
+    if (draw.one_in(6) && layers.output_shape()[0] > 1) layers.add(LayerNorm{0.1});
+  };
+  const Index width = layers.output_shape()[0];
+  if (layers.output_shape().rank() == 1)
+    return add_around(Linear{width}, Linear{draw.between(1, 9)});
+  add_around(Conv2d{width, 3, 1, 1, 1, draw.one_in(2) ? 1 : width}, Conv2d{draw.between(1, 9), 1});
+}
+
+template <Backend B>
+detail::LayerList<B> draw_network(Draw& draw, bool all_divisible, bool with_blocks) {
   detail::LayerList<B> layers(Shape{draw.between(1, 4), draw.between(8, 12), draw.between(8, 12)});
+  if (with_blocks) draw_blocks(draw, layers);
   for (Index i = draw.between(0, 2); i > 0; --i) {
     const Index kernel = 2 * draw.between(0, 2) + 1;
     const Index groups =
@@ -25,12 +47,15 @@ detail::LayerList<B> draw_network(Draw& draw, bool all_divisible) {
     if (draw.one_in(4)) layers.add(AvgPool2d{3, 1, 1});
     if (draw.one_in(3)) layers.add(Dropout{0.3});
   }
+  if (with_blocks) draw_blocks(draw, layers);
+  if (with_blocks && draw.one_in(3)) layers.add(GlobalAvgPool{});
   layers.add(Flatten{});
   for (Index i = draw.between(0, 3); i > 0; --i) {
     if (draw.one_in(3)) layers.add(Dropout{0.3});
     layers.add(Linear{draw.between(1, 40), draw.one_in(2)});
     if (draw.one_in(2)) layers.add(ReLU{});
     if (draw.one_in(4) && !all_divisible) layers.add(Scale{});
+    if (with_blocks && draw.one_in(2)) draw_blocks(draw, layers);
   }
   layers.add(Linear{draw.between(2, 12)});
   if (draw.one_in(8) && !all_divisible) layers.add(Scale{});
@@ -53,6 +78,13 @@ struct AnyPlacement {
   }
 };
 
+/// That is refused.
+inline bool measures_in_turns(const Arrangement& arrangement, std::span<const LayerInfo> layers) {
+  return std::any_of(layers.begin() + detail::last_clean_cut(layers, arrangement.first_split()),
+                     layers.end(),
+                     [](const LayerInfo& layer) { return layer.has(Change::by_forward_pass); });
+}
+
 enum class Kind : std::uint8_t { data, model, hybrid, any };
 
 inline AnyPlan draw_plan(Draw& draw, Kind kind, std::span<const LayerInfo> layers, int workers,
@@ -67,7 +99,12 @@ inline AnyPlan draw_plan(Draw& draw, Kind kind, std::span<const LayerInfo> layer
   if (kind == Kind::data) plan = DataParallel<>{.sharding = hybrid.sharding};
   if (kind == Kind::model)
     plan = ModelParallel<>{.group_size = hybrid.group_size, .sharding = hybrid.sharding};
-  if (kind == Kind::any) plan = AnyPlacement{{}, hybrid, draw.between(0, 1000)};
+  const Index seed = kind == Kind::any ? draw.between(0, 1000) : 0;
+  if (kind == Kind::any) plan = AnyPlacement{{}, hybrid, seed};
+  if (kind >= Kind::hybrid && measures_in_turns(plan.arrange(layers), layers)) {
+    hybrid.scheme = Scheme::all_at_once;
+    plan = kind == Kind::any ? AnyPlan(AnyPlacement{{}, hybrid, seed}) : AnyPlan(hybrid);
+  }
   if (servers > 0) return plan.with_policy(ParameterServer({.servers = servers}));
   const std::vector<AnyPlan> plans = with_each_policy(plan);
   return plans[draw.between(0, std::ssize(plans) - 1)];
@@ -80,12 +117,12 @@ struct DrawnRun {
   AnyPlan plan;
 };
 
-/// A seed gives the same on every back end.
+/// A seed gives the same on every back end. Negative ones give blocks and frozen layers too.
 template <Backend B>
 DrawnRun<B> draw_run(Index seed, int most_ranks) {
   Draw draw(seed);
-  const auto kind = static_cast<Kind>(seed % 4);
-  BasicRun<B> run{draw_network<B>(draw, kind == Kind::model),
+  const auto kind = static_cast<Kind>(seed & 3);
+  BasicRun<B> run{draw_network<B>(draw, kind == Kind::model, seed < 0),
                   draw.between(1, 30),
                   draw.between(1, 24),
                   {},
@@ -94,6 +131,15 @@ DrawnRun<B> draw_run(Index seed, int most_ranks) {
                   static_cast<Optimizer>(draw.between(0, 2)),
                   draw.one_in(3)};
   if (draw.one_in(3)) run.gradients.clip_norm = 0.5;
+  if (seed < 0) {
+    run.label_smoothing = draw.one_in(2) ? 0.2 : 0;
+    run.parameters.decays_vectors = draw.one_in(2);
+    for (const LayerInfo& layer : run.layers.info()) {
+      for (const ParameterSpec& spec : layer.parameters) {
+        if (seed % 7 < -4 && draw.one_in(2)) run.parameters.frozen.push_back(layer.name_of(spec));
+      }
+    }
+  }
   const auto ranks = static_cast<int>(detail::round_up(draw.between(1, most_ranks), processes()));
   const auto servers = static_cast<int>(draw.one_in(6) ? draw.between(0, ranks - 1) : 0);
   return {run, ranks, draw_plan(draw, kind, run.layers.info(), ranks - servers, servers)};

@@ -59,10 +59,12 @@ TEST_CASE("every plan and policy equals one worker, with dropout and a short las
 
 TEST_CASE("property: any network, batch, plan, policy and worker count equals one worker" *
           doctest::test_suite("everywhere")) {
-  for (Index seed = 0; seed < (processes() > 1 ? 60 : 400); ++seed) {
+  const Index seeds = processes() > 1 ? 60 : 400;
+  for (Index seed = -seeds / 2; seed < seeds; ++seed) {
     INFO("seed ", seed);
     auto [run, ranks, plan] = draw_run<Cpu<double>>(seed, 9);
-    run.backend = {seed % 5 < 2 ? 2 : 1, static_cast<ConvolutionAlgorithm>(seed % 3)};
+    run.backend = {std::abs(seed) % 5 < 2 ? 2 : 1,
+                   static_cast<ConvolutionAlgorithm>(std::abs(seed) % 3)};
     check_equal(run.on(ranks, plan), run.alone());
   }
 }

@@ -111,12 +111,15 @@ struct BasicRun {
   Optimizer optimizer = Optimizer::sgd;
   bool logistic = false;
   bool watches_steps = true;  ///< Whose losses differ between asynchronous workers.
+  ParameterOptions parameters = {};
+  double label_smoothing = 0;
 
   Trainer<B> make(Group& world, const AnyPlan& plan) const {
     const auto with = [&](const auto& rule) -> Trainer<B> {
-      const TrainerOptions<B> options{3, backend, communication, gradients, 2};
+      const TrainerOptions<B> options{3, backend,      communication, gradients,
+                                      2, std::nullopt, parameters};
       if (logistic) return {plan, world, layers, IndependentLogistic{}, rule, options};
-      return {plan, world, layers, SoftmaxCrossEntropy{}, rule, options};
+      return {plan, world, layers, SoftmaxCrossEntropy{label_smoothing}, rule, options};
     };
     // With a tiny eps, Adam would magnify the rounding of a gradient that should be zero.
     if (optimizer == Optimizer::adamw) return with(AdamW{.lr = 0.01, .eps = 1e-4});
@@ -166,7 +169,9 @@ struct BasicRun {
   /// On one worker, with nothing but the plain algorithms.
   Outcome alone() const {
     BasicRun plain = *this;
-    plain.gradients.micro_batches = 1;
+    const auto measures = [](const LayerInfo& layer) { return layer.has(Change::by_forward_pass); };
+    if (std::none_of(layers.info().begin(), layers.info().end(), measures))
+      plain.gradients.micro_batches = 1;
     plain.backend = {1, ConvolutionAlgorithm::direct, Isa::portable};
     Outcome outcome;
     on_one_worker([&](Group& world) { outcome = plain.in(world, DataParallel<>{}); });
@@ -190,6 +195,10 @@ inline constexpr auto cnn = Sequential{Input{2, 10, 9},
     Conv2d{.channels = 5, .kernel = 3, .padding = 1}, ReLU{}, MaxPool2d{2}, Dropout{0.2},
     Conv2d{.channels = 18, .kernel = 3, .padding = 1}, ReLU{}, AvgPool2d{2, 1}, Flatten{},
     Dropout{0.1}, Linear{37}, ReLU{}, Dropout{0.5}, Linear{5}};
+inline constexpr auto small_resnet = Sequential{Input{2, 8, 7},
+    Conv2d{.channels = 5, .kernel = 3, .bias = false}, BatchNorm{.group = 2}, ReLU{},
+    Named{"body", models::ResNetStage{.blocks = 2, .width = 6, .stride = 2}},
+    GlobalAvgPool{}, Named{"fc", Linear{5}}};
 // clang-format on
 
 }  // namespace dlpar::test

@@ -50,7 +50,7 @@ concept Backend =
       backend.feed(values, on_host);
       backend.request(values);
       backend.collect(on_host);
-      backend.for_each(n, detail::Zero<Values<B>>{values});
+      backend.for_each(n, detail::Fill<Values<B>>{values});
       backend.reduce_rows(n, detail::Entry<Values<B>>{values, n}, detail::Sum{}, scalar, values);
       backend.for_each_cell(Stack{}, detail::CellValue<Values<B>>{values});
       backend.sum_columns(Stack{}, detail::CellValue<Values<B>>{values}, values);
@@ -65,7 +65,7 @@ namespace detail {
 
 template <class B>
 void zero(B& backend, Values<B> values) {
-  backend.for_each(std::ssize(values), Zero<Values<B>>{values});
+  backend.for_each(std::ssize(values), Fill<Values<B>>{values});
 }
 
 /// An array that only grows, so that steps do not allocate.

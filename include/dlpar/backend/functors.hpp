@@ -30,10 +30,11 @@ struct MaxOrNan {
 };
 
 template <class Span>
-struct Zero {
+struct Fill {
   Span values;
+  typename Span::value_type value = 0;
 
-  DLPAR_HOST_DEVICE void operator()(Index i) const { values[i] = 0; }
+  DLPAR_HOST_DEVICE void operator()(Index i) const { values[i] = value; }
 };
 
 template <class Span>

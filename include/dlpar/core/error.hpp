@@ -29,6 +29,11 @@ struct DeviceError : Error {
   using Error::Error;
 };
 
+/// A loss or weights that are no longer finite.
+struct DivergenceError : Error {
+  using Error::Error;
+};
+
 /// A file that cannot be read, understood or written. The message starts with its path.
 struct FileError : Error {
   using Error::Error;

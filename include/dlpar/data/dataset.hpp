@@ -9,7 +9,9 @@
 
 namespace dlpar {
 
-/// Enough to predict from.
+/// Enough to predict from. Optional:
+///   void read_input(Index, std::span<Scalar>, Random) const;    in training, for augmentation
+///   static constexpr bool reads_slowly;                         then it is read in the background
 template <class D, class Scalar>
 concept InputsOf = requires(const D& data, Index sample, std::span<Scalar> input) {
   { data.size() } -> std::convertible_to<Index>;

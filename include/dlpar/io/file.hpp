@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include <dlpar/core/error.hpp>
+#include <dlpar/core/function_ref.hpp>
 #include <dlpar/core/index.hpp>
 
 namespace dlpar {
@@ -54,6 +55,16 @@ class Descriptor {
  private:
   int number_;
 };
+
+inline void write_all(const Descriptor& file, const std::filesystem::path& path,
+                      std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const auto count = ::write(file.number(), bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) reject_with_errno(path, "write");
+    bytes = bytes.subspan(count);
+  }
+}
 
 class InputFile {
  public:
@@ -101,41 +112,64 @@ class AtomicFile {
     const bool exists = ::stat(target_.c_str(), &old) == 0;
     if (exists && !S_ISREG(old.st_mode)) reject_file(path_, "exists and is not a regular file");
 
-    static std::atomic<unsigned> serial = 0;
-    do {
-      temporary_ = target_.parent_path() / text(".dlpar-", ::getpid(), '-', serial++, ".tmp");
-      file_ = Descriptor(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    } while (!file_ && errno == EEXIST);
-    if (!file_) reject_with_errno(path_, "write");
+    if (!open_nameless()) {
+      take_name([&](const char* name) {
+        file_ = Descriptor(::open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+        return static_cast<bool>(file_);
+      });
+    }
     if (exists) ::fchmod(file_.number(), old.st_mode & 0777);
   }
 
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile() {
-    if (!committed_) ::unlink(temporary_.c_str());
+    if (!committed_ && !temporary_.empty()) ::unlink(temporary_.c_str());
   }
 
-  void write(std::span<const std::byte> bytes) {
-    while (!bytes.empty()) {
-      const auto count = ::write(file_.number(), bytes.data(), bytes.size());
-      if (count < 0 && errno == EINTR) continue;
-      if (count < 0) reject_with_errno(path_, "write");
-      bytes = bytes.subspan(count);
-    }
-  }
+  void write(std::span<const std::byte> bytes) { write_all(file_, path_, bytes); }
 
   void commit() {
     if (::fsync(file_.number()) != 0) reject_with_errno(path_, "write");
+    if (temporary_.empty()) {
+      take_name([&](const char* name) {
+        return ::linkat(AT_FDCWD, link_to_file().c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+      });
+    }
     if (::rename(temporary_.c_str(), target_.c_str()) != 0) reject_with_errno(path_, "replace");
     committed_ = true;
     // The new name is durable once its folder is. Some file systems cannot sync a folder.
-    const auto parent = target_.has_parent_path() ? target_.parent_path() : ".";
-    const Descriptor folder(::open(parent.c_str(), O_RDONLY | O_CLOEXEC));
+
+    const Descriptor folder(::open(parent().c_str(), O_RDONLY | O_CLOEXEC));
     if (folder) ::fsync(folder.number());
   }
 
  private:
+  std::filesystem::path parent() const {
+    return target_.has_parent_path() ? target_.parent_path() : ".";
+  }
+  std::string link_to_file() const { return text("/proc/self/fd/", file_.number()); }
+
+  /// Where the system can, so that a process that is killed leaves no half-written file behind.
+  bool open_nameless() {
+#ifdef O_TMPFILE
+    file_ = Descriptor(::open(parent().c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+#endif
+    return file_ && ::access(link_to_file().c_str(), F_OK) == 0;
+  }
+
+  void take_name(FunctionRef<bool(const char*)> create) {
+    static std::atomic<unsigned> serial = 0;
+    while (temporary_.empty()) {
+      const auto name = parent() / text(".dlpar-", ::getpid(), '-', serial++, ".tmp");
+      if (create(name.c_str())) {
+        temporary_ = name;
+      } else if (errno != EEXIST) {
+        reject_with_errno(path_, "write");
+      }
+    }
+  }
+
   std::filesystem::path path_;
   std::filesystem::path target_;
   std::filesystem::path temporary_;

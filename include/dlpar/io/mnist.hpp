@@ -6,10 +6,9 @@
 #include <dlpar/data/array_dataset.hpp>
 #include <dlpar/io/idx.hpp>
 #include <dlpar/io/mnist_folder.hpp>
+#include <dlpar/io/split.hpp>
 
 namespace dlpar::io {
-
-enum class Split : std::uint8_t { train, test };
 
 /// Reads MNIST, Fashion-MNIST or their like from `folder` or a folder in it. Samples are
 /// [1, height, width], kept as bytes and read as pixel / 255.

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <concepts>
 #include <cstring>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -15,6 +16,8 @@
 #include <vector>
 
 #include <dlpar/io/file.hpp>
+#include <dlpar/io/half.hpp>
+#include <dlpar/io/json_text.hpp>
 #include <dlpar/io/safetensors_header.hpp>
 #include <dlpar/io/sniff.hpp>
 #include <dlpar/tensor/tensor.hpp>
@@ -35,29 +38,29 @@ constexpr Index dtype_bits(std::string_view dtype) {
   return dtype == "F4" ? 4 : 0;
 }
 
-inline float from_bfloat16(std::uint16_t bits) {
-  return std::bit_cast<float>(static_cast<std::uint32_t>(bits) << 16);
-}
-
-inline float from_float16(std::uint16_t bits) {
-  const int exponent = bits >> 10 & 31;
-  const int fraction = bits & 1023;
-  float magnitude = exponent == 0 ? std::ldexp(static_cast<float>(fraction), -24)
-                                  : std::ldexp(static_cast<float>(1024 + fraction), exponent - 25);
-  if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
-  return bits >> 15 == 0 ? magnitude : -magnitude;
-}
+/// A last tensor of four bytes: the CRC-32 of all that comes before it in the file.
+enum class Checksum : bool { none, last };
+inline constexpr const char* checksum_name = "dlpar.checksum";
 
 /// The length and the header for tensors of `T` whose bytes follow in this order.
 template <class T>
   requires std::same_as<T, float> || std::same_as<T, double>
-std::string safetensors_preamble(const std::vector<std::pair<std::string, Shape>>& tensors) {
-  std::string header = R"({"__metadata__":{"format":"pt"})";
+std::string safetensors_preamble(const std::vector<std::pair<std::string, Shape>>& tensors,
+                                 const Metadata& metadata = {},
+                                 Checksum checksum = Checksum::none) {
+  std::string header = R"({"__metadata__":{"format":"pt")";
+  for (const auto& [key, value] : metadata)
+    header += ',' + json_string(key) + ':' + json_string(value);
+  header += '}';
   Index offset = 0;
   for (const auto& [name, shape] : tensors) {
     const Index begin = std::exchange(offset, offset + shape.elements() * Index{sizeof(T)});
     header += text(',', json_string(name), R"(:{"dtype":"F)", 8 * sizeof(T), R"(","shape":)", shape,
                    R"(,"data_offsets":[)", begin, ',', offset, "]}");
+  }
+  if (checksum == Checksum::last) {
+    header += text(",\"", checksum_name, R"(":{"dtype":"U8","shape":[4],"data_offsets":[)", offset,
+                   ',', offset + 4, "]}");
   }
   header += '}';
   header.resize(round_up(std::ssize(header), 8), ' ');  // so that the tensors are aligned
@@ -88,7 +91,9 @@ class Safetensors {
     const std::string header = read_header();
     try {
       const Index data_start = 8 + std::ssize(header);
-      for (const auto& [name, entry] : detail::HeaderParser::parse(header)) {
+      detail::Header parsed = detail::HeaderParser::parse(header);
+      metadata_ = std::move(parsed.metadata);
+      for (const auto& [name, entry] : parsed.entries) {
         entries_.emplace(name, checked(name, entry, data_start));
       }
       check_coverage(data_start);
@@ -98,6 +103,8 @@ class Safetensors {
   }
 
   const std::map<std::string, Entry>& entries() const { return entries_; }
+  const std::map<std::string, std::string>& metadata() const { return metadata_; }
+  const detail::InputFile& file() const { return file_; }
 
   /// A tensor of real numbers, or some `rows` of its first axis, converted to `T`.
   template <std::floating_point T>
@@ -114,8 +121,11 @@ class Safetensors {
     Tensor<T> tensor(rows ? entry.shape.with(0, rows->size()) : entry.shape);
     if (entry.dtype == "F32") convert<float>(entry, first, tensor, std::identity{});
     if (entry.dtype == "F64") convert<double>(entry, first, tensor, std::identity{});
-    if (entry.dtype == "F16") convert<std::uint16_t>(entry, first, tensor, detail::from_float16);
-    if (entry.dtype == "BF16") convert<std::uint16_t>(entry, first, tensor, detail::from_bfloat16);
+    if (entry.dtype == "F16")
+      convert<detail::Half>(entry, first, tensor, [](detail::Half half) { return half.value(); });
+    if (entry.dtype == "BF16")
+      convert<detail::Bfloat>(entry, first, tensor,
+                              [](detail::Bfloat half) { return half.value(); });
     return tensor;
   }
 
@@ -206,7 +216,20 @@ class Safetensors {
 
   detail::InputFile file_;
   std::map<std::string, Entry> entries_;
+  detail::Metadata metadata_;
 };
 
 }  // namespace io
+
+namespace detail {
+
+/// The file has that `key`. There has been only one version so far.
+inline void require_version(const io::Safetensors& file, const char* key, const char* what) {
+  const std::string& version = file.metadata().at(key);
+  if (version == "1") return;
+  reject_file(file.file().path(), "is a ", what, " of version ", version,
+              ", which needs a newer dlpar");
+}
+
+}  // namespace detail
 }  // namespace dlpar

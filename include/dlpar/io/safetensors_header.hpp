@@ -25,16 +25,23 @@ struct HeaderEntry {
   std::optional<std::vector<Index>> offsets;
 };
 
+using Metadata = std::map<std::string, std::string>;
+
+struct Header {
+  std::map<std::string, HeaderEntry> entries;
+  Metadata metadata;
+};
+
 /// Takes the parser's events and builds no tree. That shows repeated keys, which a tree would
 /// hide, and compiles faster. Throws `Error`.
 class HeaderParser {
  public:
-  static std::map<std::string, HeaderEntry> parse(const std::string& json) {
+  static Header parse(const std::string& json) {
     // The parser would take a zero byte for the end of the text.
     if (json.find('\0') != std::string::npos) throw Error("its header is not valid JSON");
     HeaderParser parser;
     nlohmann::json::sax_parse(json.data(), json.data() + json.size(), &parser);
-    return std::move(parser.entries_);
+    return {std::move(parser.entries_), std::move(parser.metadata_)};
   }
 
   bool start_object(std::size_t /*size*/) { return enter(depth_ < fields || ignores_field()); }
@@ -68,7 +75,9 @@ class HeaderParser {
       entry_->dtype = value;
       return true;
     }
-    return expect((depth_ == fields && entry_ == nullptr) || ignores_field());
+    if (depth_ != fields || entry_ != nullptr) return expect(ignores_field());
+    metadata_[field_] = value;
+    return true;
   }
 
   bool number_unsigned(std::uint64_t value) {
@@ -127,6 +136,7 @@ class HeaderParser {
   }
 
   std::map<std::string, HeaderEntry> entries_;
+  Metadata metadata_;
   std::set<std::string> seen_fields_;
   std::string name_;
   std::string field_;
@@ -134,18 +144,5 @@ class HeaderParser {
   int depth_ = 0;
   bool seen_metadata_ = false;
 };
-
-inline std::string json_string(std::string_view value) {
-  std::string quoted = "\"";
-  for (const char c : value) {
-    if (static_cast<unsigned char>(c) < 0x20) {
-      quoted += text("\\u00", c / 16, "0123456789abcdef"[c % 16]);
-      continue;
-    }
-    if (c == '"' || c == '\\') quoted += '\\';
-    quoted += c;
-  }
-  return quoted + '"';
-}
 
 }  // namespace dlpar::detail

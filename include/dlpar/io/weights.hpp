@@ -1,41 +1,96 @@
 // A trainer's weights as a safetensors file that PyTorch's `load_state_dict` takes, and back.
-// The file does not depend on the plan. Both directions go a few megabytes at a time.
+// The file does not depend on the plan.
 #pragma once
 
-#include <algorithm>
 #include <filesystem>
-#include <optional>
+#include <ostream>
+#include <set>
+#include <string>
+#include <vector>
 
-#include <dlpar/comm/agreement.hpp>
-#include <dlpar/io/safetensors.hpp>
+#include <dlpar/io/shared_file.hpp>
 #include <dlpar/train/trainer.hpp>
 
 namespace dlpar {
+namespace io {
+
+struct LoadOptions {
+  /// Takes the tensors that fit, as for fine-tuning. Otherwise all must.
+  bool partial = false;
+};
+
+/// Names of tensors.
+struct LoadReport {
+  std::vector<std::string> loaded = {};
+  std::vector<std::string> missing = {};      ///< From the file.
+  std::vector<std::string> other_shape = {};  ///< These and the missing keep their values.
+  std::vector<std::string> unused = {};       ///< The network has none of that name.
+
+  /// "loaded 100 tensors; of another shape: fc.weight, fc.bias"
+  friend std::ostream& operator<<(std::ostream& out, const LoadReport& report) {
+    const auto list = [&](const char* heading, const std::vector<std::string>& names) {
+      for (std::size_t i = 0; i < names.size(); ++i) out << (i == 0 ? heading : ", ") << names[i];
+    };
+    out << "loaded " << report.loaded.size() << " tensors";
+    list("; not in the file: ", report.missing);
+    list("; of another shape: ", report.other_shape);
+    list("; not in the network: ", report.unused);
+    return out;
+  }
+};
+
+}  // namespace io
+
 namespace detail {
 
-inline void for_each_row_chunk(const Shape& shape, Range rows, FunctionRef<void(Range)> task) {
-  constexpr Index chunk_elements = Index{1} << 20;
-  const Index row_size = std::max<Index>(shape.without_first().elements(), 1);
-  const Index chunk = std::max<Index>(chunk_elements / row_size, 1);
-  for (Index first = rows.begin; first < rows.end; first += chunk) {
-    task(piece(first, chunk, rows.end));
+/// Leaves in `wanted` those that the file has.
+inline io::LoadReport match_weights(const io::Safetensors& file, std::vector<StoredTensor>& wanted,
+                                    bool partial) {
+  const std::filesystem::path& path = file.file().path();
+  io::LoadReport report;
+  std::set<std::string> known;
+  std::erase_if(wanted, [&](const StoredTensor& tensor) {
+    const auto& [name, shape] = std::tie(tensor.parameter.name, tensor.parameter.shape);
+    known.insert(name);
+    if (partial && !file.entries().contains(name)) return report.missing.push_back(name), true;
+    const Shape& stored = file.real_entry(name).shape;
+    if (stored != shape && !partial)
+      reject_file(path, name, " is ", stored, ", but the network's is ", shape);
+    (stored == shape ? report.loaded : report.other_shape).push_back(name);
+    return stored != shape;
+  });
+  for (const auto& stored : file.entries()) {
+    const std::string& name = stored.first;
+    // PyTorch's count is only for a momentum that dlpar does not have.
+    if (known.contains(name) || name.starts_with("dlpar.") || name.ends_with("num_batches_tracked"))
+      continue;
+    if (!partial) reject_file(path, "has a tensor ", name, " that the network does not have");
+    report.unused.push_back(name);
   }
+  if (partial && report.loaded.empty())
+    reject_file(path, "has no tensor that fits the network: ", report);
+  return report;
 }
 
-inline void require_same_tensors(const std::filesystem::path& path, const io::Safetensors& file,
-                                 const std::vector<ParameterInfo>& parameters) {
-  for (const ParameterInfo& parameter : parameters) {
-    const Shape& shape = file.real_entry(parameter.name).shape;
-    if (shape != parameter.shape) {
-      reject_file(path, parameter.name, " is ", shape, ", but the network's is ", parameter.shape);
-    }
-  }
-  for (const auto& stored : file.entries()) {
-    const auto matches = [&](const ParameterInfo& known) { return known.name == stored.first; };
-    if (std::none_of(parameters.begin(), parameters.end(), matches)) {
-      reject_file(path, "has a tensor ", stored.first, " that the network does not have");
-    }
-  }
+/// Collective.
+template <Backend B>
+io::LoadReport load_weights(Group& group, Parameters<B> parameters, const io::Safetensors& file,
+                            bool partial) {
+  std::vector<StoredTensor> tensors = stored_tensors(parameters.list());
+  io::LoadReport report;
+  fail_together<FileError>(group, [&] { report = match_weights(file, tensors, partial); });
+  if (file.entries().contains(checksum_name)) verify_together(group, file.file());
+  parameters.settle();
+  work_patiently<FileError>(group, [&] { read_own_rows(file, parameters, tensors); });
+  return report;
+}
+
+/// Collective.
+inline io::Safetensors open_together(Group& group, const std::filesystem::path& path) {
+  std::optional<io::Safetensors> file;
+  work_patiently<FileError>(group, [&] { file.emplace(path); });
+  require_agreement(group, "loading", {{"the size of the file", file->file().size()}});
+  return std::move(*file);
 }
 
 }  // namespace detail
@@ -45,48 +100,20 @@ namespace io {
 /// Collective; rank 0 writes. On failure every worker throws, and an old file is kept.
 template <Backend B, class Target>
 void save_weights(const Trainer<B, Target>& trainer, const std::filesystem::path& path) {
-  using T = typename B::Scalar;
-  const auto on_writer = [&](FunctionRef<void()> work) {
-    detail::fail_together<FileError>(trainer.group(), [&] {
-      if (trainer.group().rank() == 0) work();
-    });
-  };
-  std::vector<std::pair<std::string, Shape>> tensors;
-  for (const ParameterInfo& info : trainer.parameters().list()) {
-    tensors.emplace_back(info.name, info.shape);
-  }
-
-  std::optional<detail::AtomicFile> file;
-  on_writer([&] {
-    const std::string preamble = detail::safetensors_preamble<T>(tensors);
-    file.emplace(path).write(std::as_bytes(std::span(preamble)));
-  });
-  for (const auto& tensor : tensors) {
-    detail::for_each_row_chunk(tensor.second, {0, tensor.second[0]}, [&](Range rows) {
-      const Tensor<T> values = trainer.parameters().get(tensor.first, rows);
-      on_writer([&] { file->write(std::as_bytes(std::span(values))); });
-    });
-  }
-  on_writer([&] { file->commit(); });
+  const Parameters<B> parameters = trainer.parameters();
+  detail::write_together(trainer.group(), path, parameters,
+                         detail::stored_tensors(parameters.list()), {});
 }
 
-/// Collective; each worker reads its own rows. The file must have exactly the network's
-/// parameters, or every worker throws and nothing changes. The optimizer's state is kept.
+/// Collective; each worker reads its own rows. It takes the file of a model or a checkpoint too.
+/// If the file does not fit, every worker throws and nothing changes. The optimizer's state is
+/// kept.
 template <Backend B, class Target>
-void load_weights(Trainer<B, Target>& trainer, const std::filesystem::path& path) {
-  const std::vector<ParameterInfo> parameters = trainer.parameters().list();
-  trainer.parameters().settle();
-  std::optional<Safetensors> file;
-  detail::fail_together<FileError>(
-      trainer.group(), [&] { detail::require_same_tensors(path, file.emplace(path), parameters); });
-  detail::fail_together<FileError>(trainer.group(), [&] {
-    for (const ParameterInfo& info : parameters) {
-      detail::for_each_row_chunk(info.shape, info.local_rows, [&](Range rows) {
-        const auto values = file->read<typename B::Scalar>(info.name, rows);
-        trainer.parameters().set_rows(info.name, rows.begin, values.view());
-      });
-    }
-  });
+LoadReport load_weights(Trainer<B, Target>& trainer, const std::filesystem::path& path,
+                        const LoadOptions& options = {}) {
+  Group& group = trainer.group();
+  return detail::load_weights(group, trainer.parameters(), detail::open_together(group, path),
+                              options.partial);
 }
 
 }  // namespace io

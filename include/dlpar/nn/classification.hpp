@@ -1,5 +1,5 @@
 // What the losses on class numbers share. Each works on any range of the classes, so the logits of
-// a split layer are never gathered: workers combine two pairs of numbers for each sample instead.
+// a split layer are never gathered: workers combine a few numbers for each sample instead.
 #pragma once
 
 #include <limits>
@@ -31,14 +31,17 @@ struct Logits {
   static constexpr T infinity = std::numeric_limits<T>::infinity();
 
   /// Collective: finds `largest` and `of_label`.
-  Logits(B& backend, const LossPass<B, Index>& pass)
+  Logits(B& backend, const LossPass<B, Index>& pass, double label_smoothing = 0)
       : values(pass.output),
         labels(pass.targets),
         classes(pass.outputs),
         largest(pass.scratch.subspan(0, pass.samples)),
         of_label(pass.scratch.subspan(pass.samples, pass.samples)),
         sums(pass.scratch.subspan(2 * pass.samples, pass.samples)),
-        ahead(pass.scratch.subspan(3 * pass.samples, pass.samples)) {
+        ahead(pass.scratch.subspan(3 * pass.samples, pass.samples)),
+        below_label(pass.scratch.subspan(4 * pass.samples, label_smoothing > 0 ? pass.samples : 0)),
+        smoothing(static_cast<T>(label_smoothing)),
+        spread(smoothing / static_cast<T>(pass.width)) {
     backend.reduce_rows(classes.size(), *this, MaxOrNan{}, -infinity, largest);
     backend.for_each(pass.samples, FindLabel{*this});
     pass.combine(pass.scratch.first(2 * pass.samples), Combine::max);
@@ -56,7 +59,9 @@ struct Logits {
   void evaluate(B& backend, const LossPass<B, Index>& pass) const {
     backend.reduce_rows(classes.size(), Term<Loss>{*this}, Sum{}, T{}, sums);
     backend.reduce_rows(classes.size(), IsAhead{*this}, Sum{}, T{}, ahead);
-    pass.combine(pass.scratch.subspan(2 * pass.samples), Combine::sum);
+    backend.reduce_rows(classes.size(), BelowLabel{*this}, Sum{}, T{}, below_label);
+    pass.combine(pass.scratch.subspan(2 * pass.samples, 2 * pass.samples + below_label.size()),
+                 Combine::sum);
     backend.for_each(std::ssize(pass.gradient), Derivative<Loss>{*this, pass.gradient, pass.scale});
     backend.for_each(pass.samples, Results<Loss>{*this, pass.losses, pass.ranks});
   }
@@ -78,6 +83,11 @@ struct Logits {
     }
   };
 
+  struct BelowLabel {
+    Logits z;
+    DLPAR_HOST_DEVICE T operator()(Index n, Index c) const { return z.of_label[n] - z(n, c); }
+  };
+
   template <class Loss>
   struct Term {
     Logits z;
@@ -92,7 +102,8 @@ struct Logits {
     DLPAR_HOST_DEVICE void operator()(Index i) const {
       const Index n = i / z.classes.size();
       const Index c = i % z.classes.size();
-      dz[i] = scale * (Loss::probability(z, n, c) - static_cast<T>(c == z.place_of_label(n)));
+      const T target = z.spread + (1 - z.smoothing) * static_cast<T>(c == z.place_of_label(n));
+      dz[i] = scale * (Loss::probability(z, n, c) - target);
     }
   };
 
@@ -103,6 +114,7 @@ struct Logits {
     Values<B> ranks;
     DLPAR_HOST_DEVICE void operator()(Index n) const {
       losses[n] = Loss::loss(z, n);
+      if (!z.below_label.empty()) losses[n] += z.spread * z.below_label[n];
       const bool has_nan = z.largest[n] != z.largest[n];
       ranks[n] = has_nan ? +infinity : z.ahead[n];
     }
@@ -116,6 +128,9 @@ struct Logits {
   Values<B> of_label;
   Values<B> sums;
   Values<B> ahead;
+  Values<B> below_label;  ///< Only with smoothing.
+  T smoothing;            ///< The part of the target that is spread over all classes.
+  T spread;               ///< What each gets of that.
 };
 
 }  // namespace dlpar::detail

@@ -12,20 +12,34 @@
 
 namespace dlpar {
 
+/// What changes a parameter in training.
+enum class Change : std::uint8_t {
+  by_optimizer,
+  by_forward_pass,  ///< A running statistic, which the layer measures on the samples of all
+                    ///< workers.
+  never
+};
+
 struct ParameterSpec {
   std::string_view name;
   Shape shape;
-  /// Starts uniform within +-1 / sqrt(fan_in), as in PyTorch; or at zero, if this is 0.
+  /// Starts uniform within 1 / sqrt(fan_in) of `initial`, as in PyTorch; or just there, if this is
+  /// 0.
   Index fan_in = 0;
   ParameterRole role = ParameterRole::plain;
   Index groups = 1;  ///< Of a convolution's weight.
+  double initial = 0;
+  Change change = Change::by_optimizer;
 };
 
 /// How a layer can be divided among workers, besides by samples. That goes along the first axis of
 /// a sample: the channels of an image, or the features of a flat one.
 enum class Divisible : std::uint8_t {
   samples_only,
-  /// No parameters; each channel of the input gives an equal run of the output's first axis.
+  /// The same, but its parameters are so few that `ModelParallel` leaves it whole.
+  samples_suffice,
+  /// Each channel of the input gives an equal run of the output's first axis, from its own row of
+  /// any parameter.
   channelwise,
   /// A range of outputs needs those rows of each parameter, and the whole input or, if the first
   /// parameter has groups, the inputs of its groups.
@@ -43,6 +57,8 @@ enum class Divisible : std::uint8_t {
 ///   constexpr std::vector<ParameterSpec> parameters(const Shape& input) const;
 ///   constexpr Index flops(const Shape& input) const;               forward, for one sample
 ///   static constexpr Divisible divisible;
+///   constexpr Index integer_inputs() const;                        it takes whole numbers below
+///   this
 template <class L>
 concept Layer = std::copy_constructible<L> && requires(const L layer, const Shape& input) {
   { L::name } -> std::convertible_to<std::string_view>;
@@ -69,6 +85,13 @@ constexpr Divisible divisibility_of() {
   return Divisible::samples_only;
 }
 
+/// 0 for a layer that takes real numbers.
+template <Layer L>
+constexpr Index integer_inputs_of(const L& layer) {
+  if constexpr (requires { layer.integer_inputs(); }) return layer.integer_inputs();
+  return 0;
+}
+
 /// The height and width of a [channels, height, width] sample.
 constexpr Size2 image_size(const Shape& input) {
   if (input.rank() != 3) throw ShapeError("it needs an image, [channels, height, width]");
@@ -82,6 +105,11 @@ constexpr std::vector<ParameterSpec> weight_and_bias(const Shape& weight, Parame
   std::vector<ParameterSpec> specs{{"weight", weight, fan_in, role, groups}};
   if (bias) specs.push_back({"bias", {weight[0]}, fan_in});
   return specs;
+}
+
+/// The weight and bias of a normalisation, which at first change nothing.
+constexpr std::vector<ParameterSpec> scale_and_shift(Index size) {
+  return {{.name = "weight", .shape = {size}, .initial = 1}, {.name = "bias", .shape = {size}}};
 }
 
 }  // namespace detail

@@ -11,10 +11,11 @@ namespace dlpar {
 /// Some samples, with outputs in PyTorch's order. There may be none.
 template <Backend B, class Target>
 struct LossPass {
-  static constexpr Index scratch_per_sample = 4;
+  static constexpr Index scratch_per_sample = 5;
 
   Index samples = 0;
-  Range outputs;  ///< Those of a sample that are here: all, unless the loss takes split outputs.
+  Index width = 0;  ///< Of the whole output of a sample.
+  Range outputs;    ///< Those of a sample that are here: all, unless the loss takes split outputs.
   ConstValues<B> output;
   typename B::template Span<const Target> targets;
   Values<B> losses;  ///< To write, for each sample.

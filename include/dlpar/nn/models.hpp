@@ -8,6 +8,7 @@
 #include <dlpar/nn/local_response_norm.hpp>
 #include <dlpar/nn/pooling.hpp>
 #include <dlpar/nn/relu.hpp>
+#include <dlpar/nn/resnet.hpp>
 #include <dlpar/nn/sequential.hpp>
 
 namespace dlpar::models {

@@ -1,10 +1,29 @@
 #pragma once
 
+#include <limits>
+
 #include <dlpar/nn/layer.hpp>
 #include <dlpar/nn/stage.hpp>
 
 namespace dlpar {
 namespace detail {
+
+/// What a stage raises its results to. One loop then serves with and without an absorbed ReLU.
+template <class T>
+constexpr T floor_of(bool relu) {
+  return relu ? T{} : -std::numeric_limits<T>::infinity();
+}
+
+template <Backend B>
+struct ReluSlope {
+  ConstValues<B> y;
+  ConstValues<B> dy;
+  Values<B> dx;
+  DLPAR_HOST_DEVICE void operator()(Index i) const {
+    const auto gradient = dy[i];  // Read either way, or the loop is not vectorised.
+    dx[i] = y[i] <= 0 ? 0 : gradient;
+  }
+};
 
 template <Backend B>
 class ReluStage final : public Stage<B> {
@@ -21,23 +40,13 @@ class ReluStage final : public Stage<B> {
 
   void backward(const Pass<B>& pass) override {
     backend_.for_each(std::ssize(pass.output),
-                      Backward{pass.output, pass.output_gradient, pass.input_gradient});
+                      ReluSlope<B>{pass.output, pass.output_gradient, pass.input_gradient});
   }
 
   struct Forward {
     ConstValues<B> x;
     Values<B> y;
     DLPAR_HOST_DEVICE void operator()(Index i) const { y[i] = x[i] < 0 ? T{} : x[i]; }
-  };
-
-  struct Backward {
-    ConstValues<B> y;
-    ConstValues<B> dy;
-    Values<B> dx;
-    DLPAR_HOST_DEVICE void operator()(Index i) const {
-      const T gradient = dy[i];  // Read either way, or the loop is not vectorised.
-      dx[i] = y[i] <= 0 ? T{} : gradient;
-    }
   };
 
  private:

@@ -1,12 +1,12 @@
-// A network is a flat tuple of layers. Declared constexpr, one with a wrong shape fails to
-// compile; built at run time, the same check throws.
+// A network is a flat tuple of layers and blocks. Declared constexpr, one with a wrong shape fails
+// to compile; built at run time, the same check throws.
 #pragma once
 
 #include <concepts>
 #include <cstddef>
 #include <utility>
 
-#include <dlpar/nn/layer.hpp>
+#include <dlpar/nn/wiring.hpp>
 
 namespace dlpar {
 
@@ -25,69 +25,60 @@ struct Input {
 
 namespace detail {
 
-template <std::size_t Position, class L>
+template <std::size_t Position, class P>
 struct Slot {
-  L layer;
+  P part;
 };
 
 /// Unlike `std::tuple` it does not nest, so compile time stays linear in the depth.
-template <class Positions, class... Layers>
+template <class Positions, class... Parts>
 struct Slots;
 
-template <std::size_t... Positions, class... Layers>
-struct Slots<std::index_sequence<Positions...>, Layers...> : Slot<Positions, Layers>... {
-  constexpr explicit Slots(const Layers&... layers) : Slot<Positions, Layers>{layers}... {}
+template <std::size_t... Positions, class... Parts>
+struct Slots<std::index_sequence<Positions...>, Parts...> : Slot<Positions, Parts>... {
+  constexpr explicit Slots(const Parts&... parts) : Slot<Positions, Parts>{parts}... {}
 
-  /// Returns the last shape.
-  template <class Visit>
-  constexpr Shape walk(Shape shape, Visit& visit) const {
+  template <class Walker>
+  constexpr void for_each([[maybe_unused]] Walker& walker) const {
     // An array, since compilers limit the depth of a fold expression.
     [[maybe_unused]] const bool in_order[] = {
-        (shape = step(static_cast<const Slot<Positions, Layers>&>(*this), shape, visit), true)...,
-        true};
-    return shape;
+        (walker.step(static_cast<const Slot<Positions, Parts>&>(*this)), true)..., true};
   }
 };
 
-[[noreturn]] inline void reject_layer(std::size_t position, std::string_view name,
-                                      const Shape& input, const ShapeError& cause) {
-  throw ShapeError(text("layer ", position, " (", name, ") on ", input, ": ", cause.what()));
-}
+template <class W>
+struct InOrder {
+  const W& wiring;
+  Node last;
 
-template <Layer L>
-constexpr Shape checked_output(std::size_t position, const L& layer, const Shape& input) {
-  try {
-    return layer.output_shape(input);
-  } catch (const ShapeError& cause) {
-    reject_layer(position, L::name, input, cause);
+  /// A compiler that reports a wrong shape names this function, and so the part's position.
+  template <std::size_t Position, class P>
+  constexpr void step(const Slot<Position, P>& slot) {
+    last = wiring.add(Position, slot.part, last);
   }
-}
-
-/// A compiler that reports a wrong shape names this function, and so the layer's position.
-template <std::size_t Position, class L, class Visit>
-constexpr Shape step(const Slot<Position, L>& slot, const Shape& input, Visit& visit) {
-  const Shape output = checked_output(Position, slot.layer, input);
-  visit(slot.layer, input);
-  return output;
-}
+};
 
 }  // namespace detail
 
-template <Layer... Layers>
+/// Its parts, one after another. With an `Input` first it is a whole network; without, it is a
+/// block of one.
+template <Part... Parts>
 class Sequential {
  public:
-  constexpr explicit Sequential(const Input& input, const Layers&... layers)
-      : input_(input.shape), layers_(layers...), output_(for_each_layer(Ignore{})) {}
+  constexpr explicit Sequential(const Input& input, const Parts&... parts)
+      : input_(input.shape), parts_(parts...), output_(walk(detail::IgnoreLayers{})) {}
+  constexpr explicit Sequential(const Parts&... parts) : parts_(parts...) {}
 
   /// Of one sample.
-  constexpr const Shape& input_shape() const { return input_; }
-  constexpr const Shape& output_shape() const { return output_; }
+  constexpr const Shape& input_shape() const { return of_network(input_); }
+  constexpr const Shape& output_shape() const { return of_network(output_); }
 
+  /// Without running statistics, as in PyTorch.
   constexpr Index parameter_count() const {
     Index count = 0;
     for_each_layer([&](const auto& layer, const Shape& input) {
       for (const ParameterSpec& spec : detail::parameters_of(layer, input)) {
-        count += spec.shape.elements();
+        if (spec.change == Change::by_optimizer) count += spec.shape.elements();
       }
     });
     return count;
@@ -101,19 +92,45 @@ class Sequential {
     return sum;
   }
 
-  /// Calls `visit(layer, its input shape)` in order, and returns the last output shape.
+  /// Calls `visit(layer, its input shape)` in order, for the layers inside blocks too.
   template <class Visit>
-  constexpr Shape for_each_layer(Visit visit) const {
-    return layers_.walk(input_, visit);
+  constexpr void for_each_layer(Visit visit) const {
+    walk(WithInputShape<Visit>{visit});
+  }
+
+  template <class W>
+  constexpr Node wire(const W& wiring, const Node& input) const {
+    if (input_.rank() > 0 && input_ != input.shape)
+      throw ShapeError(detail::text("a network that takes ", input_, " is given ", input.shape));
+    detail::InOrder<W> walker{wiring, input};
+    parts_.for_each(walker);
+    return walker.last;
   }
 
  private:
-  struct Ignore {
-    constexpr void operator()(const auto& /*layer*/, const Shape& /*input*/) const {}
+  template <class Visit>
+  struct WithInputShape {
+    Visit& visit;
+    template <class L>
+    constexpr void operator()(const L& layer, const detail::Site& site) const {
+      visit(layer, site.input.shape);
+    }
   };
 
+  constexpr const Shape& of_network(const Shape& shape) const {
+    if (input_.rank() == 0) throw ShapeError("a whole network starts with an Input");
+    return shape;
+  }
+
+  template <class Visit>
+  constexpr Shape walk(Visit visit) const {
+    Index layers = 0;
+    const detail::Path root;
+    return wire(Wiring<Visit>(visit, layers, root), Node{-1, input_shape()}).shape;
+  }
+
   Shape input_;
-  detail::Slots<std::index_sequence_for<Layers...>, Layers...> layers_;
+  detail::Slots<std::index_sequence_for<Parts...>, Parts...> parts_;
   Shape output_;
 };
 

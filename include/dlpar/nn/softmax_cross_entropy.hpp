@@ -27,10 +27,24 @@ struct Softmax {
 }  // namespace detail
 
 /// PyTorch's `CrossEntropyLoss`, on logits and class numbers.
-struct SoftmaxCrossEntropy : detail::ClassNumberLoss {
+struct SoftmaxCrossEntropy {
+  // Not a base class, which compilers miss in `{.label_smoothing = 0.1}`.
+  template <class Scalar>
+  using Target = Index;
+  static constexpr bool takes_split_outputs = true;
+  static constexpr auto check_target = &detail::ClassNumberLoss::check_target;
+
+  double label_smoothing = 0;
+
+  constexpr Shape target_shape(const Shape& output) const {
+    if (!(label_smoothing >= 0 && label_smoothing <= 1))
+      throw Error("label_smoothing must be from 0 to 1");
+    return detail::ClassNumberLoss::target_shape(output);
+  }
   template <Backend B>
   void evaluate(B& backend, const LossPass<B, Index>& pass) const {
-    detail::Logits<B>(backend, pass).template evaluate<detail::Softmax>(backend, pass);
+    detail::Logits<B>(backend, pass, label_smoothing)
+        .template evaluate<detail::Softmax>(backend, pass);
   }
 };
 

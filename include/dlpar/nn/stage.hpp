@@ -2,6 +2,7 @@
 // another; an image is stored channels-last, [height][width][channel].
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -14,9 +15,11 @@ namespace dlpar {
 template <Backend B>
 struct Parameter {
   ConstValues<B> values = {};
-  /// For `backward` to overwrite with the sum over its samples. Empty if there is a sink.
+  /// For `backward` to overwrite with the sum over its samples. Empty if it is frozen, or if
+  /// there is a sink.
   Values<B> gradient = {};
   GradientSink<B>* sink = nullptr;  ///< Only ever for a `linear_weight`.
+  Values<B> statistic = {};         ///< The values again, if the forward pass is to change them.
 };
 
 template <Backend B>
@@ -29,6 +32,9 @@ struct StageSetup {
   Epilogue epilogue = {};                    ///< Only what the layer has offered to absorb.
   /// Then it makes a term of every output, and `outputs` are just the rows of its other parameters.
   bool by_inputs = false;
+  /// Collective, in place: among the workers that make the same outputs for other samples. Only for
+  /// a stage with a `statistic`.
+  std::function<void(Values<B>)> sum_over_workers = {};
 };
 
 /// What one pass works on: a batch, or a part of one.
@@ -36,6 +42,9 @@ struct Workload {
   Mode mode = Mode::training;
   Index batch = 0;    ///< Samples of all the workers that this one trades activations with.
   Index samples = 0;  ///< Those that it has. There may be none.
+  // For a stage with a `statistic`, whose samples are consecutive.
+  Index total = samples;  ///< Of all workers, in this micro-batch.
+  Index first = 0;        ///< The place among those of this worker's first.
 
   bool operator==(const Workload&) const = default;
 };
@@ -47,6 +56,9 @@ struct Pass : Buffers<B> {
   typename B::template Span<const Index> places = {};
   /// Keyed by seed, step and layer. Index it by `places`, never by rank.
   Random random{};
+  // Of the second branch, where two are joined.
+  ConstValues<B> other_input = {};
+  Values<B> other_gradient = {};
 };
 
 template <Backend B>

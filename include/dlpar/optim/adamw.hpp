@@ -35,6 +35,8 @@ struct AdamWStep {
 }  // namespace detail
 
 struct AdamW {
+  static constexpr std::string_view name = "AdamW";
+
   double lr = 1e-3;
   double beta1 = 0.9;
   double beta2 = 0.999;

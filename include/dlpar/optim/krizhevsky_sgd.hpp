@@ -30,6 +30,8 @@ struct KrizhevskyStep {
 
 /// The defaults are the paper's for a batch of 128.
 struct KrizhevskySgd {
+  static constexpr std::string_view name = "KrizhevskySgd";
+
   double lr = 0.01;
   double momentum = 0.9;
   double weight_decay = 5e-4;

@@ -9,6 +9,8 @@
 namespace dlpar {
 
 struct Lars {
+  static constexpr std::string_view name = "Lars";
+
   static constexpr bool needs_norms = true;
 
   double lr = 1;

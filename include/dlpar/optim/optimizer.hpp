@@ -44,6 +44,7 @@ struct Update {
 
 /// `update` must treat each element on its own: it gets pieces, from several threads.
 /// Optional:
+///   static constexpr std::string_view name; so that a checkpoint of another optimizer is refused
 ///   void validate() const;                  throws if the settings make no sense
 ///   static constexpr bool needs_norms;      then updates wait until the backward pass is over
 template <class O, class B>

@@ -34,6 +34,8 @@ struct SgdStep {
 }  // namespace detail
 
 struct Sgd {
+  static constexpr std::string_view name = "Sgd";
+
   double lr = 1e-3;
   double momentum = 0;
   double weight_decay = 0;

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include <dlpar/nn/layer.hpp>
+#include <dlpar/train/layer_info.hpp>
 
 namespace dlpar {
 
@@ -44,17 +44,6 @@ struct VariableBatch {
   double decay_factor = 1;  ///< Likewise for their weight decay.
 };
 
-/// What a plan may know of a layer.
-struct LayerInfo {
-  std::string_view name;
-  Divisible divisible = Divisible::samples_only;
-  Shape input;
-  Shape output;
-  std::vector<ParameterSpec> parameters;
-
-  Index groups() const { return parameters.empty() ? 1 : parameters[0].groups; }
-};
-
 struct Arrangement {
   std::vector<Placement> placements;  ///< One for each layer.
   /// The workers among which a layer is split, or 0 for all. Such groups are replicas of each
@@ -82,16 +71,15 @@ inline const char* words_for(Placement placement) {
 /// Null if there is none.
 inline const char* obstacle_to(Placement placement, const LayerInfo& layer) {
   if (placement == Placement::by_samples) return nullptr;
-  if (layer.divisible == Divisible::samples_only) return "it can be divided only by samples";
+  if (layer.divisible < Divisible::channelwise) return "it can be divided only by samples";
   if (placement == Placement::by_inputs && layer.divisible != Divisible::outputs_or_inputs) {
     return "its output is no sum over its inputs";
   }
   for (const Shape& shape : {layer.input, layer.output}) {
     if (shape.rank() != 1 && shape.rank() != 3) return "its samples are neither flat nor images";
   }
-  if (layer.divisible == Divisible::channelwise &&
-      (!layer.parameters.empty() || layer.output[0] % layer.input[0] != 0)) {
-    return "a channelwise layer has no parameters, and equally many outputs for each channel";
+  if (layer.divisible == Divisible::channelwise && layer.output[0] % layer.input[0] != 0) {
+    return "a channelwise layer has equally many outputs for each channel";
   }
   for (const ParameterSpec& spec : layer.parameters) {
     if (spec.shape[0] != layer.output[0]) return "a parameter does not have a row for each output";
@@ -105,8 +93,8 @@ inline void validate(const Arrangement& arrangement, std::span<const LayerInfo> 
   for (std::size_t i = 0; i < layers.size(); ++i) {
     const Placement placement = arrangement.placements[i];
     if (const char* const obstacle = obstacle_to(placement, layers[i])) {
-      throw Error(text("layer ", i, " (", layers[i].name, ") cannot be split ",
-                       words_for(placement), ": ", obstacle));
+      throw Error(
+          text(layers[i].title(), " cannot be split ", words_for(placement), ": ", obstacle));
     }
   }
   if (!arrangement.variable_batch) return;
@@ -126,9 +114,12 @@ inline std::string describe(const Arrangement& arrangement, std::span<const Laye
   std::string lines;
   for (std::size_t i = 0; i < std::min(layers.size(), arrangement.placements.size()); ++i) {
     const LayerInfo& layer = layers[i];
-    lines += text("layer ", i, " (", layer.name, ", ", layer.input, " to ", layer.output);
+    lines += text("layer ", layer.path, " (", layer.name, ", ", layer.input, " to ", layer.output);
     for (const ParameterSpec& spec : layer.parameters)
-      lines += text(", ", spec.name, ' ', spec.shape);
+      lines +=
+          text(", ", spec.name, ' ', spec.shape, spec.change == Change::never ? " frozen" : "");
+    if (layer.source + 1 != static_cast<Index>(i)) lines += text(", from ", layer.source);
+    if (layer.other_source) lines += text(", with ", *layer.other_source);
     lines += text(", ", words_for(arrangement.placements[i]), ")\n");
   }
   return lines + text("group size ", arrangement.group_size, "\nsharding ",

@@ -4,44 +4,40 @@
 #include <array>
 #include <span>
 
+#include <dlpar/tensor/tensor.hpp>
+#include <dlpar/train/integer_inputs.hpp>
 #include <dlpar/train/loader.hpp>
 #include <dlpar/train/lowering.hpp>
 #include <dlpar/train/objective.hpp>
 #include <dlpar/train/pipeline.hpp>
 #include <dlpar/train/progress.hpp>
+#include <dlpar/train/read_ahead.hpp>
+#include <dlpar/train/run_state.hpp>
 
 namespace dlpar::detail {
 
-/// The samples of one batch: those that `order` lists, or else a range of the dataset.
-struct Selection {
-  Range range;
-  std::span<const Index> order = {};
-
-  Index size() const { return range.size(); }
-  Index operator[](Index i) const {
-    return order.empty() ? range.begin + i : order[range.begin + i];
-  }
-};
-
 /// What each use of random numbers forks from the seed.
-enum class RandomUse : std::uint8_t { initialisation, layers, shuffling };
+enum class RandomUse : std::uint8_t { initialisation, layers, shuffling, augmentation };
 
 template <Backend B, class Target>
 class Engine {
   using T = typename B::Scalar;
 
  public:
-  using ReadInput = FunctionRef<void(Index, std::span<T>)>;
+  using ReadInput = detail::ReadInput<T>;
   using ReadTarget = FunctionRef<void(Index, std::span<Target>)>;
 
-  Engine(Group& group, const AnyPlan& plan, Arrangement arrangement, const LayerList<B>& layers,
-         Objective<B, Target> objective, UpdateRule<B> rule, const TrainerOptions<B>& options)
-      : worker_(group, plan, std::move(arrangement), std::move(rule), options),
+  /// See `Lowering` for the `lender`.
+  Engine(Group& group, const AnyPlan& plan, Arrangement arrangement, LayerList<B> layers,
+         Objective<B, Target> objective, UpdateRule<B> rule, const TrainerOptions<B>& options,
+         const Worker<B>* lender = nullptr)
+      : worker_(group, plan, std::move(arrangement), std::move(rule), layers.info(), options),
         objective_(std::move(objective)),
-        layers_(layers),
-        loader_(worker_, layers.input_shape().elements()),
+        layers_(std::move(layers)),
+        integers_(integers_taken<T>(layers_.info())),
+        loader_(worker_, input_shape().elements()),
         pipeline_(worker_, Lowering<B>::lower(worker_, layers_, objective_.takes_split_outputs,
-                                              random(RandomUse::initialisation))) {}
+                                              random(RandomUse::initialisation), lender)) {}
 
   Worker<B>& worker() { return worker_; }
   const Shape& input_shape() const { return layers_.input_shape(); }
@@ -51,6 +47,22 @@ class Engine {
   std::optional<double> gradient_norm() const { return pipeline_.gradient_norm(); }
   Random random(RandomUse use) const {
     return Random(worker_.options.seed).fork(static_cast<Index>(use));
+  }
+
+  RunState state() const { return {worker_.options.seed, steps_, pipeline_.updates_in_turns()}; }
+
+  void resume(const RunState& state) {
+    worker_.options.seed = state.seed;
+    steps_ = state.steps;
+    pipeline_.resume(state.steps, state.updates_in_turns);
+  }
+
+  /// For a series of batches of `source`.
+  ReadAhead<T> read_ahead(const Source<T>& source) const {
+    return {source, input_shape().elements(), loader_.readers(),
+            [this](Index batch, FunctionRef<void(Range)> visit) {
+              pipeline_.for_each_own_run(batch, visit);
+            }};
   }
 
   Index scalars_held() const {
@@ -74,17 +86,57 @@ class Engine {
     const T scale = static_cast<T>(stands_for) / static_cast<T>(batch.size());
     results_ = result_memory_.at_least(worker_.backend(), 2 * batch.size());
     counted_ = 0;
+    const Range traced = worker_.options.traced_steps;
+    worker_.peers.trace.set_recording(purpose == Purpose::train && steps_ >= traced.begin &&
+                                      steps_ < traced.end);
     const auto load = [&](const Round& round, Values<B> own) {
       load_inputs(batch, inputs, round, own);
       load_targets(batch, targets, round);
     };
     pipeline_.run({purpose, batch.size(), layer_random(), load,
                    [&](const Outputs<B>& outputs) { apply_loss(outputs, scale); }, lr_factor});
+    worker_.peers.trace.set_recording(false);
     if (purpose == Purpose::train) ++steps_;
     return read_metrics();
   }
 
-  /// Gives every worker the outputs of the whole batch.
+  /// Calls `task(samples, their inputs)` for each batch, in order.
+  void for_each_batch(const Source<T>& source, Index batch,
+                      FunctionRef<void(const Selection&, ReadInput)> task) {
+    worker_.settle();
+    batch = std::min(batch, source.size);
+    ReadAhead<T> ahead = read_ahead(source);
+    Group& world = worker_.peers.world;
+    world.abort_on_failure([&] {
+      for (Index first = 0; first < source.size; first += batch) {
+        const Selection now{piece(first, batch, source.size)};
+        task(now, ahead.advance(now, {piece(now.range.end, batch, source.size)}));
+        // Or the servers, which have nothing to do, would wait for all batches in one deadline.
+        if (worker_.peers.traits().servers > 0) world.barrier();
+      }
+    });
+  }
+
+  /// Gives every worker all outputs.
+  Tensor<T> predict(const Source<T>& source, Index batch) {
+    const Index width = output_shape().elements();
+    Tensor<T> outputs(output_shape().batched(source.size));
+    for_each_batch(source, batch, [&](const Selection& now, ReadInput inputs) {
+      predict(now, inputs, std::span(outputs).subspan(now.range.begin * width, now.size() * width));
+    });
+    return outputs;
+  }
+
+  /// `flag` is set on every worker if it is on any.
+  Metrics sum_over_workers(const Metrics& own, bool* flag = nullptr) {
+    std::array sums{static_cast<double>(own.samples), own.total_loss, own.hits, own.top_k_hits,
+                    flag != nullptr && *flag ? 1.0 : 0.0};
+    Butterfly::all_reduce(worker_.peers.world, sums);
+    if (flag != nullptr) *flag = sums[4] > 0;
+    return {static_cast<Index>(sums[0]), sums[1], sums[2], sums[3]};
+  }
+
+ private:
   void predict(const Selection& batch, ReadInput inputs, std::span<T> results) {
     const Index width = output_shape().elements();
     Peers& peers = worker_.peers;
@@ -105,19 +157,15 @@ class Engine {
     if (peers.traits().servers > 0) Tree::broadcast(peers.world, results);
   }
 
-  Metrics sum_over_workers(const Metrics& own) {
-    std::array sums{static_cast<double>(own.samples), own.total_loss, own.hits, own.top_k_hits};
-    Butterfly::all_reduce(worker_.peers.world, sums);
-    return {static_cast<Index>(sums[0]), sums[1], sums[2], sums[3]};
-  }
-
- private:
   Random layer_random() const { return random(RandomUse::layers).fork(steps_); }
 
   void load_inputs(const Selection& batch, ReadInput read, const Round& round, Values<B> to) {
     const Range own = round.own();
-    loader_.load(own.size(), to,
-                 [&](Index i, std::span<T> host) { read(batch[own.begin + i], host); });
+    loader_.load(own.size(), to, [&](Index i, std::span<T> host) {
+      const Index sample = batch[own.begin + i];
+      read(sample, host, batch.augmentation);
+      if (integers_ > 0) check_integers<T>(sample, host, integers_);
+    });
   }
 
   /// Each worker reads its own. They follow the activations wherever those go.
@@ -175,6 +223,7 @@ class Engine {
     };
     objective_.evaluate(worker_.backend(),
                         {.samples = count,
+                         .width = output_shape().elements(),
                          .outputs = outputs.elements,
                          .output = outputs.values,
                          .targets = targets,
@@ -206,6 +255,7 @@ class Engine {
   Worker<B> worker_;
   Objective<B, Target> objective_;
   LayerList<B> layers_;  // Stages may refer to their layers.
+  Index integers_;
   Loader<B> loader_;
   Pipeline<B> pipeline_;
   HostArray<Target> round_targets_;

@@ -44,7 +44,7 @@ struct ProbeSource {
 
   Shape output_shape(const Shape& /*input*/) const { return sample; }
   std::vector<ParameterSpec> parameters(const Shape& /*input*/) const {
-    return {{"input", {batch, sample.elements()}, 1}};
+    return {{"values", {batch, sample.elements()}, 1}};
   }
 
   template <Backend B>
@@ -103,20 +103,25 @@ struct GradientRecorder {
 template <Backend B>
 class GradientChecker {
  public:
-  /// The first of `layers` is a `ProbeSource`.
+  /// The first of `layers` is a `ProbeSource`, unless they take integers.
   GradientChecker(const LayerList<B>& layers, const GradientCheckOptions& options)
       : layers_(layers),
         options_(options),
-        nothing_({options.batch, 1}),
+        inputs_(layers.input_shape().batched(options.batch)),
         projection_(Tensor<double>::uniform(layers.output_shape().batched(options.batch),
-                                            Random(options.seed).fork(-1))) {}
+                                            Random(options.seed).fork(-1))) {
+    const Index integers = integers_taken<double>(layers.info());
+    for (Index i = 0; i < inputs_.size() && integers > 0; ++i)
+      inputs_.data()[i] = static_cast<double>(Random(options.seed).fork(-2).below(integers, i));
+  }
 
   GradientCheck run(Group& group) const {
     Trainer<B, double> analytic = make(group);
-    analytic.step(Batch{nothing_, projection_});
+    analytic.step(Batch{inputs_, projection_});
 
     GradientCheck result;
     for (const ParameterInfo& info : analytic.parameters().list()) {
+      if (!info.trained) continue;
       const Tensor<double> gradient = analytic.parameters().optimizer_state(info.name);
       Tensor<double> values = analytic.parameters().get(info.name);
       std::vector<Index> elements(values.size());
@@ -151,7 +156,7 @@ class GradientChecker {
     const double original = std::exchange(value, value + change);
     trainer.parameters().set(name, values);
     value = original;
-    return trainer.step(Batch{nothing_, projection_}).loss();
+    return trainer.step(Batch{inputs_, projection_}).loss();
   }
 
   static void record(GradientCheck& result, const std::string& name, Index element, double analytic,
@@ -159,41 +164,42 @@ class GradientChecker {
     double error = std::abs(analytic - numeric) / std::max(1.0, std::abs(numeric));
     if (std::isnan(error)) error = std::numeric_limits<double>::infinity();
     if (error <= result.error) return;
-    // The source has shifted the positions of the user's layers by one.
-    const std::size_t dot = name.find('.');
-    const int position = std::stoi(name.substr(0, dot)) - 1;
     result.error = error;
-    result.worst = text(position < 0 ? "input" : text(position, name.substr(dot)), ", element ",
-                        element, ": backward gives ", analytic, ", differences give ", numeric);
+    result.worst = text(name == "input.values" ? "input" : name, ", element ", element,
+                        ": backward gives ", analytic, ", differences give ", numeric);
   }
 
   const LayerList<B>& layers_;
   GradientCheckOptions options_;
-  Tensor<double> nothing_;
+  Tensor<double> inputs_;
   Tensor<double> projection_;
 };
 
 }  // namespace detail
 
-/// Checks the gradients of the input and of every parameter, on random values.
-template <Backend B = Cpu<double>, Layer... Layers>
+/// Checks the gradients of every parameter and, unless it is integers, of the input, on random
+/// values.
+template <Backend B = Cpu<double>, Part... Parts>
   requires std::same_as<B, Cpu<double>>
-GradientCheck check_gradients(const Sequential<Layers...>& network,
+GradientCheck check_gradients(const Sequential<Parts...>& network,
                               const GradientCheckOptions& options = {}) {
   if (options.batch < 1 || options.probes < 1 || !(options.step > 0)) {
     throw Error("check_gradients: batch, probes and step must be positive");
   }
-  detail::LayerList<B> layers(Shape{1});
-  layers.add(detail::ProbeSource{network.input_shape(), options.batch});
-  network.for_each_layer([&](const auto& layer, const Shape& /*input*/) { layers.add(layer); });
+  detail::LayerList<B> layers(network);
+  if (detail::integers_taken<double>(layers.info()) == 0) {
+    layers = detail::LayerList<B>(Shape{1});
+    layers.add("input", detail::ProbeSource{network.input_shape(), options.batch});
+    layers.add(PartName{}, network);
+  }
   GradientCheck result;
   launch({.workers = 1, .across_processes = false},
          [&](Group& world) { result = detail::GradientChecker(layers, options).run(world); });
   return result;
 }
 
-/// The same for one layer, on samples of shape `input`.
-template <Layer L>
+/// The same for one layer or block, on samples of shape `input`.
+template <Part L>
 GradientCheck check_layer(const L& layer, const Shape& input,
                           const GradientCheckOptions& options = {}) {
   return check_gradients(Sequential{Input{input}, layer}, options);

@@ -60,12 +60,19 @@ class Handover final : public Stage<B> {
 
   void start_fetching(Index turn) {
     if (!worker_.peers.courier) return fetch(turn, Lane::main);
-    fetching_.start([this, turn] { fetch(turn, Lane::background); });
+    fetching_.start(
+        [this, turn] { in_background("fetch a turn", [&] { fetch(turn, Lane::background); }); });
   }
 
   void start_returning(Index turn) {
     if (!worker_.peers.courier) return give_back(turn, Lane::main);
-    returning_.start([this, turn] { give_back(turn, Lane::background); });
+    returning_.start([this, turn] {
+      in_background("give a turn back", [&] { give_back(turn, Lane::background); });
+    });
+  }
+
+  void in_background(std::string_view name, FunctionRef<void()> transfer) {
+    worker_.peers.trace.record(Lane::background, Activity::communication, name, "", transfer);
   }
 
   Blocks blocks_of(Index turn) {

@@ -7,7 +7,7 @@
 
 #include <dlpar/nn/sequential.hpp>
 #include <dlpar/nn/stage.hpp>
-#include <dlpar/train/arrangement.hpp>
+#include <dlpar/train/layer_info.hpp>
 
 namespace dlpar::detail {
 
@@ -21,22 +21,49 @@ class LayerList {
     bool (*absorbs)(const Epilogue&) = nullptr;
   };
 
-  explicit LayerList(const Shape& input) : input_(input) {}
+  explicit LayerList(const Shape& input) : input_(input), output_{-1, input} {}
 
-  template <Layer... Layers>
-  explicit LayerList(const Sequential<Layers...>& network) : input_(network.input_shape()) {
-    network.for_each_layer(Adder{*this});
+  template <Part... Parts>
+  explicit LayerList(const Sequential<Parts...>& network) : LayerList(network.input_shape()) {
+    add(PartName{}, network);
   }
 
-  template <Layer L>
-  void add(const L& layer) {
-    const Shape input = output_shape();
-    info_.push_back({L::name, divisibility_of<L>(), input,
-                     checked_output(info_.size(), layer, input), parameters_of(layer, input)});
-    for (const ParameterSpec& spec : info_.back().parameters) {
-      if (spec.shape.rank() == 0)
-        throw ShapeError(text(L::name, "'s parameter ", spec.name, " needs a first axis"));
+  /// Under the next number.
+  template <Part P>
+  void add(const P& part) {
+    add(numbered_++, part);
+  }
+
+  template <Part P>
+  void add(const PartName& label, const P& part) {
+    Adder adder{*this};
+    Index count = std::ssize(info_);
+    const Path root;
+    output_ = Wiring<Adder>(adder, count, root).add(label, part, output_);
+    check_connections(info_, output_.layer);
+  }
+
+  const Shape& input_shape() const { return input_; }
+  const Shape& output_shape() const { return output_.shape; }
+  std::span<const LayerInfo> info() const { return info_; }
+  std::span<LayerInfo> info() { return info_; }
+  const Behaviour& behaviour(std::size_t layer) const { return behaviours_[layer]; }
+
+ private:
+  struct Adder {
+    LayerList& list;
+    template <Layer L>
+    void operator()(const L& layer, const Site& site) const {
+      list.add_layer(layer, site);
     }
+  };
+
+  template <Layer L>
+  void add_layer(const L& layer, const Site& site) {
+    const Shape& input = site.input.shape;
+    append_layer(info_,
+                 {L::name, divisibility_of<L>(), input, site.output, parameters_of(layer, input),
+                  site.path.spelt(), site.input.layer, site.other, integer_inputs_of(layer)});
     Behaviour& added = behaviours_.emplace_back();
     added.make_stage = [layer](const StageSetup<B>& setup) { return layer.make_stage(setup); };
     if constexpr (requires(Epilogue epilogue) { layer.join(epilogue); }) {
@@ -45,18 +72,9 @@ class LayerList {
     if constexpr (requires { L::absorbs(Epilogue{}); }) added.absorbs = &L::absorbs;
   }
 
-  const Shape& input_shape() const { return input_; }
-  const Shape& output_shape() const { return info_.empty() ? input_ : info_.back().output; }
-  std::span<const LayerInfo> info() const { return info_; }
-  const Behaviour& behaviour(std::size_t layer) const { return behaviours_[layer]; }
-
- private:
-  struct Adder {
-    LayerList& list;
-    void operator()(const auto& layer, const Shape& /*input*/) const { list.add(layer); }
-  };
-
   Shape input_;
+  Node output_;
+  Index numbered_ = 0;
   std::vector<LayerInfo> info_;
   std::vector<Behaviour> behaviours_;
 };

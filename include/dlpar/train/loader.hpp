@@ -23,11 +23,12 @@ class Loader {
   Loader(Worker<B>& worker, Index width)
       : backend_(worker.backend()),
         width_(width),
-        threads_(worker.options.readers.value_or(default_threads(worker))) {
-    if (threads_ < 1) throw Error(text("readers must be positive, not ", threads_));
+        readers_(worker.options.readers.value_or(share_of_cores(worker.peers.world))),
+        threads_(worker.options.readers || backend_.stream() != nullptr ? readers_ : 1) {
+    if (readers_ < 1) throw Error(text("readers must be positive, not ", readers_));
   }
 
-  int threads() const { return threads_; }
+  int readers() const { return readers_; }
 
   void load(Index samples, Values<B> to, Read read) {
     const Index length = even_length(samples, std::max<Index>(part_elements / width_, threads_));
@@ -46,9 +47,7 @@ class Loader {
   static constexpr Index part_elements = Index{2} << 20;
   static constexpr Index least_shared_elements = Index{1} << 18;
 
-  static int default_threads(Worker<B>& worker) {
-    if (worker.backend().stream() == nullptr) return 1;
-    const Group& world = worker.peers.world;
+  static int share_of_cores(const Group& world) {
     return std::clamp(available_cores() * world.processes() / world.size(), 1, 8);
   }
 
@@ -60,6 +59,7 @@ class Loader {
 
   B& backend_;
   Index width_;
+  int readers_;
   int threads_;
   std::optional<Team> team_;
 };

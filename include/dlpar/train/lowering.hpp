@@ -3,6 +3,8 @@
 #pragma once
 
 #include <memory>
+#include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -10,6 +12,7 @@
 #include <dlpar/train/chain.hpp>
 #include <dlpar/train/handover.hpp>
 #include <dlpar/train/layer_list.hpp>
+#include <dlpar/train/parameter_patterns.hpp>
 #include <dlpar/train/redistribution.hpp>
 
 namespace dlpar::detail {
@@ -34,16 +37,21 @@ template <Backend B>
 class Lowering {
  public:
   /// The stages take, and give, samples in PyTorch's order of elements.
-  /// A rank that only serves gets its shards, and no stages.
+  /// A rank that only serves gets its shards, and no stages. With a `lender`, which has the same
+  /// layers and trains none, the stages read its weights and this worker gets no shards.
   static Lowered<B> lower(Worker<B>& worker, const LayerList<B>& layers,
-                          bool loss_takes_split_outputs, Random initialisation) {
+                          bool loss_takes_split_outputs, Random initialisation,
+                          const Worker<B>* lender) {
     Lowering lowering(worker, layers, initialisation);
+    if (lender != nullptr) lowering.lent_ = lender->shards.begin();
+    lowering.check_statistics();
     if (!worker.peers.grid.works()) {
       for (std::size_t layer = 0; layer < layers.info().size(); ++layer)
-        lowering.add_shards(layer, {}, {});
+        lowering.add_shards(layer, {}, {}, nullptr);
       return {};
     }
     lowering.reorder(Order::to_channels_last);
+    lowering.keep_as(-1);
     for (std::size_t layer = 0; layer < layers.info().size();) layer = lowering.add_stage(layer);
     lowering.add_ending(loss_takes_split_outputs);
     return std::move(lowering.result_);
@@ -59,39 +67,74 @@ class Lowering {
         random_(random),
         held_{Spread::by_samples, layers.input_shape(), 1, worker.peers.grid.member(),
               worker.peers.grid.group_size},
-        result_{held_} {
+        result_{held_},
+        outputs_(layers.info().size() + 1) {
     const Index layer = worker.arrangement.first_split();
     if (!worker.arrangement.splits() || !worker.peers.traits().approximate) return;
-    throw Error(text("layer ", layer, " (", layers.info()[layer].name, ") is split, but under ",
+    throw Error(text(layers.info()[layer].title(), " is split, but under ",
                      worker.peers.communicator.name(),
                      " each worker needs the whole network; use DataParallel"));
   }
 
-  LoweredStage<B>& append(const Share& output, std::unique_ptr<Stage<B>> stage) {
+  bool takes_turns() const {
+    return held_.partners > 1 && worker_.arrangement.splits() &&
+           worker_.arrangement.scheme != Scheme::all_at_once;
+  }
+
+  /// Statistics need the samples of all workers at once.
+  void check_statistics() const {
+    for (Index layer = 0; layer < std::ssize(placements_); ++layer) {
+      const LayerInfo& info = layers_.info()[layer];
+      if (!info.has(Change::by_forward_pass)) continue;
+      if (!worker_.peers.traits().in_lockstep) {
+        throw Error(text(info.title(), " takes statistics over all workers, but under ",
+                         worker_.peers.communicator.name(),
+                         " they do not wait for each other; freeze it"));
+      }
+      if (takes_turns() && layer >= worker_.first_in_turns) {
+        throw Error(text(info.title(),
+                         " takes statistics over the batch, but it would get that in "
+                         "turns; use Scheme::all_at_once or a later cut, or freeze it"));
+      }
+    }
+  }
+
+  void keep_as(Index layer) { outputs_[layer + 1] = {held_, activation_}; }
+  void go_to(Index layer) { std::tie(held_, activation_) = outputs_[layer + 1]; }
+
+  LoweredStage<B>& append(std::string name, const Share& output, std::unique_ptr<Stage<B>> stage) {
+    LoweredStage<B>& added = result_.stages.emplace_back(LoweredStage<B>{output, std::move(stage)});
+    added.name = std::move(name);
+    added.inputs.push_back(activation_);
     held_ = output;
-    return result_.stages.emplace_back(LoweredStage<B>{output, std::move(stage)});
+    activation_ = std::ssize(result_.stages);
+    return added;
   }
 
   void reorder(Order order) {
     Index rows = stored_channels(held_.sample);
     if (rows == 1) return;
     if (order == Order::to_logical) rows = held_.pixels();
-    append(held_, std::make_unique<TransposeStage<B>>(worker_.backend(), rows,
-                                                      held_.sample.elements() / rows));
+    append("reorder", held_,
+           std::make_unique<TransposeStage<B>>(worker_.backend(), rows,
+                                               held_.sample.elements() / rows));
   }
 
   void move_to(Spread spread, Index unit = 1) {
     if (held_.partners == 1 || (held_.spread == spread && held_.unit == unit)) return;
-    if (worker_.arrangement.scheme != Scheme::all_at_once && !result_.handover) {
-      result_.handover = std::ssize(result_.stages);
-      append(held_.as(Spread::whole),
-             std::make_unique<Handover<B>>(worker_, held_.sample.elements()));
-      return move_to(spread, unit);
-    }
     if (held_.spread == Spread::terms && spread == Spread::whole) move_to(Spread::by_channels);
     const Share to = held_.as(spread, unit);
-    append(to, std::make_unique<Redistribution<B>>(worker_.backend(), worker_.peers.partners.main,
-                                                   worker_.peers.communicator, held_, to));
+    append("redistribute", to,
+           std::make_unique<Redistribution<B>>(worker_.backend(), worker_.peers.partners.main,
+                                               worker_.peers.communicator, held_, to))
+        .communicates = true;
+  }
+
+  void hand_over() {
+    result_.handover = std::ssize(result_.stages);
+    append("hand over", held_.as(Spread::whole),
+           std::make_unique<Handover<B>>(worker_, held_.sample.elements()))
+        .communicates = true;
   }
 
   /// In whatever units they already are.
@@ -122,7 +165,13 @@ class Lowering {
   /// Returns the first layer that the new stage does not compute.
   std::size_t add_stage(std::size_t layer) {
     const LayerInfo& info = layers_.info()[layer];
+    go_to(info.source);
+    if (takes_turns() && static_cast<Index>(layer) == worker_.first_in_turns) {
+      hand_over();
+      keep_as(info.source);
+    }
     Share output = feed(info, placements_[layer]);
+    const std::optional<Index> other = feed_other(info);
     const bool by_inputs = output.spread == Spread::terms;
     const auto [epilogue, next] =
         by_inputs ? std::pair(Epilogue{}, layer + 1) : fuse_followers(layer);
@@ -130,21 +179,45 @@ class Lowering {
     const Range inputs = held_.channels();
     const Range outputs = (by_inputs ? output.as(Spread::by_channels) : output).channels();
 
-    LoweredStage<B>& lowered = append(output, nullptr);
+    LoweredStage<B>& lowered = append(info.title(), output, nullptr);
+    keep_as(static_cast<Index>(next) - 1);
+    if (other) lowered.inputs.push_back(*other);
     lowered.layer = static_cast<Index>(layer);
-    const std::vector<ParameterShard<B>*> shards =
-        add_shards(layer, outputs, by_inputs ? std::optional(inputs) : std::nullopt);
-    lowered.parameters.resize(shards.size());
-    for (std::size_t p = 0; p < shards.size(); ++p) {
-      lowered.parameters[p].values = shards[p]->values();
-      shards[p]->view = &lowered.parameters[p];
-    }
-    lowered.stage =
-        output.channels().empty()
-            ? std::make_unique<IdleStage<B>>(worker_.backend())
-            : layers_.behaviour(layer).make_stage({worker_.backend(), info.input, inputs, outputs,
-                                                   lowered.parameters, epilogue, by_inputs});
+    lowered.is_trained = info.has(Change::by_optimizer);
+    lowered.parameters.resize(info.parameters.size());
+    add_shards(layer, outputs, by_inputs ? std::optional(inputs) : std::nullopt,
+               lowered.parameters.data());
+    lowered.stage = output.channels().empty()
+                        ? std::make_unique<IdleStage<B>>(worker_.backend())
+                        : layers_.behaviour(layer).make_stage(
+                              {worker_.backend(), info.input, inputs, outputs, lowered.parameters,
+                               epilogue, by_inputs, summation(output)});
     return next;
+  }
+
+  /// Moves the second input of a join to where the first is, and returns its activation.
+  std::optional<Index> feed_other(const LayerInfo& info) {
+    if (!info.other_source) return std::nullopt;
+    const std::pair first(held_, activation_);
+    go_to(*info.other_source);
+    move_to(first.first.spread, first.first.unit);
+    const Index other = activation_;
+    std::tie(held_, activation_) = first;
+    return other;
+  }
+
+  /// It is exact whatever the plan's policy does.
+  std::function<void(Values<B>)> summation(const Share& output) const {
+    Peers& peers = worker_.peers;
+    Group& group =
+        output.spread == Spread::by_samples ? peers.team.main : peers.counterparts.channel.main;
+    return [&peers, &group](Values<B> values) {
+      if (group.size() == 1) return;
+      peers.trace.record(Lane::main, Activity::communication, "sum statistics", "", [&] {
+        Automatic::execute(group,
+                           AllReduce{Buffer::of(values), Reduction::sum<typename B::Scalar>()});
+      });
+    };
   }
 
   void add_ending(bool loss_takes_split_outputs) {
@@ -160,7 +233,8 @@ class Lowering {
   std::pair<Epilogue, std::size_t> fuse_followers(std::size_t layer) const {
     const auto absorbs = layers_.behaviour(layer).absorbs;
     const auto stays = [&](std::size_t next) {
-      return held_.partners == 1 || placements_[next] == placements_[layer];
+      return is_only_reader(layers_.info(), static_cast<Index>(next)) &&
+             (held_.partners == 1 || placements_[next] == placements_[layer]);
     };
     Epilogue epilogue;
     std::size_t next = layer + 1;
@@ -175,35 +249,49 @@ class Lowering {
 
   /// A split layer's parameters have the rows `outputs`; but if it is split by `inputs`, its first
   /// has those columns of all rows.
-  std::vector<ParameterShard<B>*> add_shards(std::size_t layer, Range outputs,
-                                             std::optional<Range> inputs) {
-    const Holding holding{static_cast<Index>(layer),
-                          worker_.peers.replication_of(placements_[layer]),
-                          placements_[layer] != Placement::by_samples, !worker_.peers.grid.works()};
-    std::vector<ParameterShard<B>*> shards;
-    for (const ParameterSpec& spec : layers_.info()[layer].parameters) {
-      ParameterInfo info{text(layer, '.', spec.name),
+  void add_shards(std::size_t layer, Range outputs, std::optional<Range> inputs,
+                  Parameter<B>* views) {
+    const LayerInfo& owner = layers_.info()[layer];
+    for (std::size_t p = 0; p < owner.parameters.size(); ++p) {
+      if (lent_) {
+        views[p].values = ((*lent_)++)->values();
+        continue;
+      }
+      const ParameterSpec& spec = owner.parameters[p];
+      ParameterInfo info{owner.name_of(spec),
                          spec.shape,
                          {0, spec.shape[0]},
-                         {0, spec.shape.without_first().elements()}};
-      if (inputs && shards.empty()) {
+                         {0, spec.shape.without_first().elements()},
+                         spec.change == Change::by_optimizer};
+      const Holding holding{
+          static_cast<Index>(layer), worker_.peers.replication_of(placements_[layer]),
+          placements_[layer] != Placement::by_samples, !worker_.peers.grid.works(),
+          decays(worker_.options.parameters, info.name, spec.shape)};
+      if (inputs && p == 0) {
         info.local_columns = *inputs;
       } else if (holding.split) {
         info.local_rows = outputs;
       }
-      shards.push_back(&worker_.shards.emplace_back(
+      ParameterShard<B>& shard = worker_.shards.emplace_back(
           worker_.backend(), worker_.rule.state_count, std::move(info), spec, holding,
-          random_.fork(holding.layer).fork(std::ssize(shards))));
+          random_.fork(holding.layer).fork(static_cast<Index>(p)));
+      if (views == nullptr) continue;
+      shard.view = &views[p];
+      views[p].values = shard.values();
+      if (spec.change == Change::by_forward_pass) views[p].statistic = shard.values();
     }
-    return shards;
   }
 
   Worker<B>& worker_;
   const LayerList<B>& layers_;
   std::span<const Placement> placements_;
   Random random_;
-  Share held_;  // by the last stage so far
+  // The activation that the next stage will read, and how it is held.
+  Share held_;
+  Index activation_ = 0;
   Lowered<B> result_;
+  std::vector<std::pair<Share, Index>> outputs_;  // the same for the input and each layer
+  std::optional<typename std::list<ParameterShard<B>>::const_iterator> lent_;
 };
 
 }  // namespace dlpar::detail

@@ -10,6 +10,8 @@ namespace dlpar::detail {
 /// A loss without its type.
 template <Backend B, class Target>
 struct Objective {
+  Objective() = default;
+
   template <LossFor<B> L>
   Objective(const L& loss, const Shape& output)
       : target_shape(loss.target_shape(output)),
@@ -22,7 +24,7 @@ struct Objective {
   }
 
   Shape target_shape;
-  bool takes_split_outputs;
+  bool takes_split_outputs = false;
   std::function<void(B&, const LossPass<B, Target>&)> evaluate;
   std::function<void(std::span<const Target>)> check;
 };

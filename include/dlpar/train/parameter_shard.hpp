@@ -20,6 +20,7 @@ struct ParameterInfo {
   Shape shape;
   Range local_rows;     ///< The part of the first axis that this worker stores.
   Range local_columns;  ///< And of the other axes, flattened.
+  bool trained = true;  ///< By the optimizer: it is neither frozen nor a running statistic.
 };
 
 namespace detail {
@@ -29,6 +30,7 @@ struct Holding {
   Replication* replication = nullptr;  ///< Null if no other rank holds the same part.
   bool split = false;                  ///< Other ranks hold other parts.
   bool only_serves = false;
+  bool decays = true;
 };
 
 /// One worker's block of a parameter, with the optimizer's state for the elements that it updates.
@@ -50,11 +52,10 @@ class ParameterShard {
         columns_(spec.shape.without_first().elements()),
         layout_(local_layout(spec)),
         holding_(holding),
-        served_(holding.replication != nullptr ? holding.replication->exchange->served(size())
-                                               : Range{0, size()}) {
+        served_(elements_to_serve()) {
     for (int array = 0; array <= states; ++array)
       arrays_.push_back(backend.template allocate<T>(stored(array).size()));
-    if (spec.fan_in > 0) initialise(1 / std::sqrt(static_cast<double>(spec.fan_in)), random);
+    if (spec.fan_in > 0 || spec.initial != 0) initialise(spec, random);
   }
 
   const ParameterInfo& info() const { return info_; }
@@ -63,7 +64,7 @@ class ParameterShard {
   /// In the layout.
   Index size() const { return layout_.size(); }
   Range served() const { return served_; }
-  ConstValues<B> values() const { return arrays_[weights].span(); }
+  Values<B> values() const { return arrays_[weights].span(); }
   ConstValues<B> first_state() const {
     return arrays_.size() > 1 ? arrays_[1].span() : Values<B>{};
   }
@@ -83,8 +84,12 @@ class ParameterShard {
   }
 
   Replica replica() const {
-    Replica copy{
-        size(), is_bias(), Buffer::of(arrays_[weights].span()), Buffer::of(served_weights()), {}};
+    Replica copy{size(),
+                 is_bias(),
+                 holding_.decays,
+                 Buffer::of(arrays_[weights].span()),
+                 Buffer::of(served_weights()),
+                 {}};
     for (std::size_t i = 1; i < arrays_.size(); ++i)
       copy.states.push_back(Buffer::of(arrays_[i].span()));
     return copy;
@@ -100,7 +105,7 @@ class ParameterShard {
                     pace.lr_factor,
                     pace.step,
                     is_bias(),
-                    pace.decay_factor,
+                    holding_.decays ? pace.decay_factor : 0,
                     norms};
     for (std::size_t i = 1; i < arrays_.size(); ++i) {
       piece.state[i - 1] = arrays_[i].span().subspan(offset, gradient.size());
@@ -130,6 +135,12 @@ class ParameterShard {
  private:
   bool is_bias() const { return info_.shape.rank() == 1; }
 
+  Range elements_to_serve() const {
+    if (!info_.trained) return {};
+    return holding_.replication != nullptr ? holding_.replication->exchange->served(size())
+                                           : Range{0, size()};
+  }
+
   auto local_layout(const ParameterSpec& spec) const {
     const Index rows = info_.local_rows.size();
     const Index columns = info_.local_columns.size();
@@ -145,10 +156,12 @@ class ParameterShard {
                                                 columns_, info_.local_columns, stored(array)});
   }
 
-  void initialise(double bound, Random random) {
-    for_each_element(weights, info_.local_rows,
-                     DrawElement<B>{arrays_[weights].span(), random,
-                                    info_.local_rows.begin * columns_, static_cast<T>(bound)});
+  void initialise(const ParameterSpec& spec, Random random) {
+    const double bound = spec.fan_in > 0 ? 1 / std::sqrt(static_cast<double>(spec.fan_in)) : 0;
+    for_each_element(
+        weights, info_.local_rows,
+        DrawElement<B>{arrays_[weights].span(), random, info_.local_rows.begin * columns_,
+                       static_cast<T>(spec.initial), static_cast<T>(bound)});
   }
 
   B& backend_;

@@ -20,7 +20,9 @@ class Parameters {
  public:
   explicit Parameters(detail::Worker<B>& worker) : worker_(&worker) {}
 
-  /// In the order of the layers.
+  Group& group() const { return worker_->peers.world; }
+
+  /// In the order of the layers, and with running statistics, like a `state_dict`.
   std::vector<ParameterInfo> list() const {
     std::vector<ParameterInfo> all;
     for (const Shard& shard : worker_->shards) all.push_back(shard.info());
@@ -33,11 +35,9 @@ class Parameters {
   }
 
   /// Collective: the optimizer's state for a parameter. State 0 of `Sgd` is its velocity.
-  Tensor<T> optimizer_state(std::string_view name, int state = 0) const {
-    if (state < 0 || state >= worker_->rule.state_count) {
-      throw Error(detail::text("the optimizer has no state ", state));
-    }
-    return gather(find(name), 1 + state, std::nullopt);
+  Tensor<T> optimizer_state(std::string_view name, int state = 0,
+                            std::optional<Range> rows = std::nullopt) const {
+    return gather(find(name), array_of(state), rows);
   }
 
   /// Collective: sets a whole parameter. Every worker must pass the same values.
@@ -56,7 +56,9 @@ class Parameters {
   void settle() const { worker_->settle(); }
 
   /// Sets the rows from `first` on, of settled weights. A worker ignores what it does not store.
-  void set_rows(std::string_view name, Index first, TensorView<const T> values) {
+  /// With a `state`, it sets the optimizer's instead.
+  void set_rows(std::string_view name, Index first, TensorView<const T> values,
+                std::optional<int> state = std::nullopt) {
     Shard& shard = find(name);
     const Shape& shape = shard.info().shape;
     if (values.shape().rank() == 0 || values.shape().without_first() != shape.without_first()) {
@@ -66,16 +68,23 @@ class Parameters {
     const Range rows = checked(shard, Range{first, first + values.shape()[0]});
     const Range own = detail::overlap(rows, shard.info().local_rows);
     if (own.empty()) return;
-    shard.write(Shard::weights, own, values.slice(0, {own.begin - first, own.end - first}));
+    shard.write(state ? array_of(*state) : Shard::weights, own,
+                values.slice(0, {own.begin - first, own.end - first}));
   }
 
  private:
+  int array_of(int state) const {
+    if (state >= 0 && state < worker_->rule.state_count) return 1 + state;
+    throw Error(detail::text("the optimizer has no state ", state));
+  }
+
   Shard& find(std::string_view name) const {
-    std::string known;
     for (Shard& shard : worker_->shards) {
       if (shard.info().name == name) return shard;
-      known += (known.empty() ? "" : ", ") + shard.info().name;
     }
+    std::string known;
+    for (const Shard& shard : worker_->shards)
+      known += (known.empty() ? "" : ", ") + shard.info().name;
     throw Error(detail::text("no parameter is called ", name, "; there are ", known));
   }
 

@@ -10,6 +10,7 @@
 #include <dlpar/train/any_plan.hpp>
 #include <dlpar/train/options.hpp>
 #include <dlpar/train/round.hpp>
+#include <dlpar/train/trace.hpp>
 
 namespace dlpar::detail {
 
@@ -56,6 +57,7 @@ class Peers {
         Arithmetic& main, Arithmetic& background)
       : world(all),
         streams{main.stream(), background.stream()},
+        trace(streams.main, streams.background),
         communicator(plan.communicator()),
         everyone(replicate_everywhere(plan, arrangement.sharding, background)),
         grid(make_grid(arrangement)),
@@ -78,6 +80,7 @@ class Peers {
 
   Group& world;
   Streams streams;
+  Trace trace;
   AnyCommunicator communicator;
   Replication everyone;
   Grid grid;

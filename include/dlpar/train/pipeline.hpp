@@ -70,6 +70,20 @@ class Pipeline {
 
   Index arena_size() const { return arena_.size(); }
 
+  /// Of the layers that a variable batch updates in every turn.
+  Index updates_in_turns() const { return each_turn_.updates(); }
+  void resume(Index steps, Index updates_in_turns) {
+    each_step_.resume(steps);
+    each_turn_.resume(std::max(steps, updates_in_turns));
+    worker_.peers.everyone.exchange->resume(steps);
+  }
+
+  /// Calls `visit` with the places in a batch of the samples that this worker loads.
+  void for_each_own_run(Index batch, FunctionRef<void(Range)> visit) const {
+    for (Index round = 0; round < rounds(batch) && worker_.peers.grid.works(); ++round)
+      visit(Round{Partition{batch, rounds(batch)}[round], worker_.peers.grid}.own());
+  }
+
   void run(const Job& job) {
     if (planned_ != std::pair(job.purpose, job.batch)) plan_memory(job);
     worker_.backend().begin_batch();
@@ -78,15 +92,19 @@ class Pipeline {
     // A rank that is in another call shows here. Later waits may be on other threads or groups.
     Group& world = worker_.peers.world;
     if (training && worker_.peers.traits().in_lockstep)
-      world.collective({.operation = "training step"}, [&] { world.meet(); });
-    for (Index round = 0; round < rounds(job) && worker_.peers.grid.works(); ++round)
+      trace().record(Lane::main, Activity::communication, "wait for all workers", "", [&] {
+        world.collective({.operation = "training step"}, [&] { world.meet(); });
+      });
+    for (Index round = 0; round < rounds(job.batch) && worker_.peers.grid.works(); ++round)
       run_round(job, round);
     if (!training) return;
     if (!worker_.peers.grid.works()) each_step_.serve();
     each_step_.finish();
     Replication& all = worker_.peers.everyone;
-    if (!all.replicas.empty())
+    if (all.replicas.empty()) return;
+    trace().record(Lane::main, Activity::communication, "end of step", "", [&] {
       all.exchange->end_step({all.channel.main, worker_.main, job.lr_factor}, all.replicas);
+    });
   }
 
  private:
@@ -103,8 +121,8 @@ class Pipeline {
   static Mode mode_of(const Job& job) {
     return job.purpose == Purpose::train ? Mode::training : Mode::inference;
   }
-  Index rounds(const Job& job) const {
-    return std::min(worker_.options.gradients.micro_batches, job.batch);
+  Index rounds(Index batch) const {
+    return std::min(worker_.options.gradients.micro_batches, batch);
   }
   Range before_turns() const { return {0, chain_.handover().value_or(0)}; }
   Range in_turns(const Job& job) const {
@@ -114,23 +132,30 @@ class Pipeline {
 
   void prepare_round(const Job& job, Index round) {
     const bool takes_turns = job.purpose == Purpose::train && chain_.handover();
-    worker_.round = {Partition{job.batch, rounds(job)}[round], worker_.peers.grid,
+    worker_.round = {Partition{job.batch, rounds(job.batch)}[round], worker_.peers.grid,
                      takes_turns ? worker_.arrangement.scheme : Scheme::all_at_once};
     chain_.prepare_input(worker_.round.of_partners().size());
-    chain_.prepare(before_turns(), mode_of(job), worker_.round.of_partners().size());
+    const Range all = worker_.round.samples;
+    const Range held = worker_.round.of_partners();
+    chain_.prepare(before_turns(), mode_of(job), {held.begin - all.begin, held.end - all.begin},
+                   all.size());
   }
 
   void prepare_turn(const Job& job, Index turn) {
     worker_.turn = turn;
+    const Round& round = worker_.round;
+    const Index first = round.count_in_turn(turn, {0, round.grid.partners().begin});
     chain_.prepare(in_turns(job), mode_of(job),
-                   worker_.round.count_in_turn(turn, worker_.peers.grid.partners()));
+                   {first, first + round.count_in_turn(turn, round.grid.partners())},
+                   round.count_in_turn(turn, {0, round.grid.workers}));
   }
 
   void run_round(const Job& job, Index number) {
     prepare_round(job, number);
     const Round& round = worker_.round;
-    const Term term{number == 0, number + 1 == rounds(job)};
-    job.load(round, chain_.activation(0));
+    const Term term{number == 0, number + 1 == rounds(job.batch)};
+    trace().record(Lane::main, Activity::input, "read samples", "",
+                   [&] { job.load(round, chain_.activation(0)); });
     const Places places =
         list_places(round_places_, [&](Index rank) { return round.of_worker(rank); });
     forward(job, before_turns(), places);
@@ -146,7 +171,8 @@ class Pipeline {
     const Places places =
         list_places(turn_places_, [&](Index rank) { return round.in_turn(turn, rank); });
     forward(job, in_turns(job), places);
-    job.use(outputs_after(in_turns(job).end));
+    trace().record(Lane::main, Activity::compute, "loss", "",
+                   [&] { job.use(outputs_after(in_turns(job).end)); });
     if (job.purpose != Purpose::train) return;
 
     if (const std::optional<VariableBatch>& variable = worker_.arrangement.variable_batch) {
@@ -160,15 +186,25 @@ class Pipeline {
     each_turn_.finish();
   }
 
+  Trace& trace() { return worker_.peers.trace; }
+
+  void run_stage(Index i, std::string_view direction, FunctionRef<void()> pass) {
+    const LoweredStage<B>& stage = chain_.stage(i);
+    trace().record(Lane::main, stage.communicates ? Activity::communication : Activity::compute,
+                   stage.name, direction, pass);
+  }
+
   void forward(const Job& job, Range stages, Places places) {
-    for (Index i = stages.begin; i < stages.end; ++i) chain_.forward(i, places, job.random);
+    for (Index i = stages.begin; i < stages.end; ++i)
+      run_stage(i, "forward", [&] { chain_.forward(i, places, job.random); });
   }
 
   void backward(const Job& job, Range stages, Places places, Term term) {
-    for (Index i = stages.end - 1; i >= std::max(stages.begin, chain_.first_trained()); --i) {
+    for (Index i = stages.end - 1; i >= stages.begin; --i) {
+      if (!chain_.runs_backward(i)) continue;
       each_step_.open(chain_.layer(i), term);
       each_turn_.open(chain_.layer(i), {});
-      chain_.backward(i, places, job.random);
+      run_stage(i, "backward", [&] { chain_.backward(worker_.backend(), i, places, job.random); });
       each_step_.close(chain_.layer(i), term);
       each_turn_.close(chain_.layer(i), {});
     }
@@ -208,7 +244,7 @@ class Pipeline {
     planned_.reset();  // The buffers are invalid if this throws.
     chain_.forget_needs();
     Index most_turns = 1;
-    for (Index round = 0; round < rounds(job) && worker_.peers.grid.works(); ++round) {
+    for (Index round = 0; round < rounds(job.batch) && worker_.peers.grid.works(); ++round) {
       prepare_round(job, round);
       for (Index turn = 0; turn < worker_.round.turns(); ++turn) prepare_turn(job, turn);
       most_turns = std::max(most_turns, worker_.round.turns());
@@ -216,7 +252,8 @@ class Pipeline {
     arena_.clear();
     chain_.request_memory(arena_, mode_of(job));
     const bool training = job.purpose == Purpose::train;
-    if (training) request_gradients(rounds(job) > 1 && worker_.peers.grid.works(), most_turns > 1);
+    if (training)
+      request_gradients(rounds(job.batch) > 1 && worker_.peers.grid.works(), most_turns > 1);
     arena_.place(worker_.backend());
     if (training) each_step_.distribute_memory();
     if (training) each_turn_.distribute_memory();

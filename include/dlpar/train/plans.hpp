@@ -18,6 +18,10 @@ concept Plan = requires(const P plan, std::span<const LayerInfo> layers) {
 
 namespace detail {
 
+inline bool follows_split(const LayerInfo& layer, std::span<const Placement> placements) {
+  return layer.source >= 0 && placements[layer.source] != Placement::by_samples;
+}
+
 /// Splits by outputs, from layer `cut` on, whatever has parameters and can be split.
 inline std::vector<Placement> split_from(Index cut, std::span<const LayerInfo> layers) {
   std::vector placements(layers.size(), Placement::by_samples);
@@ -25,8 +29,8 @@ inline std::vector<Placement> split_from(Index cut, std::span<const LayerInfo> l
     const LayerInfo& layer = layers[i];
     if (obstacle_to(Placement::by_outputs, layer) != nullptr) continue;
     // A channelwise layer stays where its input is.
-    const bool follows_split = i > 0 && placements[i - 1] != Placement::by_samples;
-    if (layer.divisible != Divisible::channelwise || follows_split)
+
+    if (layer.divisible != Divisible::channelwise || follows_split(layer, placements))
       placements[i] = Placement::by_outputs;
   }
   return placements;
@@ -46,7 +50,7 @@ inline std::vector<Placement> place_hybrid(std::optional<Index> cut,
   }
   std::vector<Placement> placements = split_from(*cut, layers);
   // If it cannot be split, that is refused.
-  if (*cut < std::ssize(layers) && !layers[*cut].parameters.empty())
+  if (*cut < std::ssize(layers) && layers[*cut].is_worth_splitting())
     placements[*cut] = Placement::by_outputs;
   return placements;
 }
@@ -55,10 +59,10 @@ inline std::vector<Placement> place_model(std::span<const LayerInfo> layers) {
   std::vector<Placement> placements = split_from(0, layers);
   for (std::size_t i = 0; i < layers.size(); ++i) {
     const LayerInfo& layer = layers[i];
-    if (layer.parameters.empty()) continue;
+    if (!layer.is_worth_splitting()) continue;
     // Split by outputs, it gathers its input; split by inputs, it sums its output.
-    const bool sums_less = layer.divisible == Divisible::outputs_or_inputs && i > 0 &&
-                           placements[i - 1] != Placement::by_samples &&
+    const bool sums_less = layer.divisible == Divisible::outputs_or_inputs &&
+                           follows_split(layer, placements) &&
                            layer.output.elements() <= layer.input.elements();
     placements[i] = sums_less ? Placement::by_inputs : Placement::by_outputs;
   }

@@ -1,9 +1,7 @@
-// What a trainer reports, and how callbacks hear of it.
+// What a trainer reports.
 #pragma once
 
-#include <concepts>
 #include <cstdint>
-#include <type_traits>
 
 #include <dlpar/core/index.hpp>
 
@@ -31,6 +29,8 @@ struct Metrics {
   }
 };
 
+enum class StopReason : std::uint8_t { finished, callback, request };
+
 /// The state of one call of `fit`, just after a step.
 struct Progress {
   int rank = 0;
@@ -44,6 +44,7 @@ struct Progress {
   /// Under an asynchronous policy, callbacks see these two for their own worker's samples only.
   Metrics last_step = {};
   Metrics this_epoch = {};
+  StopReason reason = StopReason::finished;  ///< For which `fit` has returned.
 
   double samples_per_second() const {
     return seconds > 0 ? static_cast<double>(samples) / seconds : 0;
@@ -53,58 +54,4 @@ struct Progress {
   }
 };
 
-/// What a callback may return. If one worker's says `stop`, all stop after the same step.
-enum class Control : std::uint8_t { proceed, stop };
-
-/// Callbacks run on every worker, so they may make collective calls, such as `evaluate`.
-template <class C>
-concept Callback = requires(C& callback, const Progress& progress) {
-  callback.on_step(progress);
-} || requires(C& callback, const Progress& progress) { callback.on_epoch(progress); };
-
-/// Makes a callback of a lambda: `OnStep{[](const Progress& progress) { ... }}`.
-template <std::invocable<const Progress&> Function>
-struct OnStep {
-  Function on_step;
-};
-template <class Function>
-OnStep(Function) -> OnStep<Function>;
-
-template <std::invocable<const Progress&> Function>
-struct OnEpoch {
-  Function on_epoch;
-};
-template <class Function>
-OnEpoch(Function) -> OnEpoch<Function>;
-
-namespace detail {
-
-/// What the callbacks of one worker have answered.
-struct Votes {
-  bool cast = false;  ///< Follows from their types, so all workers know whether to compare votes.
-  bool stop = false;
-
-  template <class Call>
-  void ask(Call call) {
-    if constexpr (std::is_void_v<decltype(call())>) {
-      call();
-    } else {
-      const Control answer = call();
-      cast = true;
-      stop = stop || answer == Control::stop;
-    }
-  }
-
-  template <Callback C>
-  void notify(C& callback, const Progress& progress, bool ends_epoch) {
-    if constexpr (requires { callback.on_step(progress); }) {
-      ask([&] { return callback.on_step(progress); });
-    }
-    if constexpr (requires { callback.on_epoch(progress); }) {
-      if (ends_epoch) ask([&] { return callback.on_epoch(progress); });
-    }
-  }
-};
-
-}  // namespace detail
 }  // namespace dlpar

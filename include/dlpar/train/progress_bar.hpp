@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include <dlpar/core/error.hpp>
-#include <dlpar/train/progress.hpp>
+#include <dlpar/train/callback.hpp>
 
 namespace dlpar {
 
@@ -31,7 +31,7 @@ class ProgressBar {
 
   void on_step(const Progress& progress) {
     if (progress.rank != 0) return;
-    if (progress.step == 1) start();
+
     if (progress.seconds - last_shown_ < (live_ ? 0.1 : 10)) return;
     show(progress, live_ ? "" : "\n");
   }
@@ -40,14 +40,14 @@ class ProgressBar {
     if (progress.rank == 0) show(progress, "\n");
   }
 
- private:
-  void start() {
+  void on_start(const Progress& progress) {
     const char* terminal = std::getenv("TERM");
     live_ =
         isatty(fileno(out_)) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
-    last_shown_ = 0;
+    last_shown_ = progress.seconds;
   }
 
+ private:
   /// "loss 0.3056  5220 images/s  1:13 left"
   static std::string figures(const Progress& progress) {
     const double speed = progress.samples_per_second();

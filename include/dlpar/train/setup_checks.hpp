@@ -40,6 +40,14 @@ inline void check_setup(Group& group, const AnyPlan& plan, const Arrangement& ar
   if (setup.top_k < 1) throw Error("top_k must be positive");
 }
 
+inline void check_inputs(const char* operation, Index batch, const Shape& wanted,
+                         const Shape& given) {
+  if (batch < 1) throw Error(text(operation, ": the batch must be positive, not ", batch));
+  if (given == wanted) return;
+  throw ShapeError(
+      text(operation, ": the network takes samples of ", wanted, ", but the data has ", given));
+}
+
 /// Collective.
 inline void check_exchange(Group& group, const ExchangeTraits& traits) {
   require_agreement(group, "make_trainer",

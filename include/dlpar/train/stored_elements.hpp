@@ -44,15 +44,16 @@ struct UnpackElement {
   }
 };
 
-/// Uniform within +-`bound`, keyed by the element's place in the whole parameter.
+/// Uniform within `bound` of `centre`, keyed by the element's place in the whole parameter.
 template <Backend B>
 struct DrawElement {
   Values<B> array;
   Random random;
   Index first;
+  typename B::Scalar centre;
   typename B::Scalar bound;
   DLPAR_HOST_DEVICE void operator()(Index element, Index offset) const {
-    array[offset] = bound * (2 * random.uniform(first + element) - 1);
+    array[offset] = centre + bound * (2 * random.uniform(first + element) - 1);
   }
 };
 

@@ -11,20 +11,24 @@ namespace dlpar::detail {
 /// An optimizer without its type.
 template <Backend B>
 struct UpdateRule {
+  UpdateRule() = default;
+
   template <OptimizerFor<B> O>
   explicit UpdateRule(const O& optimizer)
       : state_count(optimizer.state_count()),
         needs_norms(requires { requires O::needs_norms; }),
         update(
             [optimizer](B& backend, const Update<B>& piece) { optimizer.update(backend, piece); }) {
+    if constexpr (requires { O::name; }) name = O::name;
     if constexpr (requires { optimizer.validate(); }) optimizer.validate();
     if (state_count < 0 || state_count > max_optimizer_states) {
       throw Error(text("an optimizer may have up to ", max_optimizer_states, " states"));
     }
   }
 
-  int state_count;
-  bool needs_norms;
+  std::string_view name;
+  int state_count = 0;
+  bool needs_norms = false;
   std::function<void(B&, const Update<B>&)> update;
 };
 
@@ -48,7 +52,8 @@ class BackendArithmetic final : public Arithmetic {
 
   void update(const Replica& replica, const Buffer& weights, const Buffer& gradient,
               double lr_factor, Index step) override {
-    Update<B> piece{typed(weights), typed(gradient), {}, lr_factor, step, replica.is_bias};
+    Update<B> piece{typed(weights),  typed(gradient),           {}, lr_factor, step,
+                    replica.is_bias, replica.decays ? 1.0 : 0.0};
     for (int i = 0; i < rule.state_count; ++i) piece.state[i] = typed(replica.states[i]);
     rule.update(backend, piece);
   }

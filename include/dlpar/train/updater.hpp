@@ -37,16 +37,16 @@ class Updater {
                        worker.peers.communicator.name(), " never forms"));
     }
     for (auto shard = worker.shards.rbegin(); shard != worker.shards.rend(); ++shard) {
-      if (!wanted(shard->holding())) continue;
+      if (!shard->info().trained || !wanted(shard->holding())) continue;
       const bool streams = shard->role() == ParameterRole::linear_weight &&
                            shard->holding().replication == nullptr && !needs_norms_;
       gradients_.emplace_back(*shard, worker.main, pace_, streams);
     }
-    const Arrangement& arrangement = worker.arrangement;
+
     buckets_ = Bucket::pack(
         gradients_,
         worker.options.communication.bucket_bytes / static_cast<Index>(sizeof(typename B::Scalar)),
-        arrangement.first_split());
+        worker.first_in_turns);
     for (Bucket& bucket : buckets_) {
       if (worker.peers.courier && bucket.replication != nullptr)
         bucket.errand = std::make_unique<Errand>(worker.peers);
@@ -77,6 +77,9 @@ class Updater {
   void distribute_memory() {
     for (Bucket& bucket : buckets_) bucket.distribute_memory();
   }
+
+  Index updates() const { return pace_.step; }
+  void resume(Index updates) { pace_.step = updates; }
 
   void begin(double lr_factor, double gradient_scale = 1, double decay_factor = 1) {
     pace_ = {pace_.step + 1, lr_factor, gradient_scale, decay_factor};
@@ -161,13 +164,17 @@ class Updater {
     latest_->start([this, &bucket] { push(bucket, Lane::background); });
   }
 
-  Step step_of(const Bucket& bucket, Lane lane) const {
-    return {bucket.replication->channel.on(lane), worker_.on(lane)};
+  void exchange(const Bucket& bucket, Lane lane, std::string_view name,
+                void (Exchange::*call)(const Step&, const detail::Bucket&)) {
+    if (bucket.replication == nullptr) return;
+    worker_.peers.trace.record(lane, Activity::communication, name, "", [&] {
+      const Step step{bucket.replication->channel.on(lane), worker_.on(lane)};
+      (bucket.replication->exchange.get()->*call)(step, bucket.untyped());
+    });
   }
 
   void push(Bucket& bucket, Lane lane) {
-    if (bucket.replication != nullptr)
-      bucket.replication->exchange->push(step_of(bucket, lane), bucket.untyped());
+    exchange(bucket, lane, "push gradients", &Exchange::push);
     for (Gradient<B>& gradient : bucket.gradients) {
       if (gradient.kept.empty()) continue;
       const Values<B> served = gradient.shard.served_part(gradient.sum);
@@ -184,10 +191,12 @@ class Updater {
       if (gradient.streams()) continue;
       Norms norms = needs_norms_ ? meter_.of(&gradient - gradients_.data()) : Norms{};
       norms.gradient *= pace_.gradient_scale;
-      gradient.shard.update(worker_.on(lane), 0, gradient.total(), pace_, norms);
+      worker_.peers.trace.record(
+          lane, Activity::compute, gradient.shard.info().name, "update",
+          [&] { gradient.shard.update(worker_.on(lane), 0, gradient.total(), pace_, norms); });
     }
-    if (bucket.replication != nullptr)
-      bucket.replication->exchange->pull(step_of(bucket, lane), bucket.untyped());
+    if (bucket.replication != nullptr && bucket.replication->exchange->traits().pulls())
+      exchange(bucket, lane, "pull weights", &Exchange::pull);
   }
 
   void measure_and_clip() {

@@ -13,8 +13,9 @@ namespace dlpar::detail {
 template <Backend B>
 struct Worker {
   Worker(Group& world, const AnyPlan& plan, Arrangement chosen, UpdateRule<B> update_rule,
-         const TrainerOptions<B>& settings)
+         std::span<const LayerInfo> layers, const TrainerOptions<B>& settings)
       : arrangement(std::move(chosen)),
+        first_in_turns(last_clean_cut(layers, arrangement.first_split())),
         options(settings),
         rule(std::move(update_rule)),
         main(options.backend, world.local_rank(), rule),
@@ -32,6 +33,7 @@ struct Worker {
   }
 
   Arrangement arrangement;
+  Index first_in_turns;  ///< The layer before which turns begin, if there are any.
   TrainerOptions<B> options;
   UpdateRule<B> rule;
   BackendArithmetic<B> main;

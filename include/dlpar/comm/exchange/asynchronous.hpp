@@ -59,6 +59,10 @@ class AsynchronousExchange final : public Exchange {
     drain(background_);
   }
 
+  void resume(Index steps) override {
+    if (server_) server_->resume(steps * servers_.workers);
+  }
+
  private:
   static void drain(Arithmetic& arithmetic) {
     if (DeviceStream* const stream = arithmetic.stream()) stream->synchronize();

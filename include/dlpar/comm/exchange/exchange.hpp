@@ -15,6 +15,7 @@ namespace dlpar::detail {
 struct Replica {
   Index size = 0;
   bool is_bias = false;
+  bool decays = true;
   Buffer weights;               ///< All; but a rank that only serves has just `served_weights`.
   Buffer served_weights;        ///< The elements that this rank updates.
   std::vector<Buffer> states;   ///< The optimizer's, for the served elements.
@@ -89,6 +90,8 @@ class Exchange {
   virtual void end_step(const Step& /*step*/, std::span<Replica> /*replicas*/) {}
   /// Collective: makes the replicas of all workers equal, if steps have left them otherwise.
   virtual void settle(const Step& /*step*/, std::span<Replica> /*replicas*/) {}
+  /// On settled replicas: goes on as if this many steps had been taken.
+  virtual void resume(Index /*steps*/) {}
 
  private:
   ExchangeTraits traits_;

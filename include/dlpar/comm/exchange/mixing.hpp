@@ -48,6 +48,8 @@ class MixingExchange final : public Exchange {
     }
   }
 
+  void resume(Index steps) override { steps_ = steps; }
+
  private:
   AnyCommunicator communicator_;
   Index steps_ = 0;

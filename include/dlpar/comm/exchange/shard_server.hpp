@@ -51,6 +51,8 @@ class ShardServer {
     std::fill(clocks_.begin(), clocks_.end(), 0);
   }
 
+  void resume(Index updates) { updates_ = updates; }
+
   /// Returns when every worker has pushed `clock` times since `open`.
   void serve_until(Index clock, Arithmetic& arithmetic) {
     in_server_call(group_, [&] {

@@ -1,0 +1,25 @@
+# Defines dlpar::images if the decoders are found, and else lists them in dlpar_images_MISSING.
+function(dlpar_add_images)
+  if(NOT TARGET JPEG::JPEG)
+    find_package(JPEG QUIET)
+  endif()
+  # 1.6.32 is the first that reads EXIF data.
+  if(NOT TARGET PNG::PNG)
+    find_package(PNG 1.6.32 QUIET)
+  endif()
+
+  set(missing "")
+  if(NOT TARGET JPEG::JPEG)
+    list(APPEND missing "libjpeg-turbo (Debian: libjpeg-dev)")
+  endif()
+  if(NOT TARGET PNG::PNG)
+    list(APPEND missing "libpng (Debian: libpng-dev)")
+  endif()
+  list(JOIN missing " and " missing)
+  set(dlpar_images_MISSING "${missing}" PARENT_SCOPE)
+
+  if(NOT missing AND NOT TARGET dlpar::images)
+    add_library(dlpar::images INTERFACE IMPORTED ${ARGN})
+    target_link_libraries(dlpar::images INTERFACE dlpar::dlpar JPEG::JPEG PNG::PNG)
+  endif()
+endfunction()

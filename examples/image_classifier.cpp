@@ -1,0 +1,196 @@
+// A folder of photos in, a ResNet out; and its predictions for new photos.
+//
+//   image_classifier --train photos --model pets.safetensors --init resnet18.safetensors
+//   image_classifier --model pets.safetensors new.jpg other.png
+
+#include <algorithm>
+#include <cmath>
+#include <iomanip>
+#include <iostream>
+#include <optional>
+
+#include <dlpar/dlpar.hpp>
+#include <dlpar/images.hpp>
+#include <dlpar/io.hpp>
+
+#include "checkpoint_flags.hpp"
+#include "parallelism.hpp"
+
+using namespace dlpar;
+
+namespace {
+
+struct Settings {
+  Parallelism parallelism;
+  CheckpointFlags checkpoint;
+  std::string net = "resnet18";
+  std::string folder;
+  std::string model;
+  std::string init;
+  std::string logs;
+  std::vector<std::string> photos;
+  Index epochs = 10;
+  Index batch = 32;
+  Index size = 224;
+  Index patience = 0;
+  double lr = 1e-3;
+  double validation = 0.1;
+  std::uint64_t seed = 0;
+  bool only_head = false;
+  bool skip_corrupt = false;
+  bool logits = false;
+  bool json = false;
+};
+
+auto make_network(const std::string& name, Index classes, const ImageTransform& transform) {
+  const Size2 size{transform.height, transform.width};
+  return name == "resnet50" ? models::resnet50(classes, size) : models::resnet18(classes, size);
+}
+
+io::ImageFolder open_photos(Group& world, const Settings& settings) {
+  const io::ImageFolder photos(
+      world, settings.folder,
+      {.transform = ImageTransform::imagenet(settings.size),
+       .augmentation = {.flip = true, .resized_crop = true, .min_area = 0.4},
+       .skip_corrupt = settings.skip_corrupt});
+  if (world.rank() > 0) return photos;
+  for (const io::SkippedPhoto& photo : photos.skipped())
+    std::cerr << "skipped " << photo.message << '\n';
+  std::cerr << photos.size() << " photos of " << photos.class_names().size() << " classes; "
+            << photos.skipped().size() << " corrupt, " << photos.ignored().size()
+            << " other files\n";
+  return photos;
+}
+
+void train(Group& world, const Settings& settings) {
+  if (world.rank() == 0) io::require_writable(settings.model);
+  const io::ImageFolder photos = open_photos(world, settings);
+  const auto parts = split(photos, settings.validation);
+  const auto net = make_network(settings.net, std::ssize(photos.class_names()), photos.transform());
+
+  auto options = settings.parallelism.trainer_options<Cpu<float>>();
+  options.seed = settings.seed;
+  options.parameters.decays_vectors = false;
+  if (settings.only_head) options.parameters.frozen = {"*", "!fc"};
+
+  auto trainer = make_trainer<Cpu<float>>(settings.parallelism.make_plan(), world, net,
+                                          SoftmaxCrossEntropy{.label_smoothing = 0.1},
+                                          AdamW{.lr = settings.lr}, options);
+  if (!settings.init.empty()) {
+    const io::LoadReport report = io::load_weights(trainer, settings.init, {.partial = true});
+    if (world.rank() == 0) std::cerr << report << '\n';
+  }
+
+  std::optional<io::TensorBoardLog> board;
+  std::optional<io::CsvLog> table;
+  if (!settings.logs.empty()) {
+    board.emplace(settings.logs);
+    table.emplace(std::filesystem::path(settings.logs) / "log.csv");
+  }
+  const auto validate = [&](const Progress& now) {
+    const Metrics metrics = trainer.evaluate(parts.second, {.batch = settings.batch});
+    if (world.rank() == 0) std::cerr << "validation accuracy " << metrics.accuracy() << '\n';
+    if (board) board->add(now, "validation/accuracy", metrics.accuracy());
+    if (table) table->add(now, "validation/accuracy", metrics.accuracy());
+    return metrics.loss();
+  };
+  std::optional<EarlyStopping> early;
+  if (parts.second.size() > 0)
+    early = {validate, settings.patience > 0 ? settings.patience : settings.epochs + 1};
+
+  const Progress done = settings.checkpoint.fit(
+      trainer, parts.first,
+      {.epochs = settings.epochs, .batch = settings.batch, .schedule = CosineDecay{}},
+      ProgressBar{}, board, table, early);
+
+  io::save_model(trainer, settings.model,
+                 {.class_names = photos.class_names(),
+                  .image_transform = photos.transform(),
+                  .notes = {{"net", settings.net}}});
+
+  const Metrics last = trainer.evaluate(parts.second, {.batch = settings.batch});
+  if (world.rank() > 0 || !settings.json) return;
+  print_json({{"validation_accuracy", last.accuracy()},
+              {"validation_samples", last.samples},
+              {"epochs", done.epoch},
+              {"skipped", std::ssize(photos.skipped())}});
+}
+
+/// A file of bare weights is taken for one of ImageNet, with numbers for names.
+ModelInfo describe_model(const Settings& settings) {
+  ModelInfo info = io::read_model_info(settings.model);
+  info.notes.try_emplace("net", settings.net);
+  if (!info.image_transform) info.image_transform = ImageTransform::imagenet(settings.size);
+  const Index classes = io::Safetensors(settings.model).real_entry("fc.bias").shape.elements();
+  if (!info.class_names.empty()) return info;
+  for (Index i = 0; i < classes; ++i) info.class_names.push_back(std::to_string(i));
+  return info;
+}
+
+/// A line for each photo: its most likely class, that probability, and its path.
+void predict(const Settings& settings) {
+  const ModelInfo info = describe_model(settings);
+  const auto net =
+      make_network(info.notes.at("net"), std::ssize(info.class_names), *info.image_transform);
+  const auto model =
+      io::load_model<Cpu<float>>(net, settings.model, {.threads = available_cores()});
+  const Tensor<float> logits = model.predict(
+      io::ImageFiles({settings.photos.begin(), settings.photos.end()}, *info.image_transform),
+      {.batch = settings.batch});
+
+  const std::size_t classes = info.class_names.size();
+  for (std::size_t i = 0; i < settings.photos.size(); ++i) {
+    const auto row = std::span(logits).subspan(i * classes, classes);
+    const auto best = std::max_element(row.begin(), row.end());
+    double sum = 0;
+    for (const float logit : row) sum += std::exp(logit - *best);
+    std::cout << info.class_names[best - row.begin()] << '\t' << std::fixed << std::setprecision(3)
+              << 1 / sum << '\t' << settings.photos[i] << std::setprecision(6);
+    for (const float logit : row.first(settings.logits ? classes : 0)) std::cout << '\t' << logit;
+    std::cout << '\n';
+  }
+}
+
+void run(Settings& settings) {
+  if (settings.model.empty()) throw Error("--model is needed");
+  if (settings.folder.empty() && settings.photos.empty())
+    throw Error("give --train, or photos to classify");
+  if (settings.only_head && settings.init.empty()) throw Error("--only-head needs --init");
+  if (settings.patience > 0 && settings.validation == 0)
+    throw Error("--patience needs --validation");
+  if (!settings.folder.empty()) {
+    settings.checkpoint.catch_signals();
+    launch(settings.parallelism.launch_options(), [&](Group& world) { train(world, settings); });
+  }
+  if (!settings.photos.empty()) predict(settings);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  constexpr Index million = 1'000'000;
+  Settings settings;
+  CommandLine command_line("Trains a ResNet on a folder of photos, and classifies new ones.");
+  command_line.paths("photos", settings.photos, "To classify");
+  command_line.path("--model", settings.model, "The file to write, or to classify with");
+  command_line.path("--train", settings.folder, "A folder with a subfolder for each class");
+  command_line.choice("--net", settings.net, {"resnet18", "resnet50"}, "The network");
+  command_line.path("--init", settings.init, "Start from those of these weights that fit");
+  command_line.flag("--only-head", settings.only_head, "Freeze all but the last layer");
+  command_line.count("--size", settings.size, 8, 4096, "The side of the network's input");
+  command_line.count("--epochs", settings.epochs, 0, million, "Passes over the photos");
+  command_line.count("--batch", settings.batch, 1, million, "Photos a step, of all workers");
+  command_line.real("--lr", settings.lr, "AdamW's learning rate");
+  command_line.real("--validation", settings.validation, "The share of the photos to hold out");
+  command_line.count("--patience", settings.patience, 1, million,
+                     "Stop after this many epochs without a lower validation loss");
+  command_line.seed("--seed", settings.seed, "Of the first weights, the order and the crops");
+  command_line.flag("--skip-corrupt", settings.skip_corrupt,
+                    "Leave out photos that cannot be read");
+  command_line.path("--logs", settings.logs, "A folder for TensorBoard's events and log.csv");
+  command_line.flag("--logits", settings.logits, "Print all outputs after each path");
+  command_line.flag("--json", settings.json, "Print the result of training as one line of JSON");
+  settings.checkpoint.add_to(command_line);
+  settings.parallelism.add_to(command_line);
+  return command_line.run(argc, argv, [&] { run(settings); });
+}

@@ -1,0 +1,42 @@
+// What a dataset that wraps another must pass on.
+#pragma once
+
+#include <concepts>
+#include <span>
+
+#include <dlpar/core/random.hpp>
+#include <dlpar/data/dataset.hpp>
+
+namespace dlpar::detail {
+
+template <class D>
+concept AdaptableDataset =
+    std::move_constructible<D> && (InputsOf<D, float> || InputsOf<D, double>);
+
+template <class D>
+concept WrapsSlowReads = requires { requires D::reads_slowly; };
+
+template <class D, class Scalar>
+concept WrapsKeyedReads =
+    requires(const D& data, std::span<Scalar> input) { data.read_input(Index{}, input, Random{}); };
+
+template <class D>
+concept WrapsTargets = requires(const D& data) { data.target_shape(); };
+
+template <class D, class Target>
+concept WrapsTargetsOf =
+    requires(const D& data, std::span<Target> target) { data.read_target(Index{}, target); };
+
+inline void require_sample(Index sample, Index size) {
+  if (sample < 0 || sample >= size) {
+    throw ShapeError(text("there is no sample ", sample, " in a dataset of ", size));
+  }
+}
+
+inline void require_room(Index room, const Shape& shape) {
+  if (room != shape.elements()) {
+    throw ShapeError(text("a sample of ", shape, " cannot be read into ", room, " values"));
+  }
+}
+
+}  // namespace dlpar::detail

@@ -1,0 +1,133 @@
+// Resizes an image of bytes, along its rows and then along its columns. When it shrinks, the filter
+// widens by the same factor, which is the antialiasing. Each pass rounds to bytes, as Pillow's do,
+// since pretrained networks have seen its pixels.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include <dlpar/tensor/tensor.hpp>
+
+namespace dlpar {
+
+enum class Interpolation : std::uint8_t { bilinear, bicubic };
+
+namespace detail {
+
+/// The weights of some `outputs` of one axis, when its length goes `from` one `to` another.
+class AxisFilter {
+ public:
+  static constexpr int fraction_bits = 22;
+
+  AxisFilter(Interpolation kind, Index from, Index to, Range outputs) {
+    const double step = static_cast<double>(from) / static_cast<double>(to);
+    const double stretch = std::max(step, 1.0);
+    const double reach = (kind == Interpolation::bicubic ? 2 : 1) * stretch;
+    std::vector<double> exact;
+    for (Index output = outputs.begin; output < outputs.end; ++output) {
+      const double centre = (static_cast<double>(output) + 0.5) * step;
+      const Range inputs =
+          overlap({std::llround(centre - reach), std::llround(centre + reach)}, {0, from});
+      exact.clear();
+      double total = 0;
+      for (Index input = inputs.begin; input < inputs.end; ++input) {
+        const double distance = std::abs(static_cast<double>(input) + 0.5 - centre) / stretch;
+        total += exact.emplace_back(kernel(kind, distance));
+      }
+      taps_.push_back({inputs, std::ssize(weights_)});
+      for (const double weight : exact) {
+        weights_.push_back(static_cast<int>(std::lround(weight / total * (1 << fraction_bits))));
+      }
+    }
+  }
+
+  Index size() const { return std::ssize(taps_); }
+  Range inputs(Index output) const { return taps_[output].inputs; }
+  Range all_inputs() const { return {taps_.front().inputs.begin, taps_.back().inputs.end}; }
+  std::span<const int> weights(Index output) const {
+    return std::span(weights_).subspan(taps_[output].first_weight, inputs(output).size());
+  }
+
+  static std::uint8_t to_byte(int sum) {
+    const int rounded = (sum + (1 << (fraction_bits - 1))) >> fraction_bits;
+    return static_cast<std::uint8_t>(std::clamp(rounded, 0, 255));
+  }
+
+ private:
+  struct Taps {
+    Range inputs;
+    Index first_weight;
+  };
+
+  /// A triangle, or the Catmull-Rom spline.
+  static double kernel(Interpolation kind, double x) {
+    if (kind == Interpolation::bilinear) return std::max(1 - x, 0.0);
+    if (x < 1) return 1 + x * x * (1.5 * x - 2.5);
+    return x < 2 ? -0.5 * (x - 1) * (x - 2) * (x - 2) : 0;
+  }
+
+  std::vector<Taps> taps_;
+  std::vector<int> weights_;
+};
+
+/// All channels go together, so that they share the loads of the weights.
+template <int Channels>
+Tensor<std::uint8_t> resample_rows(const TensorView<const std::uint8_t>& image,
+                                   const AxisFilter& filter) {
+  const Index rows = image.shape()[1];
+  const Index columns = filter.size();
+  const Index next_channel = image.stride(0);
+  const Index next_column = image.stride(2);
+  Tensor<std::uint8_t> result({Channels, rows, columns});
+  std::uint8_t* const out = result.data();
+  for (Index row = 0; row < rows; ++row) {
+    const std::uint8_t* const in = &image(0, row, 0);
+    for (Index column = 0; column < columns; ++column) {
+      std::array<int, 3> sums{};
+      Index at = filter.inputs(column).begin * next_column;
+      for (const int weight : filter.weights(column)) {
+        sums[0] += weight * in[at];
+        if constexpr (Channels == 3) {
+          sums[1] += weight * in[at + next_channel];
+          sums[2] += weight * in[at + 2 * next_channel];
+        }
+        at += next_column;
+      }
+      for (Index channel = 0; channel < Channels; ++channel) {
+        out[(channel * rows + row) * columns + column] = AxisFilter::to_byte(sums[channel]);
+      }
+    }
+  }
+  return result;
+}
+
+/// `image` is [1 or 3, height, width]. Only the outputs that the filters name are computed.
+inline Tensor<std::uint8_t> resample(const TensorView<const std::uint8_t>& image,
+                                     const AxisFilter& down, const AxisFilter& across) {
+  const Index channels = image.shape()[0];
+  const Index columns = across.size();
+  const Range rows = down.all_inputs();
+  const Tensor<std::uint8_t> narrow = channels == 3
+                                          ? resample_rows<3>(image.slice(1, rows), across)
+                                          : resample_rows<1>(image.slice(1, rows), across);
+  Tensor<std::uint8_t> result({channels, down.size(), columns});
+  std::vector<int> sums;
+  for (Index channel = 0; channel < channels; ++channel) {
+    for (Index row = 0; row < down.size(); ++row) {
+      sums.assign(columns, 0);
+      const std::uint8_t* in = &narrow(channel, down.inputs(row).begin - rows.begin, 0);
+      for (const int weight : down.weights(row)) {
+        for (int& sum : sums) sum += weight * *in++;
+      }
+      std::transform(sums.begin(), sums.end(), &result(channel, row, 0), AxisFilter::to_byte);
+    }
+  }
+  return result;
+}
+
+}  // namespace detail
+}  // namespace dlpar

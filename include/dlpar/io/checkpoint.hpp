@@ -1,0 +1,110 @@
+// All that a run needs to go on, under any plan and on any number of workers, in one file.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+#include <dlpar/io/checkpoint_metadata.hpp>
+#include <dlpar/io/weights.hpp>
+
+namespace dlpar {
+namespace detail {
+
+/// Returns the tensors to load.
+inline std::vector<StoredTensor> match_checkpoint(const io::Safetensors& file,
+                                                  const CheckpointHeader& saved,
+                                                  const std::vector<ParameterInfo>& parameters,
+                                                  std::string_view optimizer, int states) {
+  const std::filesystem::path& path = file.file().path();
+  if (saved.optimizer != optimizer || saved.optimizer_states != states) {
+    reject_file(path, "has ", saved.optimizer_states, " states of the optimizer ", saved.optimizer,
+                ", but this trainer has ", states, " of ", optimizer,
+                "; to change the optimizer, load it as weights");
+  }
+  std::vector<StoredTensor> tensors = stored_tensors(parameters);
+  match_weights(file, tensors, false);
+  tensors = stored_tensors(parameters, states);
+  for (const StoredTensor& tensor : tensors) {
+    if (!file.entries().contains(tensor.name()))
+      reject_file(path, tensor.parameter.name,
+                  " was frozen in its run; to train it, load the file as weights");
+    if (file.real_entry(tensor.name()).shape != tensor.parameter.shape)
+      reject_file(path, tensor.name(), " does not have its parameter's shape");
+  }
+  return tensors;
+}
+
+/// Collective.
+inline bool exists_for_all(Group& group, const std::filesystem::path& path) {
+  std::error_code error;
+  const bool exists =
+      std::filesystem::exists(path, error) || error;  // Opening it will say why not.
+  std::array count{exists ? 1 : 0};
+  Butterfly::all_reduce(group, count);
+  if (count[0] == 0 || count[0] == group.size()) return exists;
+  reject_file(path, "only ", count[0], " of ", group.size(),
+              " workers see it; put it where all machines do");
+}
+
+}  // namespace detail
+
+namespace io {
+
+/// Collective; rank 0 writes. On failure every worker throws, and an old file is kept. So it is if
+/// a number is not finite: that is a `DivergenceError`.
+template <Backend B, class Target>
+void save_checkpoint(const Trainer<B, Target>& trainer, const std::filesystem::path& path) {
+  using T = typename B::Scalar;
+  const detail::UpdateRule<B>& rule = trainer.worker().rule;
+  const detail::CheckpointHeader header{trainer.state(), std::string(rule.name), rule.state_count};
+  const auto require_finite = [&](const detail::StoredTensor& tensor, std::span<const T> values) {
+    for (const T value : values) {
+      if (std::isfinite(value)) continue;
+      throw DivergenceError(detail::text(tensor.name(), " is not finite after step ",
+                                         trainer.steps(), ", so ", path.native(),
+                                         " is left as it was"));
+    }
+  };
+  const Parameters<B> parameters = trainer.parameters();
+  detail::write_together<B>(trainer.group(), path, parameters,
+                            detail::stored_tensors(parameters.list(), rule.state_count),
+                            detail::to_metadata(header), detail::Checksum::last, require_finite);
+}
+
+/// Collective; every worker must see the file. The trainer takes its seed, and its next `fit`
+/// continues the saved one. If the file is damaged or does not fit, all throw and nothing changes.
+template <Backend B, class Target>
+void load_checkpoint(Trainer<B, Target>& trainer, const std::filesystem::path& path) {
+  Group& group = trainer.group();
+  const Safetensors file = detail::open_together(group, path);
+  detail::CheckpointHeader header;
+  detail::fail_together<FileError>(group, [&] { header = detail::checkpoint_header_of(file); });
+  detail::verify_together(group, file.file());
+  const detail::UpdateRule<B>& rule = trainer.worker().rule;
+  const Parameters<B> parameters = trainer.parameters();
+  const std::vector<detail::StoredTensor> tensors =
+      detail::match_checkpoint(file, header, parameters.list(), rule.name, rule.state_count);
+  parameters.settle();
+  detail::work_patiently<FileError>(group,
+                                    [&] { detail::read_own_rows(file, parameters, tensors); });
+  trainer.resume(header.run);
+}
+
+/// For `FitOptions::checkpoints`: the run goes on from `path` if that exists, and saves there after
+/// `every` so many steps (by default each epoch) and when it stops. It borrows the trainer.
+template <Backend B, class Target>
+Checkpointing checkpoints(Trainer<B, Target>& trainer, const std::filesystem::path& path,
+                          Index every = 0) {
+  const auto load = [&trainer, path] {
+    // Now, and not when the first save is due.
+    detail::work_patiently<FileError>(trainer.group(), [&] {
+      if (trainer.group().rank() == 0) require_writable(path);
+    });
+    if (detail::exists_for_all(trainer.group(), path)) load_checkpoint(trainer, path);
+  };
+  return {load, [&trainer, path] { save_checkpoint(trainer, path); }, every};
+}
+
+}  // namespace io
+}  // namespace dlpar

@@ -1,0 +1,72 @@
+// A log with a row for each number: step,name,value.
+#pragma once
+
+#include <fstream>
+#include <string>
+
+#include <dlpar/core/number_text.hpp>
+#include <dlpar/io/json_text.hpp>
+#include <dlpar/io/log.hpp>
+#include <dlpar/io/log_file.hpp>
+
+namespace dlpar {
+namespace detail {
+
+/// On one line, and so that a spreadsheet does not take it for a formula.
+inline std::string csv_text(std::string_view value) {
+  std::string cell;
+  const std::size_t first = value.find_first_not_of(" \t\r\n");
+  if (first != std::string_view::npos &&
+      std::string_view("=+-@").find(value[first]) != std::string_view::npos)
+    cell += '\'';
+  for (const char c : as_utf8(value)) {
+    if (c == '"') cell += '"';
+    cell += static_cast<unsigned char>(c) < 0x20 ? ' ' : c;
+  }
+  return '"' + cell + '"';
+}
+
+class CsvRows {
+ public:
+  CsvRows(const std::filesystem::path& path, Index steps_done) : file_(path) {
+    const Index kept = bytes_up_to(path, steps_done);
+    file_.cut_to(kept);
+    if (kept == 0) file_.append(text(heading, '\n'));
+  }
+
+  void add(Index step, std::string_view name, double value) const {
+    file_.append(text(step, ',', csv_text(name), ',', exact_text(value), '\n'));
+  }
+
+ private:
+  static constexpr std::string_view heading = "step,name,value";
+
+  /// Of the whole rows of an old log. Any other file is refused, so that nothing is lost.
+  static Index bytes_up_to(const std::filesystem::path& path, Index step) {
+    if (InputFile(path).size() == 0) return 0;
+    std::ifstream in(path, std::ios::binary);
+    std::string line(heading.size() + 1, '\0');
+    in.read(line.data(), std::ssize(line));
+    if (line != text(heading, '\n'))
+      reject_file(path, "exists, and does not start as a log does, with ", heading);
+    Index bytes = std::ssize(line);
+    for (Index number = 2; std::getline(in, line) && !in.eof(); ++number) {
+      const auto row_step = parse_number<Index>(line.substr(0, line.find(',')));
+      if (!row_step) reject_file(path, "line ", number, " does not start with a step");
+      if (*row_step > step) break;
+      bytes += std::ssize(line) + 1;
+    }
+    return bytes;
+  }
+
+  LogFile file_;
+};
+
+}  // namespace detail
+
+namespace io {
+
+using CsvLog = Log<detail::CsvRows>;
+
+}  // namespace io
+}  // namespace dlpar

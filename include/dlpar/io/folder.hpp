@@ -1,0 +1,44 @@
+#pragma once
+
+#include <algorithm>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <dlpar/io/file.hpp>
+
+namespace dlpar::detail {
+
+inline std::string lower_case(std::string word) {
+  for (char& c : word) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return word;
+}
+
+struct FolderEntry {
+  std::string name;
+  bool is_folder = false;
+};
+
+/// Sorted by the bytes of their names, so that nothing depends on the file system. Hidden entries
+/// are left out, and so are those that operating systems add.
+inline std::vector<FolderEntry> list_folder(const std::filesystem::path& folder) {
+  std::vector<FolderEntry> entries;
+  std::error_code error;
+  for (std::filesystem::directory_iterator next(folder, error), end; !error && next != end;
+       next.increment(error)) {
+    const std::string name = next->path().filename().string();
+    if (name.starts_with('.') || name == "__MACOSX" || name == "@eaDir" || name == "lost+found") {
+      continue;
+    }
+    std::error_code broken_link;
+    entries.push_back({name, next->is_directory(broken_link)});
+  }
+  if (error) reject_file(folder, "cannot list the folder: ", error.message());
+  std::sort(entries.begin(), entries.end(),
+            [](const FolderEntry& a, const FolderEntry& b) { return a.name < b.name; });
+  return entries;
+}
+
+}  // namespace dlpar::detail

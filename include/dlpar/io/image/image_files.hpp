@@ -1,0 +1,42 @@
+#pragma once
+
+#include <concepts>
+#include <filesystem>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <dlpar/data/preprocess.hpp>
+#include <dlpar/io/image/read_image.hpp>
+
+namespace dlpar::io {
+
+/// Photos without labels, to predict from. Each is decoded when it is read.
+class ImageFiles {
+ public:
+  static constexpr bool reads_slowly = true;
+
+  ImageFiles(std::vector<std::filesystem::path> paths, const ImageTransform& transform)
+      : paths_(std::move(paths)), transform_(transform) {
+    transform.check();
+  }
+
+  Index size() const { return std::ssize(paths_); }
+  Shape input_shape() const { return transform_.output_shape(); }
+
+  const std::filesystem::path& path(Index sample) const {
+    detail::require_sample(sample, size());
+    return paths_[sample];
+  }
+
+  template <std::floating_point Scalar>
+  void read_input(Index sample, std::span<Scalar> input) const {
+    preprocess(detail::decode_image(path(sample)).view(), transform_, input);
+  }
+
+ private:
+  std::vector<std::filesystem::path> paths_;
+  ImageTransform transform_;
+};
+
+}  // namespace dlpar::io

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+#include <utility>
+
+#include <dlpar/io/file.hpp>
+
+namespace dlpar::detail {
+
+/// Each record goes to the end of the file at once, so that it can be watched and outlasts a kill.
+class LogFile {
+ public:
+  explicit LogFile(std::filesystem::path path) : path_(std::move(path)) {
+    std::error_code reported_below;
+    if (path_.has_parent_path())
+      std::filesystem::create_directories(path_.parent_path(), reported_below);
+    file_ = Descriptor(::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+    if (!file_) reject_with_errno(path_, "write");
+  }
+
+  void append(std::string_view record) const {
+    write_all(file_, path_, std::as_bytes(std::span(record)));
+  }
+
+  void cut_to(Index bytes) const {
+    if (::ftruncate(file_.number(), bytes) != 0) reject_with_errno(path_, "write");
+  }
+
+ private:
+  std::filesystem::path path_;
+  Descriptor file_;
+};
+
+}  // namespace dlpar::detail

@@ -1,0 +1,153 @@
+// A block is a part of a network that is made of other parts. Its `wire` says how, much as a
+// PyTorch module's `forward` does; but it runs on shapes, once, and leaves a flat list of layers.
+#pragma once
+
+#include <concepts>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <dlpar/nn/joins.hpp>
+#include <dlpar/nn/layer.hpp>
+
+namespace dlpar {
+
+/// What a layer gives out.
+struct Node {
+  Index layer = -1;  ///< In the flat list; -1 for the network's input.
+  Shape shape = {};  ///< Of one sample.
+};
+
+/// One level of a parameter's name: a word or a number. An empty one adds no level.
+struct PartName {
+  constexpr PartName() = default;
+  constexpr PartName(const char* name) : word(name) {}
+  constexpr PartName(std::string_view name) : word(name) {}
+  template <std::integral Number>
+  constexpr PartName(Number position) : number(static_cast<Index>(position)) {}
+
+  std::string_view word = {};
+  Index number = -1;
+};
+
+template <class Visit>
+class Wiring;
+
+namespace detail {
+
+struct Path {
+  const Path* parent = nullptr;
+  PartName label = {};
+
+  /// "layer1.0.conv1"
+  std::string spelt() const {
+    const std::string before = parent != nullptr ? parent->spelt() : "";
+    const std::string own = label.number >= 0 ? text(label.number) : std::string(label.word);
+    return before + (before.empty() || own.empty() ? "" : ".") + own;
+  }
+};
+
+/// Where a layer stands.
+struct Site {
+  const Path& path;
+  Node input;
+  std::optional<Index> other;  ///< The layer that gives a join its second input.
+  Shape output;
+};
+
+struct IgnoreLayers {
+  template <class L>
+  constexpr void operator()(const L& /*layer*/, const Site& /*site*/) const {}
+};
+
+[[noreturn]] inline void reject_layer(const Path& path, std::string_view name, const Shape& input,
+                                      const ShapeError& cause) {
+  throw ShapeError(text("layer ", path.spelt(), " (", name, ") on ", input, ": ", cause.what()));
+}
+
+template <Layer L>
+constexpr Shape checked_output(const Path& path, const L& layer, const Shape& input) {
+  try {
+    return layer.output_shape(input);
+  } catch (const ShapeError& cause) {
+    reject_layer(path, L::name, input, cause);
+  }
+}
+
+}  // namespace detail
+
+/// Required:
+///   template <class W> constexpr Node wire(const W& wiring, const Node& input) const;
+template <class P>
+concept Block = requires(const P block, const Wiring<detail::IgnoreLayers>& wiring, Node input) {
+  { block.wire(wiring, input) } -> std::same_as<Node>;
+};
+
+template <class P>
+concept Part = Layer<P> || Block<P>;
+
+/// Gives a part a name in place of its position: `Named{"fc", Linear{10}}` has `fc.weight`.
+template <Part P>
+struct Named {
+  std::string_view label;
+  P part;
+
+  template <class W>
+  constexpr Node wire(const W& wiring, const Node& input) const {
+    return wiring.add(label, part, input);
+  }
+};
+template <class P>
+Named(std::string_view, P) -> Named<P>;
+
+template <class Visit>
+class Wiring {
+ public:
+  constexpr Wiring(Visit& visit, Index& layers, const detail::Path& path)
+      : visit_(visit), layers_(layers), path_(path) {}
+
+  /// The parameters of `part` have `label` in their names.
+  template <Part P>
+  constexpr Node add(const PartName& label, const P& part, const Node& input) const {
+    const detail::Path path{&path_, label};
+    if constexpr (Block<P>) {
+      return part.wire(Wiring(visit_, layers_, path), input);
+    } else {
+      return add_layer(path, part, input, std::nullopt);
+    }
+  }
+
+  template <Part P>
+  constexpr Node add(const PartName& /*label*/, const Named<P>& named, const Node& input) const {
+    return named.wire(*this, input);
+  }
+
+  template <Part P>
+  constexpr Node add(const P& part, const Node& input) const {
+    return add(PartName{}, part, input);
+  }
+
+  constexpr Node sum(const Node& first, const Node& second) const {
+    return add_layer(path_, detail::SumOfTwo{second.shape}, first, second.layer);
+  }
+
+  /// Along the first axis: the channels of an image, or the features of a flat sample.
+  constexpr Node concatenate(const Node& first, const Node& second) const {
+    return add_layer(path_, detail::Concatenation{second.shape}, first, second.layer);
+  }
+
+ private:
+  template <Layer L>
+  constexpr Node add_layer(const detail::Path& path, const L& layer, const Node& input,
+                           std::optional<Index> other) const {
+    const Shape output = detail::checked_output(path, layer, input.shape);
+    visit_(layer, detail::Site{path, input, other, output});
+    return {layers_++, output};
+  }
+
+  Visit& visit_;
+  Index& layers_;  // so far
+  const detail::Path& path_;
+};
+
+}  // namespace dlpar

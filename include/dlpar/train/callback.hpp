@@ -1,0 +1,120 @@
+// How a program hears of a run, and has a say in it.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <type_traits>
+
+#include <dlpar/train/progress.hpp>
+
+namespace dlpar {
+
+/// What a callback may return. If one worker's says `stop`, all stop after the same step.
+enum class Control : std::uint8_t { proceed, stop };
+
+namespace detail {
+
+template <class C>
+concept HearsStart = requires(C& callback, const Progress& now) { callback.on_start(now); };
+template <class C>
+concept HearsSteps = requires(C& callback, const Progress& now) { callback.on_step(now); };
+template <class C>
+concept HearsEpochs = requires(C& callback, const Progress& now) { callback.on_epoch(now); };
+template <class C>
+concept Hears = HearsStart<C> || HearsSteps<C> || HearsEpochs<C>;
+template <class C>
+concept MayHear =
+    std::same_as<C, std::optional<typename C::value_type>> && Hears<typename C::value_type>;
+template <class C>
+concept HasState =
+    requires(C& callback) { callback.load_state(std::string(callback.save_state())); };
+
+}  // namespace detail
+
+/// Callbacks run on every worker, so they may make collective calls, such as `evaluate`.
+/// One or more of these, each returning `void` or `Control`:
+///   on_start(const Progress&)      before the first step; in a resumed run, `step` is not 0
+///   on_step(const Progress&)
+///   on_epoch(const Progress&)
+/// Optional, for what a checkpoint must keep. It is rank 0's that is kept.
+///   std::string save_state() const;
+///   void load_state(const std::string&);
+/// A `std::optional` of one is a callback too. It must be empty on all workers or on none.
+template <class C>
+concept Callback = detail::Hears<C> || detail::MayHear<std::remove_cvref_t<C>>;
+
+/// Makes a callback of a lambda: `OnStep{[](const Progress& progress) { ... }}`.
+template <std::invocable<const Progress&> Function>
+struct OnStep {
+  Function on_step;
+};
+template <class Function>
+OnStep(Function) -> OnStep<Function>;
+
+template <std::invocable<const Progress&> Function>
+struct OnEpoch {
+  Function on_epoch;
+};
+template <class Function>
+OnEpoch(Function) -> OnEpoch<Function>;
+
+namespace detail {
+
+enum class Moment : std::uint8_t { start, step, epoch };
+
+/// A borrowed callback without its type.
+struct Listener {
+  template <class C>
+    requires MayHear<std::remove_const_t<C>>
+  static Listener of(C& maybe) {
+    return maybe ? of(*maybe) : Listener{};
+  }
+
+  template <Hears C>
+  static Listener of(C& callback) {
+    Listener listener{const_cast<std::remove_const_t<C>*>(&callback), &tell<C>};
+    if constexpr (HasState<C>) {
+      listener.save = [](void* self) { return std::string(static_cast<C*>(self)->save_state()); };
+      listener.load = [](void* self, const std::string& state) {
+        static_cast<C*>(self)->load_state(state);
+      };
+    }
+    return listener;
+  }
+
+  template <class Call>
+  static std::optional<Control> ask(Call call) {
+    if constexpr (std::is_void_v<decltype(call())>) {
+      call();
+      return std::nullopt;
+    } else {
+      return Control{call()};
+    }
+  }
+
+  template <class C>
+  static std::optional<Control> tell(void* self, Moment moment, const Progress& now) {
+    C& callback = *static_cast<C*>(self);
+    if constexpr (HearsStart<C>) {
+      if (moment == Moment::start) return ask([&] { return callback.on_start(now); });
+    }
+    if constexpr (HearsSteps<C>) {
+      if (moment == Moment::step) return ask([&] { return callback.on_step(now); });
+    }
+    if constexpr (HearsEpochs<C>) {
+      if (moment == Moment::epoch) return ask([&] { return callback.on_epoch(now); });
+    }
+    return std::nullopt;
+  }
+
+  void* callback = nullptr;
+  /// Whether it answers follows from its type, so all workers know whether to compare answers.
+  std::optional<Control> (*hear)(void*, Moment, const Progress&) = nullptr;
+  std::string (*save)(void*) = nullptr;
+  void (*load)(void*, const std::string&) = nullptr;
+};
+
+}  // namespace detail
+}  // namespace dlpar

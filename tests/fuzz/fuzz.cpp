@@ -1,0 +1,154 @@
+// libFuzzer's entry for every parser, chosen by --target=NAME; see scripts/fuzz.sh. A reader may
+// refuse its input with the error that it documents. Anything else is a finding.
+
+#include <sys/mman.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+#include <dlpar/data/preprocess.hpp>
+#include <dlpar/io/checkpoint_metadata.hpp>
+#include <dlpar/io/cifar.hpp>
+#include <dlpar/io/csv.hpp>
+#include <dlpar/io/idx.hpp>
+#include <dlpar/io/image/read_image.hpp>
+#include <dlpar/io/model_metadata.hpp>
+#include <dlpar/io/npy.hpp>
+#include <dlpar/io/npy_dataset.hpp>
+#include <dlpar/io/safetensors.hpp>
+
+using namespace dlpar;
+using Path = std::filesystem::path;
+
+namespace {
+
+void require(bool holds) {
+  if (!holds) std::abort();
+}
+
+template <class Refusal = FileError>
+void may_refuse(FunctionRef<void()> read) {
+  try {
+    read();
+  } catch (const Refusal& refusal) {
+    require(*refusal.what() != '\0');
+  }
+}
+
+void fuzz_numpy(const Path& path, std::string_view /*bytes*/) {
+  may_refuse([&] {
+    const io::Npz archive(path);
+    for (const std::string& name : archive.names()) may_refuse([&] { archive.read<float>(name); });
+  });
+  may_refuse([&] { io::read_npy<float>(path); });
+  may_refuse([&] {
+    const auto whole = io::read_npy<Index>(path);
+    const io::NpyDataset streamed(path, path);
+    if (whole.size() == 0) return;
+    std::vector<Index> last(streamed.target_shape().elements());
+    streamed.read_target(streamed.size() - 1, std::span<Index>(last));
+    require(std::equal(last.begin(), last.end(), whole.end() - last.size()));
+  });
+}
+
+void fuzz_csv(const Path& path, std::string_view bytes) {
+  // The length picks the options, so that the input stays a plain table.
+  io::CsvOptions options;
+  if (bytes.size() % 4 == 1) options = {.targets = {"kind"}, .missing = 0, .decimal = ','};
+  if (bytes.size() % 4 == 2) options = {.ignore = {1}, .separator = ' ', .skip_lines = 1};
+  may_refuse([&] {
+    const auto data = io::read_csv_classification(path, options);
+    data.targets().for_each([&](Index label) { require(label < std::ssize(data.class_names())); });
+  });
+  may_refuse([&] {
+    for (const float value : io::read_csv_features(path, options)) require(std::isfinite(value));
+  });
+}
+
+void fuzz_cifar(const Path& path, std::string_view /*bytes*/) {
+  may_refuse([&] { detail::read_cifar_files({path}, {1, 0, 10, ""}, {}); });
+  may_refuse([&] { detail::read_cifar_files({path, path}, {2, 1, 100, ""}, {}); });
+  may_refuse([&] { detail::read_class_names(path, 10); });
+}
+
+void fuzz_idx(const Path& path, std::string_view /*bytes*/) {
+  may_refuse([&] {
+    const detail::IdxFile file(path);
+    file.to_tensor<std::uint8_t>(file.shape());
+  });
+}
+
+void fuzz_safetensors(const Path& path, std::string_view /*bytes*/) {
+  may_refuse([&] {
+    const io::Safetensors file(path);
+    for (const auto& [name, entry] : file.entries()) {
+      if (entry.is_real()) file.read<double>(name);
+    }
+    may_refuse([&] { detail::to_metadata(detail::model_info_of(file)); });
+    detail::to_metadata(detail::checkpoint_header_of(file));
+  });
+}
+
+void fuzz_image(const Path& path, std::string_view bytes) {
+  // Directly too, since in a PNG file a checksum guards it.
+  const int orientation = detail::exif_orientation(bytes);
+  require(orientation >= 1 && orientation <= 8);
+  may_refuse([&] {
+    const auto image = detail::decode_image(path, bytes.size() % 8 == 0, 1 << 14);
+    std::array<float, 3 * 4 * 5> input{};
+    preprocess(image.view(), {.height = 4, .width = 5}, std::span<float>(input),
+               {.flip = true, .shift = 1, .resized_crop = bytes.size() % 2 == 1},
+               Random(bytes.size()));
+  });
+}
+
+void fuzz_transform(const Path& /*path*/, std::string_view bytes) {
+  std::optional<ImageTransform> transform;
+  may_refuse<Error>([&] { transform = ImageTransform::parse(bytes); });
+  if (!transform) return;
+  require(ImageTransform::parse(transform->to_string()) == *transform);
+  if (transform->output_shape().elements() > 1 << 14) return;
+  const Tensor<std::uint8_t> image({3, 3, 7});
+  std::vector<float> input(transform->output_shape().elements());
+  preprocess(image.view(), *transform, std::span<float>(input));
+}
+
+struct Target {
+  std::string_view flag;
+  void (*read)(const Path&, std::string_view);
+};
+
+constexpr std::array<Target, 7> targets{{{"--target=numpy", fuzz_numpy},
+                                         {"--target=csv", fuzz_csv},
+                                         {"--target=cifar", fuzz_cifar},
+                                         {"--target=idx", fuzz_idx},
+                                         {"--target=safetensors", fuzz_safetensors},
+                                         {"--target=image", fuzz_image},
+                                         {"--target=transform", fuzz_transform}}};
+const Target* chosen = nullptr;
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming)
+
+extern "C" int LLVMFuzzerInitialize(const int* count, char*** arguments) {
+  for (const std::string_view argument : std::span(*arguments, *count)) {
+    for (const Target& target : targets) {
+      if (target.flag == argument) chosen = &target;
+    }
+  }
+  if (chosen != nullptr) return 0;
+  std::fputs("--target=NAME must name a parser\n", stderr);
+  std::exit(2);
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  static const int file = memfd_create("input", 0);
+  static const Path path = detail::text("/proc/self/fd/", file);
+  require(ftruncate(file, 0) == 0 && pwrite(file, data, size, 0) == static_cast<ssize_t>(size));
+  chosen->read(path, {reinterpret_cast<const char*>(data), size});
+  return 0;
+}
+
+// NOLINTEND(readability-identifier-naming)

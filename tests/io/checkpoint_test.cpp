@@ -1,0 +1,421 @@
+#include <sys/resource.h>
+
+#include <csignal>
+#include <thread>
+
+#include <dlpar/io.hpp>
+
+#include "support/temporary_folder.hpp"
+#include "support/training.hpp"
+
+using namespace dlpar;
+using namespace dlpar::test;
+
+namespace {
+
+using Path = std::filesystem::path;
+using Exact = Trainer<Cpu<double>>;
+
+// The fixture checkpoint_v1.safetensors is of this network, data and optimizer: none may change.
+// clang-format off
+constexpr auto net = Sequential{Input{2, 4, 4},
+    Conv2d{3, 3}, BatchNorm{}, ReLU{}, Flatten{}, Dropout{0.3}, Linear{6}, ReLU{}, Linear{4}};
+// clang-format on
+
+Exact make(Group& world, const AnyPlan& plan = DataParallel<>{},
+           const TrainerOptions<Cpu<double>>& options = {.seed = 5}) {
+  return make_trainer<Cpu<double>>(plan, world, net, SoftmaxCrossEntropy{},
+                                   AdamW{.lr = 0.01, .eps = 1e-4}, options);
+}
+
+auto samples() { return random_samples(net.input_shape(), 4, 18); }
+FitOptions four_epochs() { return {.epochs = 4, .batch = 5, .schedule = CosineDecay{}}; }
+
+struct Record {
+  std::vector<double> numbers;  ///< The rate and the losses of each step.
+  std::vector<double> tensors;
+  Progress end;
+};
+
+/// Goes on from `path`, and asks the last rank to stop in step `last`.
+Record run(const Path& path, int workers, const AnyPlan& plan, Index last = -1,
+           std::uint64_t seed = 5) {
+  Record result;
+  launch({.workers = workers}, [&](Group& world) {
+    Exact trainer = make(world, plan, {.seed = seed});
+    FitOptions options = four_epochs();
+    options.checkpoints = io::checkpoints(trainer, path, 3);
+    if (world.rank() + 1 == workers) options.stop.emplace();
+    Record own;
+    own.end = trainer.fit(samples(), options, OnStep{[&](const Progress& now) {
+                            own.numbers.insert(
+                                own.numbers.end(),
+                                {now.lr_factor, now.last_step.loss(), now.this_epoch.loss()});
+                            if (options.stop && now.step + 1 == last) options.stop->make();
+                          }});
+    own.tensors = all_weights(trainer);
+    for (const double value : trainer.parameters().optimizer_state("5.weight", 1))
+      own.tensors.push_back(value);
+    if (world.rank() == 0) result = own;
+  });
+  return result;
+}
+
+void check_continues(const Record& rest, const Record& whole, Index steps_done, double tolerance) {
+  CHECK(rest.end.reason == StopReason::finished);
+  CHECK(rest.end.samples == whole.end.samples);
+  CHECK(rest.end.epoch == 4);
+  CHECK(relative_error(rest.numbers, std::span(whole.numbers).subspan(3 * steps_done)) <=
+        tolerance);
+  CHECK(relative_error(rest.tensors, whole.tensors) <= tolerance);
+}
+
+}  // namespace
+
+TEST_CASE("a run that is stopped at any step ends bit for bit where an unbroken one does") {
+  const TemporaryFolder folder;
+  const Record whole = run(folder.path() / "whole", 2, Hybrid<>{});
+  for (Index last = 2; last < 16; ++last) {
+    const Path path = folder.path() / detail::text(last);
+    const Record first = run(path, 2, Hybrid<>{}, last);
+    CHECK(first.end.reason == StopReason::request);
+    CHECK(first.end.step == last);
+    check_continues(run(path, 2, Hybrid<>{}, -1, 99), whole, last, 0);
+  }
+  check_continues(run(folder.path() / "whole", 2, Hybrid<>{}), whole, 16, 0);
+}
+
+TEST_CASE("a run goes on under any other plan and number of workers") {
+  const TemporaryFolder folder;
+  const Record whole = run(folder.path() / "whole", 1, DataParallel<>{});
+  auto plans = all_plans();
+  plans.emplace_back("servers", Hybrid{ParameterServer({.servers = 1})});
+  for (std::size_t i = 0; i < plans.size(); ++i) {
+    const auto& next = plans[(i + 7) % plans.size()];
+    INFO(plans[i].first, ", then ", next.first);
+    const Path path = folder.path() / detail::text(i);
+    run(path, 4, plans[i].second, 10);
+    check_continues(run(path, 3, next.second), whole, 10, 1e-10);
+  }
+}
+
+TEST_CASE("modes that change the mathematics go on from their own counts") {
+  const TemporaryFolder folder;
+  const Hybrid<> variable{.scheme = Scheme::slices, .variable_batch = VariableBatch{}};
+  int number = 0;
+  for (const AnyPlan& plan : {AnyPlan(variable), AnyPlan(DataParallel<ButterflyMixing>{})}) {
+    const Record whole = run(folder.path() / detail::text(++number), 4, plan);
+    const Path path = folder.path() / detail::text(++number);
+    run(path, 4, plan, 9);
+    check_continues(run(path, 4, plan), whole, 9, 0);
+  }
+
+  // With one worker, an asynchronous server has no order of arrival to depend on.
+  std::vector<std::vector<double>> ends;
+  for (const Index last : {-1, 6, -1}) {
+    launch({.workers = 2}, [&](Group& world) {
+      Exact trainer = make(world, DataParallel{AsynchronousServer({.servers = 1})},
+                           {.parameters = {.frozen = {"1"}}});
+      FitOptions options = four_epochs();
+      options.checkpoints = io::checkpoints(trainer, folder.path() / (ends.empty() ? "a" : "b"));
+      options.stop.emplace();
+      const Progress end = trainer.fit(samples(), options, OnStep{[&](const Progress& now) {
+                                         if (now.step == last) options.stop->make();
+                                       }});
+      CHECK(end.step == (last < 0 ? 16 : last + 1));
+      const std::vector<double> weights = all_weights(trainer);
+      if (world.rank() == 0) ends.push_back(weights);
+    });
+  }
+  CHECK(ends[2] == ends[0]);
+}
+
+TEST_CASE("a checkpoint of version 1 opens, and its run goes on") {
+  const TemporaryFolder folder;
+  if (const char* const new_fixture = std::getenv("DLPAR_WRITE_CHECKPOINT"))
+    run(new_fixture, 2, Hybrid<>{}, 10);
+  std::filesystem::copy_file(DLPAR_FIXTURES "/checkpoint_v1.safetensors", folder.path() / "old");
+  check_continues(run(folder.path() / "old", 3, ModelParallel<>{}, -1, 0),
+                  run(folder.path() / "whole", 1, DataParallel<>{}), 10, 1e-10);
+}
+
+TEST_CASE("more epochs continue a finished run, and another run is refused") {
+  const TemporaryFolder folder;
+  const Path path = folder.path() / "run";
+  run(path, 1, DataParallel<>{});
+  const std::string saved = folder.read("run");
+  launch({.workers = 2}, [&](Group& world) {
+    Exact trainer = make(world);
+    const auto fit = [&](FitOptions options, Index count = 18) {
+      options.checkpoints = io::checkpoints(trainer, path);
+      return trainer.fit(samples().slice({0, count}), options);
+    };
+    check_throws<Error>([&] { fit({4, 6}); }, {"a batch of 5, but this one has 6"});
+    check_throws<Error>([&] { fit(four_epochs(), 17); }, {"18 samples"});
+    check_throws<Error>([&] { fit({4, 5, false}); }, {"shuffling"});
+    check_throws<Error>([&] { fit({4, 5}); }, {"a schedule that gives"});
+    check_throws<Error>([&] { fit({3, 5}); }, {"taken 16 steps", "only 12"});
+    auto other =
+        make_trainer<DataParallel<>, Cpu<double>>(world, net, SoftmaxCrossEntropy{}, Sgd{});
+    check_throws<FileError>([&] { io::load_checkpoint(other, path); },
+                            {"2 states of the optimizer AdamW", "0 of Sgd"});
+    CHECK(io::load_weights(other, path).loaded.size() == 10);
+    io::save_weights(other, folder.path() / "weights");
+    check_throws<FileError>([&] { io::load_checkpoint(other, folder.path() / "weights"); },
+                            {"not a checkpoint"});
+    CHECK(folder.read("run") == saved);
+    CHECK(fit({6, 5}).step == 24);
+    CHECK(trainer.steps() == 24);
+  });
+}
+
+TEST_CASE(
+    "property: a checkpoint with any byte changed or cut off is refused, and nothing changes") {
+  const TemporaryFolder folder;
+  run(folder.path() / "run", 1, DataParallel<>{}, 5);
+  const std::string good = folder.read("run");
+  launch({.workers = 3}, [&](Group& world) {
+    Exact trainer = make(world, ModelParallel<>{});
+    const std::vector<double> before = all_weights(trainer);
+    for (Index seed = 0; seed < 200; ++seed) {
+      Draw draw(seed);
+      std::string bad = good;
+      const Index place = seed == 0 ? std::ssize(bad) - 1 : draw.between(0, std::ssize(bad) - 1);
+      bad[place] = static_cast<char>(bad[place] ^ 1 << draw.between(0, 7));
+      if (seed % 10 == 9) bad.resize(place);
+      if (world.rank() == 0) folder.write("bad", bad);
+      world.barrier();
+      check_throws<FileError>([&] { io::load_checkpoint(trainer, folder.path() / "bad"); },
+                              {"bad: "});
+      world.barrier();
+    }
+    CHECK(all_weights(trainer) == before);
+    CHECK(trainer.steps() == 0);
+  });
+  std::string newer = good;
+  newer[newer.find("checkpoint\":\"1") + 13] = '2';
+  check_throws<FileError>([&] { run(folder.write("newer", newer), 1, DataParallel<>{}); },
+                          {"version 2", "newer dlpar"});
+}
+
+TEST_CASE("a save that runs out of room keeps the old file, and leaves no other") {
+  const TemporaryFolder folder;
+  run(folder.path() / "run", 1, DataParallel<>{}, 5);
+  const std::string good = folder.read("run");
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit small{good.size() - 1000, usual.rlim_max};
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::string message;
+  setrlimit(RLIMIT_FSIZE, &small);
+  try {
+    run(folder.path() / "run", 2, Hybrid<>{});
+  } catch (const FileError& error) {
+    message = error.what();
+  }
+  setrlimit(RLIMIT_FSIZE, &usual);
+  CHECK(message.find("run: cannot write") != std::string::npos);
+  CHECK(folder.read("run") == good);
+  CHECK(std::distance(std::filesystem::directory_iterator(folder.path()), {}) == 1);
+}
+
+TEST_CASE("slow work trips no deadline, and its failure reaches every worker") {
+  using namespace std::chrono_literals;
+  launch({.workers = 3, .deadline = 1s}, [](Group& world) {
+    const auto slow = [&] {
+      if (world.rank() != 1) return;
+      std::this_thread::sleep_for(2500ms);
+      throw FileError("too late");
+    };
+    check_throws<FileError>([&] { detail::work_patiently<FileError>(world, slow); }, {"too late"});
+    world.barrier();
+  });
+}
+
+TEST_CASE(
+    "a loss or a weight that is not finite ends the run, and the last good checkpoint stays") {
+  const TemporaryFolder folder;
+  launch({.workers = 2}, [&](Group& world) {
+    for (const Index every : {1, 2}) {
+      const Path path = folder.path() / detail::text(every);
+      Exact trainer = make(world);
+      const Tensor<double> poison({4}, {0, NAN, 0, 0});
+      const auto fit = [&] {
+        trainer.fit(samples(),
+                    {.epochs = 9, .batch = 5, .checkpoints = io::checkpoints(trainer, path, every)},
+                    OnStep{[&](const Progress& now) {
+                      if (now.step == 5) trainer.parameters().set("7.bias", poison);
+                    }});
+      };
+      check_throws<DivergenceError>(
+          fit, {every == 1 ? "7.bias is not finite after step 5" : "not finite at step 6"});
+      io::load_checkpoint(trainer, path);
+      CHECK(trainer.steps() == 4);
+      CHECK(std::isfinite(trainer.evaluate(samples()).loss()));
+    }
+  });
+}
+
+TEST_CASE("early stopping counts on through a checkpoint") {
+  const TemporaryFolder folder;
+  const std::array scores{3.0, 1.0, 2.0, 0.95, 2.0, 0.0};
+  const auto fit = [&](Index epochs) {
+    std::pair<Progress, Index> end;
+    launch({.workers = 2}, [&](Group& world) {
+      Exact trainer = make(world);
+      Index bests = 0;
+      const Progress done = trainer.fit(
+          samples(),
+          {.epochs = epochs,
+           .batch = 9,
+           .checkpoints = io::checkpoints(trainer, folder.path() / "run")},
+          EarlyStopping{.score = [&](const Progress& now) { return scores.at(now.epoch - 1); },
+                        .patience = 3,
+                        .least_gain = 0.1,
+                        .on_best = [&](const Progress&) { ++bests; }});
+      if (world.rank() == 0) end = {done, bests};
+    });
+    return end;
+  };
+  CHECK(fit(3).second == 2);
+  for (int again = 0; again < 2; ++again) {
+    const auto [end, bests] = fit(6);
+    CHECK(end.reason == StopReason::callback);
+    CHECK(end.epoch == 5);
+    CHECK(bests == 0);
+  }
+}
+
+TEST_CASE("a partial load takes what fits, and reports the rest") {
+  const TemporaryFolder folder;
+  const Path path = folder.path() / "weights";
+  launch({.workers = 2}, [&](Group& world) {
+    const auto trainer_of = [&](const auto& network, std::uint64_t seed) {
+      return make_trainer<ModelParallel<>, Cpu<double>>(world, network, SoftmaxCrossEntropy{},
+                                                        Sgd{}, {.seed = seed});
+    };
+    const Exact old =
+        trainer_of(Sequential{Input{3}, Linear{4}, Linear{9}, Named{"extra", Linear{2, false}}}, 1);
+    io::save_weights(old, path);
+    Exact tuned = trainer_of(
+        Sequential{Input{3}, Linear{4}, Linear{2, false}, Named{"head", Linear{2, false}}}, 2);
+    const Tensor<double> own = tuned.parameters().get("1.weight");
+    CHECK(detail::text(io::load_weights(tuned, path, {.partial = true})) ==
+          "loaded 2 tensors; not in the file: head.weight; of another shape: 1.weight; not in the "
+          "network: 1.bias, extra.weight");
+    CHECK(tuned.parameters().get("0.weight") == old.parameters().get("0.weight"));
+    CHECK(tuned.parameters().get("1.weight") == own);
+    Exact foreign = trainer_of(Sequential{Input{3}, Linear{5}}, 2);
+    check_throws<FileError>([&] { io::load_weights(foreign, path, {.partial = true}); },
+                            {"no tensor that fits"});
+  });
+}
+
+TEST_CASE("a model keeps what it was saved with, and serves many callers at once") {
+  const TemporaryFolder folder;
+  const Path path = folder.path() / "model";
+  const auto wrapped = Sequential{Input{1, 4, 4}, Conv2d{2, 1}, net};
+  const auto data = random_samples(wrapped.input_shape(), 4, 18);
+  ModelInfo info{{"ein \"Hund\"\n", "", "caf\xE9", "\xE7\x8C\xAB"},
+                 ImageTransform{.channels = 1, .height = 4, .width = 4, .mean = 0.1},
+                 {{"units", "cm"}}};
+  Tensor<double> expected;
+
+  launch({.workers = 3}, [&](Group& world) {
+    auto trainer = make_trainer<ModelParallel<>, Cpu<double>>(world, wrapped, SoftmaxCrossEntropy{},
+                                                              Sgd{.lr = 0.1});
+    trainer.fit(data, {.batch = 6});
+    check_throws<FileError>([&] { io::save_model(trainer, path, {.class_names = {"one"}}); },
+                            {"1 class names"});
+    io::save_model(trainer, path, info);
+    const Tensor<double> outputs = trainer.predict(data);
+    if (world.rank() == 0) expected = outputs;
+  });
+
+  const Model<Cpu<double>> model = io::load_model<Cpu<double>>(wrapped, path);
+  info.class_names[2] = "caf\xC3\xA9";
+  CHECK(model.info() == info);
+  std::array<double, 4> errors{};
+  std::vector<std::thread> callers;
+  callers.reserve(errors.size());
+  for (double& worst : errors) {
+    callers.emplace_back([&] {
+      for (Index batch = 1; batch < 20; ++batch)
+        worst += relative_error(model.predict(data, {batch}), expected);
+    });
+  }
+  for (std::thread& caller : callers) caller.join();
+  for (const double error : errors) CHECK(error < 1e-10);
+  check_throws<ShapeError>([&] { model.predict(samples()); }, {"takes samples of [1, 4, 4]"});
+  check_throws<FileError>([&] { io::load_model<Cpu<double>>(net, path); },
+                          {"the network takes [2, 4, 4]"});
+}
+
+TEST_CASE("logs have each step once, however the run was broken") {
+  const TemporaryFolder folder;
+  const auto fit = [&](const std::string& name, Index crash) {
+    launch({.workers = 2}, [&](Group& world) {
+      Exact trainer = make(world);
+      io::CsvLog log(folder.path() / (name + ".csv"), 1);
+      trainer.fit(
+          samples(),
+          {.epochs = 3, .batch = 9, .checkpoints = io::checkpoints(trainer, folder.path() / name)},
+          log, std::optional(io::TensorBoardLog(folder.path() / "board")),
+          std::optional<ProgressBar>(), OnStep{[&](const Progress& now) {
+            log.add(now, "=1+\"1\"\n", 0.5);
+            if (now.step == crash) throw Error("crash");
+          }});
+    });
+    std::string steady;
+    std::istringstream lines(folder.read(name + ".csv"));
+    for (std::string line; std::getline(lines, line);) {
+      if (line.find("per_second") == std::string::npos) steady += line + '\n';
+    }
+    return steady;
+  };
+  const std::string whole = fit("whole", -1);
+  CHECK(whole.starts_with("step,name,value\n1,\"step/loss\",1."));
+  CHECK(whole.ends_with("\n6,\"'=1+\"\"1\"\" \",0.5\n"));
+  check_throws<Error>([&] { fit("broken", 3); }, {"crash"});
+  CHECK(fit("broken", -1) == whole);
+  CHECK(std::distance(std::filesystem::directory_iterator(folder.path() / "board"), {}) == 3);
+  folder.write("mine.csv", "a,b\n1,2\n");
+  check_throws<FileError>([&] { fit("mine", -1); }, {"does not start as a log does"});
+  CHECK(folder.read("mine.csv") == "a,b\n1,2\n");
+}
+
+TEST_CASE("TensorBoard's records have the format's bytes") {
+  CHECK(detail::masked_crc("\x1A\x11"
+                           "CRC test, one two") == 0x5794D08A);
+  CHECK(detail::to_hex(detail::event_record(1, 7, detail::scalar_summary("loss", 0.5))) ==
+        "1a00000000000000129bd82d09000000000000f03f10072a0d0a0b0a046c6f7373150000003f862c9a2f");
+  CHECK(detail::to_hex(detail::scalar_summary(std::string(200, 'x'), 0))
+            .starts_with("2ad3010ad0010ac80178"));
+}
+
+TEST_CASE("a trace has the chosen steps of each worker's two threads") {
+  const TemporaryFolder folder;
+  launch({.workers = 2}, [&](Group& world) {
+    Exact trainer =
+        make(world, Hybrid<>{}, {.communication = {Overlap::on}, .traced_steps = {1, 3}});
+    check_throws<Error>([&] { io::save_trace(trainer, folder.path() / "trace"); },
+                        {"traced_steps"});
+    trainer.fit(samples(), four_epochs());
+    io::save_trace(trainer, folder.path() / "trace");
+  });
+  const std::string trace = folder.read("trace");
+  const auto count = [&](const std::string& words) {
+    Index found = 0;
+    for (auto at = trace.find(words); at != std::string::npos; at = trace.find(words, at + 1))
+      ++found;
+    return found;
+  };
+  CHECK(nlohmann::json::accept(trace));
+  CHECK(count("\"ts\":-") == 0);
+  for (const char* pid : {"0", "1"}) {
+    CHECK(count(detail::text(R"x("layer 0 (Conv2d) backward","cat":"compute","pid":)x", pid,
+                             R"(,"tid":0)")) == 2);
+    CHECK(count(detail::text(R"("push gradients","cat":"communication","pid":)", pid,
+                             R"(,"tid":1)")) == 2);
+  }
+}

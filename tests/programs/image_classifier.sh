@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# From a folder of photos to predictions. Usage: image_classifier.sh PROGRAM FIXTURE_FOLDER
+
+classifier=$1
+# shellcheck source=tests/programs/support.sh
+source "$(dirname "$0")/support.sh"
+
+mkdir -p photos/{colour,"grey scale"}
+for i in 1 2 3 4 5; do
+  cp "$2/rgb.jpg" "photos/colour/$i.JPG"
+  cp "$2/grey16.png" "photos/grey scale/$i.png"
+done
+echo notes >photos/colour/notes.txt
+head -c 200 "$2/rgb.jpg" >photos/colour/cut.jpg
+train=("$classifier" --train photos --size 16 --batch 8 --validation 0.2 --workers 2 --json)
+
+refuses "cut.jpg" "${train[@]}" --model model --validation 0 --epochs 1
+[[ ! -e model ]] || fail "a failed run has written a model"
+succeeds "${train[@]}" --model first --skip-corrupt --epochs 2 --checkpoint run --logs logs
+holds "$(field skipped) == 1 && $(field validation_samples) == 2"
+succeeds "${train[@]}" --model first --skip-corrupt --epochs 3 --checkpoint run --logs logs --workers 3 --plan model
+holds "$(grep -c validation/accuracy logs/log.csv) == 3 && $(grep -c '^epoch' err) == 1"
+
+succeeds "${train[@]}" --model model --skip-corrupt --epochs 30 --lr 0.003 --init first --only-head
+grep -q "loaded 102 tensors" err || fail "no report of the load: $(cat err)"
+succeeds "$classifier" --model model "$2/grey16.png" "$2/rgb.jpg"
+[[ $(cut -f 1 out) == $'grey scale\ncolour' ]] || fail "wrong predictions: $(cat out)"
+
+succeeds "$classifier" --model run --size 16 --logits "$2/rgb.jpg"
+holds "$(awk -F '\t' '{ print NF }' out) == 5"
+refuses "layer1.0.conv1.weight is" "$classifier" --model run --net resnet50 "$2/rgb.jpg"
+refuses "nowhere.jpg" "$classifier" --model model nowhere.jpg
+refuses "needs --init" "${train[@]}" --model model --only-head
