@@ -87,8 +87,8 @@ class Bench {
       const Index size = B::layout(spec.role, spec.shape, spec.groups).size();
       parameters_.push_back({random(size), gradients_.emplace_back(random(size))});
     }
-    stage_ = layer.behaviour(0).make_stage(
-        {backend_, info.input, {0, info.input[0]}, {0, info.output[0]}, parameters_});
+    stage_ = layer.make_stage(
+        0, {backend_, info.input, {0, info.input[0]}, {0, info.output[0]}, parameters_});
     const Workload workload{Mode::training, batch, batch};
     const Needs needs = stage_->prepare(workload);
     const Index inputs = batch * info.input.elements();

@@ -17,7 +17,8 @@ class AnyCommunicator {
         reduce_scatter_(&C::execute),
         all_gather_(&C::execute),
         broadcast_(&C::execute),
-        cost_(&C::cost) {}
+        cost_(&C::cost),
+        critical_path_(&C::critical_path) {}
 
   std::string_view name() const { return name_; }
 
@@ -31,6 +32,10 @@ class AnyCommunicator {
 
   Traffic cost(Collective collective, int ranks, Index bytes) const {
     return cost_(collective, ranks, bytes);
+  }
+
+  Traffic critical_path(Collective collective, int ranks, Index bytes) const {
+    return critical_path_(collective, ranks, bytes);
   }
 
   template <Numbers R>
@@ -51,6 +56,7 @@ class AnyCommunicator {
   void (*all_gather_)(Group&, const AllGather&);
   void (*broadcast_)(Group&, const Broadcast&);
   Traffic (*cost_)(Collective, int, Index);
+  Traffic (*critical_path_)(Collective, int, Index);
 };
 
 }  // namespace dlpar::detail

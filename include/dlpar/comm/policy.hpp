@@ -52,6 +52,12 @@ struct Policy {
     return detail::DirectExchange::cost(collective, ranks, bytes);
   }
 
+  /// The messages and bytes that must cross links one after another, which is what takes time.
+  /// That is more than the `cost` if ranks take turns to send.
+  static constexpr Traffic critical_path(Collective collective, int ranks, Index bytes) {
+    return Self::cost(collective, ranks, bytes);
+  }
+
   static void execute(Group& group, const AllReduce& call) {
     perform(group, call, {.operation = "all_reduce"});
   }

@@ -19,25 +19,25 @@ struct Conv2d {
   bool bias = true;
 
   constexpr Shape output_shape(const Shape& input) const {
-    problem(input).validate();
-    const Size2 output = problem(input).output();
+    convolution(input).validate();
+    const Size2 output = convolution(input).output();
     return {channels, output.height, output.width};
   }
 
   constexpr std::vector<ParameterSpec> parameters(const Shape& input) const {
-    return detail::weight_and_bias(problem(input).weight_shape(), ParameterRole::conv_weight,
+    return detail::weight_and_bias(convolution(input).weight_shape(), ParameterRole::conv_weight,
                                    groups, bias);
   }
 
   constexpr Index flops(const Shape& input) const {
-    return 2 * problem(input).output().area() * problem(input).weight_shape().elements();
+    return 2 * convolution(input).output().area() * convolution(input).weight_shape().elements();
   }
 
   static constexpr bool absorbs(const Epilogue& /*epilogue*/) { return true; }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
-    ConvProblem own = problem(setup.input);
+    ConvProblem own = convolution(setup.input);
     own.in_channels = setup.inputs.size();
     own.out_channels = setup.outputs.size();
     if (groups > 1) own.groups = own.out_channels / (channels / groups);
@@ -45,8 +45,7 @@ struct Conv2d {
     return std::make_unique<detail::OperationStage<B, typename B::Convolution>>(setup, own);
   }
 
- private:
-  constexpr ConvProblem problem(const Shape& input) const {
+  constexpr ConvProblem convolution(const Shape& input) const {
     return {
         detail::image_size(input), input[0], channels, groups, {kernel, stride, padding, dilation}};
   }

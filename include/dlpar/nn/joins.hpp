@@ -1,6 +1,8 @@
 // The two layers that have two inputs. `Wiring` adds them.
 #pragma once
 
+#include <array>
+
 #include <dlpar/nn/relu.hpp>
 
 namespace dlpar::detail {
@@ -23,7 +25,7 @@ class SumStage final : public Stage<B> {
   }
 
   void backward(const Pass<B>& pass) override {
-    for (const Values<B> dx : {pass.input_gradient, pass.other_gradient}) {
+    for (const Values<B> dx : std::array{pass.input_gradient, pass.other_gradient}) {
       if (relu_) {
         backend_.for_each(std::ssize(dx), ReluSlope<B>{pass.output, pass.output_gradient, dx});
       } else {

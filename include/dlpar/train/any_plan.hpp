@@ -26,6 +26,8 @@ class AnyPlan {
   // For the library.
 
   const detail::AnyCommunicator& communicator() const { return communicator_; }
+  /// Of the exchange that the policy would make.
+  const detail::ExchangeTraits& traits() const { return traits_; }
   /// Null if the policy is nothing but its collectives.
   std::unique_ptr<detail::Exchange> make_exchange(const detail::ExchangeSetup& setup) const {
     return make_exchange_ ? make_exchange_(setup) : nullptr;
@@ -42,6 +44,7 @@ class AnyPlan {
   template <Communicator C>
   AnyPlan(Arrange arrange, const C& policy) : arrange_(std::move(arrange)), communicator_(policy) {
     if constexpr (requires(detail::ExchangeSetup setup) { policy.make_exchange(setup); }) {
+      traits_ = policy.traits();
       make_exchange_ = [policy](const detail::ExchangeSetup& setup) {
         return policy.make_exchange(setup);
       };
@@ -51,6 +54,7 @@ class AnyPlan {
   Arrange arrange_;
   std::function<std::unique_ptr<detail::Exchange>(const detail::ExchangeSetup&)> make_exchange_;
   detail::AnyCommunicator communicator_;
+  detail::ExchangeTraits traits_;
 };
 
 }  // namespace dlpar

@@ -2,13 +2,14 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <dlpar/nn/layer.hpp>
+#include <dlpar/nn/wiring.hpp>
 
 namespace dlpar {
 
@@ -23,6 +24,11 @@ struct LayerInfo {
   Index source = -1;  ///< The layer whose output it reads; -1 for the network's input.
   std::optional<Index> other_source;  ///< Of a join.
   Index integer_inputs = 0;
+  Index flops = 0;  ///< Forward, for one sample.
+  std::optional<ConvProblem> convolution;
+  /// For fusion: a layer may add itself to the epilogue of an earlier one that absorbs it.
+  std::function<bool(Epilogue&)> join;
+  bool (*absorbs)(const Epilogue&) = nullptr;
 
   Index groups() const { return parameters.empty() ? 1 : parameters[0].groups; }
   bool reads(Index layer) const { return source == layer || other_source == layer; }
@@ -42,6 +48,28 @@ struct LayerInfo {
 };
 
 namespace detail {
+
+template <Layer L>
+LayerInfo info_of(const L& layer, const Site& site) {
+  const Shape& input = site.input.shape;
+  LayerInfo info{L::name,
+                 divisibility_of<L>(),
+                 input,
+                 site.output,
+                 parameters_of(layer, input),
+                 site.path.spelt(),
+                 site.input.layer,
+                 site.other,
+                 integer_inputs_of(layer),
+                 flops_of(layer, input),
+                 std::nullopt,
+                 nullptr};
+  if constexpr (requires { layer.convolution(input); }) info.convolution = layer.convolution(input);
+  if constexpr (requires(Epilogue epilogue) { layer.join(epilogue); })
+    info.join = [layer](Epilogue& epilogue) { return layer.join(epilogue); };
+  if constexpr (requires { L::absorbs(Epilogue{}); }) info.absorbs = &L::absorbs;
+  return info;
+}
 
 inline void append_layer(std::vector<LayerInfo>& layers, LayerInfo layer) {
   for (const ParameterSpec& spec : layer.parameters) {

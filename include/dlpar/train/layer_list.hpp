@@ -14,13 +14,6 @@ namespace dlpar::detail {
 template <Backend B>
 class LayerList {
  public:
-  struct Behaviour {
-    std::function<std::unique_ptr<Stage<B>>(const StageSetup<B>&)> make_stage;
-    /// For fusion: a layer may add itself to the epilogue of an earlier one that absorbs it.
-    std::function<bool(Epilogue&)> join;
-    bool (*absorbs)(const Epilogue&) = nullptr;
-  };
-
   explicit LayerList(const Shape& input) : input_(input), output_{-1, input} {}
 
   template <Part... Parts>
@@ -47,7 +40,9 @@ class LayerList {
   const Shape& output_shape() const { return output_.shape; }
   std::span<const LayerInfo> info() const { return info_; }
   std::span<LayerInfo> info() { return info_; }
-  const Behaviour& behaviour(std::size_t layer) const { return behaviours_[layer]; }
+  std::unique_ptr<Stage<B>> make_stage(Index layer, const StageSetup<B>& setup) const {
+    return makers_[layer](setup);
+  }
 
  private:
   struct Adder {
@@ -60,23 +55,15 @@ class LayerList {
 
   template <Layer L>
   void add_layer(const L& layer, const Site& site) {
-    const Shape& input = site.input.shape;
-    append_layer(info_,
-                 {L::name, divisibility_of<L>(), input, site.output, parameters_of(layer, input),
-                  site.path.spelt(), site.input.layer, site.other, integer_inputs_of(layer)});
-    Behaviour& added = behaviours_.emplace_back();
-    added.make_stage = [layer](const StageSetup<B>& setup) { return layer.make_stage(setup); };
-    if constexpr (requires(Epilogue epilogue) { layer.join(epilogue); }) {
-      added.join = [layer](Epilogue& epilogue) { return layer.join(epilogue); };
-    }
-    if constexpr (requires { L::absorbs(Epilogue{}); }) added.absorbs = &L::absorbs;
+    append_layer(info_, info_of(layer, site));
+    makers_.emplace_back([layer](const StageSetup<B>& setup) { return layer.make_stage(setup); });
   }
 
   Shape input_;
   Node output_;
   Index numbered_ = 0;
   std::vector<LayerInfo> info_;
-  std::vector<Behaviour> behaviours_;
+  std::vector<std::function<std::unique_ptr<Stage<B>>(const StageSetup<B>&)>> makers_;
 };
 
 }  // namespace dlpar::detail

@@ -1,15 +1,14 @@
-// Turns layers and their placements into one worker's list of stages: fuses what can be fused,
-// shards the parameters, and moves activations wherever the placement changes.
+// Turns one worker's route into its stages, and shards the parameters.
 #pragma once
 
 #include <memory>
 #include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
 #include <dlpar/nn/flatten.hpp>
 #include <dlpar/train/chain.hpp>
+#include <dlpar/train/feasibility.hpp>
 #include <dlpar/train/handover.hpp>
 #include <dlpar/train/layer_list.hpp>
 #include <dlpar/train/parameter_patterns.hpp>
@@ -36,7 +35,6 @@ class IdleStage final : public Stage<B> {
 template <Backend B>
 class Lowering {
  public:
-  /// The stages take, and give, samples in PyTorch's order of elements.
   /// A rank that only serves gets its shards, and no stages. With a `lender`, which has the same
   /// layers and trains none, the stages read its weights and this worker gets no shards.
   static Lowered<B> lower(Worker<B>& worker, const LayerList<B>& layers,
@@ -44,166 +42,67 @@ class Lowering {
                           const Worker<B>* lender) {
     Lowering lowering(worker, layers, initialisation);
     if (lender != nullptr) lowering.lent_ = lender->shards.begin();
-    lowering.check_statistics();
-    if (!worker.peers.grid.works()) {
+    const Peers& peers = worker.peers;
+    check_layers(layers.info(), worker.arrangement, peers.grid, peers.traits(),
+                 peers.communicator.name());
+    if (!peers.grid.works()) {
       for (std::size_t layer = 0; layer < layers.info().size(); ++layer)
         lowering.add_shards(layer, {}, {}, nullptr);
       return {};
     }
-    lowering.reorder(Order::to_channels_last);
-    lowering.keep_as(-1);
-    for (std::size_t layer = 0; layer < layers.info().size();) layer = lowering.add_stage(layer);
-    lowering.add_ending(loss_takes_split_outputs);
-    return std::move(lowering.result_);
+    const Route route = Router::route(layers.info(), layers.input_shape(), worker.arrangement,
+                                      peers.grid, loss_takes_split_outputs);
+    Lowered<B> lowered{route.input, {}, route.handover, route.before_loss};
+    for (const Leg& leg : route.legs) {
+      LoweredStage<B>& stage = lowered.stages.emplace_back(LoweredStage<B>{leg.output, nullptr});
+      stage.inputs = leg.reads;
+      leg.kind == Leg::Kind::layers ? lowering.lower_layers(leg, stage)
+                                    : lowering.lower_move(leg, stage);
+    }
+    return lowered;
   }
 
  private:
-  enum class Order : std::uint8_t { to_channels_last, to_logical };
-
   Lowering(Worker<B>& worker, const LayerList<B>& layers, Random random)
       : worker_(worker),
         layers_(layers),
         placements_(worker.arrangement.placements),
-        random_(random),
-        held_{Spread::by_samples, layers.input_shape(), 1, worker.peers.grid.member(),
-              worker.peers.grid.group_size},
-        result_{held_},
-        outputs_(layers.info().size() + 1) {
-    const Index layer = worker.arrangement.first_split();
-    if (!worker.arrangement.splits() || !worker.peers.traits().approximate) return;
-    throw Error(text(layers.info()[layer].title(), " is split, but under ",
-                     worker.peers.communicator.name(),
-                     " each worker needs the whole network; use DataParallel"));
-  }
+        random_(random) {}
 
-  bool takes_turns() const {
-    return held_.partners > 1 && worker_.arrangement.splits() &&
-           worker_.arrangement.scheme != Scheme::all_at_once;
-  }
-
-  /// Statistics need the samples of all workers at once.
-  void check_statistics() const {
-    for (Index layer = 0; layer < std::ssize(placements_); ++layer) {
-      const LayerInfo& info = layers_.info()[layer];
-      if (!info.has(Change::by_forward_pass)) continue;
-      if (!worker_.peers.traits().in_lockstep) {
-        throw Error(text(info.title(), " takes statistics over all workers, but under ",
-                         worker_.peers.communicator.name(),
-                         " they do not wait for each other; freeze it"));
-      }
-      if (takes_turns() && layer >= worker_.first_in_turns) {
-        throw Error(text(info.title(),
-                         " takes statistics over the batch, but it would get that in "
-                         "turns; use Scheme::all_at_once or a later cut, or freeze it"));
-      }
+  void lower_move(const Leg& leg, LoweredStage<B>& lowered) {
+    const Shape& sample = leg.input.sample;
+    Peers& peers = worker_.peers;
+    lowered.communicates = leg.kind == Leg::Kind::redistribute || leg.kind == Leg::Kind::hand_over;
+    if (leg.kind == Leg::Kind::redistribute) {
+      lowered.name = "redistribute";
+      lowered.stage = std::make_unique<Redistribution<B>>(
+          worker_.backend(), peers.partners.main, peers.communicator, leg.input, leg.output);
+    } else if (leg.kind == Leg::Kind::hand_over) {
+      lowered.name = "hand over";
+      lowered.stage = std::make_unique<Handover<B>>(worker_, sample.elements());
+    } else {
+      const Index rows = leg.kind == Leg::Kind::to_logical ? leg.input.pixels() : sample[0];
+      lowered.name = "reorder";
+      lowered.stage =
+          std::make_unique<TransposeStage<B>>(worker_.backend(), rows, sample.elements() / rows);
     }
   }
 
-  void keep_as(Index layer) { outputs_[layer + 1] = {held_, activation_}; }
-  void go_to(Index layer) { std::tie(held_, activation_) = outputs_[layer + 1]; }
-
-  LoweredStage<B>& append(std::string name, const Share& output, std::unique_ptr<Stage<B>> stage) {
-    LoweredStage<B>& added = result_.stages.emplace_back(LoweredStage<B>{output, std::move(stage)});
-    added.name = std::move(name);
-    added.inputs.push_back(activation_);
-    held_ = output;
-    activation_ = std::ssize(result_.stages);
-    return added;
-  }
-
-  void reorder(Order order) {
-    Index rows = stored_channels(held_.sample);
-    if (rows == 1) return;
-    if (order == Order::to_logical) rows = held_.pixels();
-    append("reorder", held_,
-           std::make_unique<TransposeStage<B>>(worker_.backend(), rows,
-                                               held_.sample.elements() / rows));
-  }
-
-  void move_to(Spread spread, Index unit = 1) {
-    if (held_.partners == 1 || (held_.spread == spread && held_.unit == unit)) return;
-    if (held_.spread == Spread::terms && spread == Spread::whole) move_to(Spread::by_channels);
-    const Share to = held_.as(spread, unit);
-    append("redistribute", to,
-           std::make_unique<Redistribution<B>>(worker_.backend(), worker_.peers.partners.main,
-                                               worker_.peers.communicator, held_, to))
-        .communicates = true;
-  }
-
-  void hand_over() {
-    result_.handover = std::ssize(result_.stages);
-    append("hand over", held_.as(Spread::whole),
-           std::make_unique<Handover<B>>(worker_, held_.sample.elements()))
-        .communicates = true;
-  }
-
-  /// In whatever units they already are.
-  void move_to_channels() { move_to(Spread::by_channels, held_.unit); }
-
-  /// Moves the input to where a layer needs it, and returns how its output will be held.
-  Share feed(const LayerInfo& info, Placement placement) {
-    if (placement == Placement::by_samples || held_.partners == 1) {
-      move_to(Spread::by_samples);
-      return held_;
-    }
-    if (placement == Placement::by_inputs) {
-      move_to_channels();
-      return held_.as(Spread::terms);
-    }
-    if (info.divisible == Divisible::channelwise) {
-      move_to_channels();
-      return held_.as(Spread::by_channels, held_.unit * (info.output[0] / info.input[0]));
-    }
-    if (info.groups() == 1) {
-      move_to(Spread::whole);
-      return held_.as(Spread::by_channels);
-    }
-    move_to(Spread::by_channels, info.input[0] / info.groups());
-    return held_.as(Spread::by_channels, info.output[0] / info.groups());
-  }
-
-  /// Returns the first layer that the new stage does not compute.
-  std::size_t add_stage(std::size_t layer) {
-    const LayerInfo& info = layers_.info()[layer];
-    go_to(info.source);
-    if (takes_turns() && static_cast<Index>(layer) == worker_.first_in_turns) {
-      hand_over();
-      keep_as(info.source);
-    }
-    Share output = feed(info, placements_[layer]);
-    const std::optional<Index> other = feed_other(info);
-    const bool by_inputs = output.spread == Spread::terms;
-    const auto [epilogue, next] =
-        by_inputs ? std::pair(Epilogue{}, layer + 1) : fuse_followers(layer);
-    output.sample = layers_.info()[next - 1].output;
-    const Range inputs = held_.channels();
-    const Range outputs = (by_inputs ? output.as(Spread::by_channels) : output).channels();
-
-    LoweredStage<B>& lowered = append(info.title(), output, nullptr);
-    keep_as(static_cast<Index>(next) - 1);
-    if (other) lowered.inputs.push_back(*other);
-    lowered.layer = static_cast<Index>(layer);
+  void lower_layers(const Leg& leg, LoweredStage<B>& lowered) {
+    const LayerInfo& info = layers_.info()[leg.layers.begin];
+    const Range inputs = leg.input.channels();
+    lowered.name = info.title();
+    lowered.layer = leg.layers.begin;
     lowered.is_trained = info.has(Change::by_optimizer);
     lowered.parameters.resize(info.parameters.size());
-    add_shards(layer, outputs, by_inputs ? std::optional(inputs) : std::nullopt,
+    add_shards(lowered.layer, leg.rows(), leg.by_inputs() ? std::optional(inputs) : std::nullopt,
                lowered.parameters.data());
-    lowered.stage = output.channels().empty()
-                        ? std::make_unique<IdleStage<B>>(worker_.backend())
-                        : layers_.behaviour(layer).make_stage(
-                              {worker_.backend(), info.input, inputs, outputs, lowered.parameters,
-                               epilogue, by_inputs, summation(output)});
-    return next;
-  }
-
-  /// Moves the second input of a join to where the first is, and returns its activation.
-  std::optional<Index> feed_other(const LayerInfo& info) {
-    if (!info.other_source) return std::nullopt;
-    const std::pair first(held_, activation_);
-    go_to(*info.other_source);
-    move_to(first.first.spread, first.first.unit);
-    const Index other = activation_;
-    std::tie(held_, activation_) = first;
-    return other;
+    lowered.stage =
+        leg.output.channels().empty()
+            ? std::make_unique<IdleStage<B>>(worker_.backend())
+            : layers_.make_stage(lowered.layer, {worker_.backend(), info.input, inputs, leg.rows(),
+                                                 lowered.parameters, leg.epilogue, leg.by_inputs(),
+                                                 summation(leg.output)});
   }
 
   /// It is exact whatever the plan's policy does.
@@ -218,33 +117,6 @@ class Lowering {
                            AllReduce{Buffer::of(values), Reduction::sum<typename B::Scalar>()});
       });
     };
-  }
-
-  void add_ending(bool loss_takes_split_outputs) {
-    const bool splits_loss =
-        loss_takes_split_outputs && held_.spread != Spread::by_samples && held_.sample.rank() == 1;
-    if (splits_loss) move_to_channels();
-    const Index before_gathering = std::ssize(result_.stages);
-    move_to(Spread::by_samples);
-    reorder(Order::to_logical);
-    result_.before_loss = splits_loss ? before_gathering : std::ssize(result_.stages);
-  }
-
-  std::pair<Epilogue, std::size_t> fuse_followers(std::size_t layer) const {
-    const auto absorbs = layers_.behaviour(layer).absorbs;
-    const auto stays = [&](std::size_t next) {
-      return is_only_reader(layers_.info(), static_cast<Index>(next)) &&
-             (held_.partners == 1 || placements_[next] == placements_[layer]);
-    };
-    Epilogue epilogue;
-    std::size_t next = layer + 1;
-    for (; absorbs && next < placements_.size() && stays(next); ++next) {
-      const auto& join = layers_.behaviour(next).join;
-      Epilogue longer = epilogue;
-      if (!join || !join(longer) || !absorbs(longer)) break;
-      epilogue = longer;
-    }
-    return {epilogue, next};
   }
 
   /// A split layer's parameters have the rows `outputs`; but if it is split by `inputs`, its first
@@ -286,11 +158,6 @@ class Lowering {
   const LayerList<B>& layers_;
   std::span<const Placement> placements_;
   Random random_;
-  // The activation that the next stage will read, and how it is held.
-  Share held_;
-  Index activation_ = 0;
-  Lowered<B> result_;
-  std::vector<std::pair<Share, Index>> outputs_;  // the same for the input and each layer
   std::optional<typename std::list<ParameterShard<B>>::const_iterator> lent_;
 };
 

@@ -8,8 +8,8 @@
 #include <dlpar/comm/courier.hpp>
 #include <dlpar/comm/exchange/sharded.hpp>
 #include <dlpar/train/any_plan.hpp>
+#include <dlpar/train/feasibility.hpp>
 #include <dlpar/train/options.hpp>
-#include <dlpar/train/round.hpp>
 #include <dlpar/train/trace.hpp>
 
 namespace dlpar::detail {
@@ -60,7 +60,7 @@ class Peers {
         trace(streams.main, streams.background),
         communicator(plan.communicator()),
         everyone(replicate_everywhere(plan, arrangement.sharding, background)),
-        grid(make_grid(arrangement)),
+        grid(grid_of(arrangement, world.size() - traits().servers, world.rank())),
         team(world, streams, grid.works() ? Range{0, grid.workers} : alone()),
         partners(world, streams, grid.works() ? grid.partners() : alone()),
         counterparts{{world, streams, grid.works() ? Range{grid.member(), grid.workers} : alone(),
@@ -115,23 +115,8 @@ class Peers {
     const ExchangeSetup setup{all.channel.main, communicator, background};
     all.exchange = plan.make_exchange(setup);
     if (!all.exchange) all.exchange = exact_exchange(setup, sharding != Sharding::none);
-    const ExchangeTraits& made = all.exchange->traits();
-    if (made.approximate && sharding != Sharding::none) {
-      throw Error(text(communicator.name(), " cannot be combined with sharding"));
-    }
-    if (made.servers > 0 && sharding == Sharding::gradients) {
-      throw Error("gradients cannot be sharded among the workers when other ranks are the servers");
-    }
+    check_sharding(sharding, all.exchange->traits(), communicator.name());
     return all;
-  }
-
-  Grid make_grid(const Arrangement& arrangement) const {
-    const int workers = world.size() - traits().servers;
-    const int size = arrangement.group_size == 0 ? workers : arrangement.group_size;
-    if (size < 0 || workers % size != 0) {
-      throw Error(text("groups of ", size, " do not divide ", workers, " workers"));
-    }
-    return {workers, size, world.rank()};
   }
 };
 

@@ -15,11 +15,7 @@ namespace dlpar::detail {
 class AsynchronousExchange final : public Exchange {
  public:
   AsynchronousExchange(const ExchangeSetup& setup, int dedicated, Index staleness)
-      : Exchange({.servers = dedicated,
-                  .shards_state = true,
-                  .approximate = true,
-                  .in_lockstep = false,
-                  .staleness = staleness}),
+      : Exchange(ExchangeTraits::of_asynchronous_servers(dedicated, staleness)),
         servers_(setup.group, dedicated),
         background_(setup.background) {
     Membership& all = setup.group.membership();

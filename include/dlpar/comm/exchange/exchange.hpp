@@ -68,6 +68,12 @@ struct ExchangeTraits {
   bool in_lockstep = true;  ///< Workers finish each step together. If not, `end_step` updates.
   Index staleness = 0;
 
+  static constexpr ExchangeTraits of_servers(int dedicated) { return {dedicated, true}; }
+  static constexpr ExchangeTraits of_asynchronous_servers(int dedicated, Index steps_ahead) {
+    return {dedicated, true, true, false, steps_ahead};
+  }
+  static constexpr ExchangeTraits of_mixing() { return {.approximate = true}; }
+
   /// Whether `pull` sends anything.
   bool pulls() const { return shards_state || approximate; }
 };

@@ -12,7 +12,7 @@ namespace dlpar::detail {
 class MixingExchange final : public Exchange {
  public:
   explicit MixingExchange(const ExchangeSetup& setup)
-      : Exchange({.approximate = true}), communicator_(setup.communicator) {}
+      : Exchange(ExchangeTraits::of_mixing()), communicator_(setup.communicator) {}
 
   void pull(const Step& step, const Bucket& bucket) override {
     Group& group = step.group;

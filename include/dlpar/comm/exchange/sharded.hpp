@@ -11,7 +11,7 @@ namespace dlpar::detail {
 class ShardedExchange final : public Exchange {
  public:
   explicit ShardedExchange(const ExchangeSetup& setup)
-      : Exchange({.shards_state = true}),
+      : Exchange(ExchangeTraits::of_servers(0)),
         communicator_(setup.communicator),
         servers_(setup.group, 0) {}
 
@@ -40,7 +40,7 @@ class ShardedExchange final : public Exchange {
 class DedicatedServerExchange final : public Exchange {
  public:
   DedicatedServerExchange(const ExchangeSetup& setup, int servers)
-      : Exchange({.servers = servers, .shards_state = true}), servers_(setup.group, servers) {}
+      : Exchange(ExchangeTraits::of_servers(servers)), servers_(setup.group, servers) {}
 
   Range served(Index size) const override { return servers_.own_shard(size); }
 

@@ -26,8 +26,13 @@ class AsynchronousServer : public Policy<AsynchronousServer> {
   constexpr AsynchronousServer() = default;
   constexpr explicit AsynchronousServer(const AsynchronousOptions& options) : options_(options) {}
 
+  constexpr detail::ExchangeTraits traits() const {
+    return detail::ExchangeTraits::of_asynchronous_servers(
+        options_.servers, options_.staleness.value_or(std::numeric_limits<Index>::max()));
+  }
+
   std::unique_ptr<detail::Exchange> make_exchange(const detail::ExchangeSetup& setup) const {
-    const Index staleness = options_.staleness.value_or(std::numeric_limits<Index>::max());
+    const Index staleness = traits().staleness;
     if (staleness < 0) throw Error(detail::text("the staleness cannot be ", staleness));
     return std::make_unique<detail::AsynchronousExchange>(setup, options_.servers, staleness);
   }

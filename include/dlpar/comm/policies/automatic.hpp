@@ -42,6 +42,12 @@ struct Automatic : Policy<Automatic> {
       return HalvingDoubling::cost(collective, ranks, bytes);
     return Ring::cost(collective, ranks, bytes);
   }
+
+  static constexpr Traffic critical_path(Collective collective, int ranks, Index bytes) {
+    const bool in_ring = bytes / ranks >= least_block_for_ring;
+    return cost(collective, ranks, bytes) +
+           (in_ring ? Traffic{} : detail::Hypercube(ranks).handing_over(collective, ranks, bytes));
+  }
 };
 
 }  // namespace dlpar

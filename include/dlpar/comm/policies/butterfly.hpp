@@ -43,6 +43,11 @@ struct Butterfly : Policy<Butterfly> {
     const Index rounds = cube.dimensions() + (cube.pairs > 0 ? 1 : 0);
     return {rounds, rounds * bytes};
   }
+
+  static constexpr Traffic critical_path(Collective collective, int ranks, Index bytes) {
+    return cost(collective, ranks, bytes) +
+           detail::Hypercube(ranks).handing_over(collective, ranks, bytes);
+  }
 };
 
 }  // namespace dlpar

@@ -14,6 +14,8 @@ namespace dlpar {
 struct ButterflyMixing : Policy<ButterflyMixing> {
   static constexpr std::string_view name = "butterfly-mixing";
 
+  static constexpr detail::ExchangeTraits traits() { return detail::ExchangeTraits::of_mixing(); }
+
   static std::unique_ptr<detail::Exchange> make_exchange(const detail::ExchangeSetup& setup) {
     return std::make_unique<detail::MixingExchange>(setup);
   }

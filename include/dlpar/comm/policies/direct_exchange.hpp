@@ -39,4 +39,11 @@ struct DirectExchange {
   }
 };
 
+/// The critical path of a policy that takes everything to a root, and then the results back.
+constexpr Traffic through_root(Collective collective, int ranks, Traffic broadcast, Index bytes) {
+  if (collective == Collective::broadcast) return broadcast;
+  const Traffic blocks{broadcast.messages, bytes - bytes / ranks};
+  return broadcast + (collective == Collective::all_reduce ? broadcast : blocks);
+}
+
 }  // namespace dlpar::detail

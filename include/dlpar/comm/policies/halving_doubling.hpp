@@ -69,6 +69,11 @@ struct HalvingDoubling : Policy<HalvingDoubling> {
     return Tree::cost(collective, ranks, bytes);
   }
 
+  static constexpr Traffic critical_path(Collective collective, int ranks, Index bytes) {
+    return cost(collective, ranks, bytes) +
+           detail::Hypercube(ranks).handing_over(collective, ranks, bytes);
+  }
+
  private:
   using Cube = detail::Hypercube;
 };

@@ -28,6 +28,12 @@ struct Hypercube {
   constexpr int first_rank_at(int corner) const { return corner + std::min(corner, pairs); }
   constexpr int active_rank_at(int corner) const { return first_rank_at(corner + 1) - 1; }
 
+  /// What a rank that sits out adds to a critical path, beyond the cost of its stand-in.
+  constexpr Traffic handing_over(Collective collective, int ranks, Index bytes) const {
+    if (pairs == 0 || collective == Collective::broadcast) return {};
+    return {1, collective == Collective::all_gather ? bytes / ranks : bytes};
+  }
+
   static void sit_out(Group& group, const Buffer& share, const Buffer& result) {
     group.send(group.rank() + 1, share);
     group.flush();

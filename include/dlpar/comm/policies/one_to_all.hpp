@@ -35,6 +35,11 @@ struct OneToAll : Policy<OneToAll> {
     return {spokes, spokes * bytes};
   }
 
+  static constexpr Traffic critical_path(Collective collective, int ranks, Index bytes) {
+    return detail::through_root(collective, ranks, cost(Collective::broadcast, ranks, bytes),
+                                bytes);
+  }
+
  private:
   static constexpr int hub = 0;
 

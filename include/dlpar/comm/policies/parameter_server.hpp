@@ -26,6 +26,10 @@ class ParameterServer : public Policy<ParameterServer> {
   constexpr ParameterServer() = default;
   constexpr explicit ParameterServer(const ServerOptions& options) : options_(options) {}
 
+  constexpr detail::ExchangeTraits traits() const {
+    return detail::ExchangeTraits::of_servers(options_.servers);
+  }
+
   std::unique_ptr<detail::Exchange> make_exchange(const detail::ExchangeSetup& setup) const {
     if (options_.servers == 0) return std::make_unique<detail::ShardedExchange>(setup);
     return std::make_unique<detail::DedicatedServerExchange>(setup, options_.servers);

@@ -35,6 +35,10 @@ struct Ring : Policy<Ring> {
     if (collective == Collective::broadcast && ranks > 1) return {1, bytes};
     return Policy::cost(collective, ranks, bytes);
   }
+
+  static constexpr Traffic critical_path(Collective collective, int ranks, Index bytes) {
+    return Policy::cost(collective, ranks, bytes);
+  }
 };
 
 }  // namespace dlpar

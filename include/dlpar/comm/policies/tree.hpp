@@ -42,6 +42,11 @@ struct Tree : Policy<Tree> {
     return {depth, bytes + bytes / ranks * (largest - 1)};
   }
 
+  static constexpr Traffic critical_path(Collective collective, int ranks, Index bytes) {
+    return detail::through_root(collective, ranks, cost(Collective::broadcast, ranks, bytes),
+                                bytes);
+  }
+
  private:
   /// What crosses the edge above a subtree. Its ranks are counted from the root.
   using Load = FunctionRef<Buffer(Range)>;

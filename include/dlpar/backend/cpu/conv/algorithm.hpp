@@ -35,6 +35,12 @@ struct ConvGroup {
   }
   constexpr Index depth() const { return window.kernel.area() * in_channels; }
 
+  /// Of the direct algorithm, for each image and pass.
+  constexpr double multiplications() const {
+    return static_cast<double>(output.area()) *
+           static_cast<double>(depth() * whole_panels(out_channels));
+  }
+
   /// A product may fill the last panel of a staged output, which is faster than stopping short.
   template <class T>
   constexpr Index columns_of(const Images<T>& result) const {

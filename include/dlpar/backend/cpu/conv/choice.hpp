@@ -20,21 +20,17 @@ class AlgorithmChoice {
     if (is_depthwise(problem)) return depthwise_.emplace(context, group, samples);
     if (is_pointwise(problem)) return pointwise_.emplace(context, group, samples);
 
-    ConvAlgorithm<T>* best =
-        &direct_.emplace(context, group, samples, group.in_channels == problem.in_channels);
-    if (context.convolution == ConvolutionAlgorithm::direct) return *best;
-    double least = context.convolution == ConvolutionAlgorithm::automatic
-                       ? DirectConv<T>::cost(group)
-                       : std::numeric_limits<double>::infinity();
-    for (const WinogradKernels<T>& kernels : context.kernels.winograd) {
-      const auto tiling = WinogradTiling::of(group, kernels.outputs, kernels.taps);
-      if (!tiling || !tiling->accurate_for(samples)) continue;
-      const double cost = tiling->cost(group.out_channels, samples);
-      if (cost >= least) continue;
-      least = cost;
-      best = &winograd_.emplace(context, group, samples, kernels, *tiling);
+    const double rival = context.convolution == ConvolutionAlgorithm::automatic
+                             ? group.multiplications()
+                             : std::numeric_limits<double>::infinity();
+    const auto tiling = cheapest_tiling(group, samples, rival);
+    if (tiling && context.convolution != ConvolutionAlgorithm::direct) {
+      for (const WinogradKernels<T>& kernels : context.kernels.winograd) {
+        if (kernels.outputs == tiling->outputs && kernels.taps == tiling->taps)
+          return winograd_.emplace(context, group, samples, kernels, *tiling);
+      }
     }
-    return *best;
+    return direct_.emplace(context, group, samples, group.in_channels == problem.in_channels);
   }
 
  private:

@@ -22,12 +22,6 @@ class DirectConv final : public ConvAlgorithm<T> {
         // Between the pixels of a borrowed image lie the channels of the other groups.
         borrows_(group.window.padding == 0 && only_group) {}
 
-  /// In multiplications for each image and pass.
-  static double cost(const ConvGroup& group) {
-    return static_cast<double>(group.output.area()) *
-           static_cast<double>(group.depth() * whole_panels(group.out_channels));
-  }
-
   Staging staging() const override {
     const Index image_size = group_.padded_image().area() * group_.in_channels +
                              group_.output.area() * whole_panels(group_.out_channels);
