@@ -88,18 +88,18 @@ void train(Group& world, const Settings& settings) {
     table.emplace(std::filesystem::path(settings.logs) / "log.csv");
   }
   const auto validate = [&](const Progress& now) {
-    const Metrics metrics = trainer.evaluate(parts.second, {.batch = settings.batch});
+    const Metrics metrics = trainer.evaluate(parts.validation, {.batch = settings.batch});
     if (world.rank() == 0) std::cerr << "validation accuracy " << metrics.accuracy() << '\n';
     if (board) board->add(now, "validation/accuracy", metrics.accuracy());
     if (table) table->add(now, "validation/accuracy", metrics.accuracy());
     return metrics.loss();
   };
   std::optional<EarlyStopping> early;
-  if (parts.second.size() > 0)
+  if (parts.validation.size() > 0)
     early = {validate, settings.patience > 0 ? settings.patience : settings.epochs + 1};
 
   const Progress done = settings.checkpoint.fit(
-      trainer, parts.first,
+      trainer, parts.train,
       {.epochs = settings.epochs, .batch = settings.batch, .schedule = CosineDecay{}},
       ProgressBar{}, board, table, early);
 
@@ -108,7 +108,7 @@ void train(Group& world, const Settings& settings) {
                   .image_transform = photos.transform(),
                   .notes = {{"net", settings.net}}});
 
-  const Metrics last = trainer.evaluate(parts.second, {.batch = settings.batch});
+  const Metrics last = trainer.evaluate(parts.validation, {.batch = settings.batch});
   if (world.rank() > 0 || !settings.json) return;
   print_json({{"validation_accuracy", last.accuracy()},
               {"validation_samples", last.samples},

@@ -130,10 +130,9 @@ TEST_CASE("modes that change the mathematics go on from their own counts") {
   CHECK(ends[2] == ends[0]);
 }
 
+// The fixture is from `run(path, 2, Hybrid<>{}, 10)`, and must never be made again.
 TEST_CASE("a checkpoint of version 1 opens, and its run goes on") {
   const TemporaryFolder folder;
-  if (const char* const new_fixture = std::getenv("DLPAR_WRITE_CHECKPOINT"))
-    run(new_fixture, 2, Hybrid<>{}, 10);
   std::filesystem::copy_file(DLPAR_FIXTURES "/checkpoint_v1.safetensors", folder.path() / "old");
   check_continues(run(folder.path() / "old", 3, ModelParallel<>{}, -1, 0),
                   run(folder.path() / "whole", 1, DataParallel<>{}), 10, 1e-10);

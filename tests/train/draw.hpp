@@ -48,7 +48,8 @@ detail::LayerList<B> draw_network(Draw& draw, bool all_divisible, bool with_bloc
     if (draw.one_in(3)) layers.add(Dropout{0.3});
   }
   if (with_blocks) draw_blocks(draw, layers);
-  if (with_blocks && draw.one_in(3)) layers.add(GlobalAvgPool{});
+  // The mean of one normalised sample is 0 but for rounding, which would then decide a ReLU.
+  if (with_blocks && draw.one_in(3)) layers.add(Sequential{Sigmoid{}, GlobalAvgPool{}});
   layers.add(Flatten{});
   for (Index i = draw.between(0, 3); i > 0; --i) {
     if (draw.one_in(3)) layers.add(Dropout{0.3});
