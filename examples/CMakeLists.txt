@@ -33,6 +33,13 @@ if(TARGET dlpar::images)
     dlpar_kernels dlpar_mpi_if_found)
 endif()
 
+add_executable(planner planner.cpp)
+target_link_libraries(planner PRIVATE dlpar::io dlpar_command_line)
+
+add_executable(calibrate calibrate.cpp)
+target_link_libraries(calibrate PRIVATE dlpar::io dlpar_command_line dlpar_kernels
+  dlpar_mpi_if_found)
+
 add_executable(bfloat16_gradients bfloat16_gradients.cpp)
 target_link_libraries(bfloat16_gradients PRIVATE dlpar_kernels dlpar_mpi_if_found)
 

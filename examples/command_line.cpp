@@ -68,6 +68,10 @@ void CommandLine::path(const std::string& name, std::string& value, const std::s
       ->check(refuse_empty);
 }
 
+void CommandLine::word(const std::string& name, std::string& value, const std::string& help) {
+  app_->add_option(name, value, help)->capture_default_str()->check(refuse_empty);
+}
+
 void CommandLine::paths(const std::string& name, std::vector<std::string>& values,
                         const std::string& help) {
   app_->add_option(name, values, help)

@@ -27,6 +27,7 @@ class CommandLine {
   void seed(const std::string& name, std::uint64_t& value, const std::string& help);
   void real(const std::string& name, double& value, const std::string& help);
   void path(const std::string& name, std::string& value, const std::string& help);
+  void word(const std::string& name, std::string& value, const std::string& help);
   /// The words that belong to no flag.
   void paths(const std::string& name, std::vector<std::string>& values, const std::string& help);
   void choice(const std::string& name, std::string& value, const std::vector<std::string>& choices,

@@ -35,19 +35,27 @@ void for_each_policy(const Cluster& flags, const auto& visit) {
 }  // namespace
 
 void Cluster::add_to(CommandLine& command_line) {
-  std::vector<std::string> policies;
-  for_each_policy(*this, [&](const auto& policy) { policies.emplace_back(policy.name); });
-  policies.emplace_back("nccl");
+  add_worker_flags(command_line);
+  add_policy_flags(command_line);
+}
+
+void Cluster::add_worker_flags(CommandLine& command_line) {
   command_line.count(
       "--workers", workers, 1, most_workers,
       "In each process; by default one for each core, or one for a GPU or under mpirun");
   command_line.count("--threads", threads, 1, most_workers, "Threads of each worker");
+  command_line.count("--deadline", deadline, 1, billion, "Seconds that a worker waits for another");
+}
+
+void Cluster::add_policy_flags(CommandLine& command_line) {
+  std::vector<std::string> policies;
+  for_each_policy(*this, [&](const auto& policy) { policies.emplace_back(policy.name); });
+  policies.emplace_back("nccl");
   command_line.choice("--comm", comm, policies, "How the workers communicate");
   command_line.count("--servers", servers, 0, most_workers, "Ranks that only serve parameters");
   command_line.count("--staleness", staleness, -1, billion,
                      "Of an asynchronous server; -1 is no bound");
   command_line.choice("--overlap", overlap, overlaps, "Communicate while computing");
-  command_line.count("--deadline", deadline, 1, billion, "Seconds that a worker waits for another");
 }
 
 LaunchOptions Cluster::launch_options() const {
@@ -76,10 +84,17 @@ AnyPlan Cluster::with_policy(const AnyPlan& plan) const {
   return chosen;
 }
 
-void Parallelism::add_to(CommandLine& command_line) {
+void Parallelism::add_to(CommandLine& command_line, Auto automatic) {
   Cluster::add_to(command_line);
-  command_line.choice("--plan", plan, {"data", "model", "hybrid"},
-                      "How the work is divided; hybrid if the policy allows");
+  add_plan_flags(command_line, automatic);
+}
+
+void Parallelism::add_plan_flags(CommandLine& command_line, Auto automatic) {
+  std::vector<std::string> plans{"data", "model", "hybrid"};
+  if (automatic == Auto::offered) plans.emplace_back("auto");
+  command_line.choice("--plan", plan, plans,
+                      plan.empty() ? "How the work is divided; hybrid if the policy allows"
+                                   : "How the work is divided");
   command_line.choice("--scheme", scheme, schemes,
                       "How samples reach a hybrid plan's split layers");
   command_line.flag("--variable-batch", variable_batch, "Update those layers after every pass");
@@ -87,6 +102,20 @@ void Parallelism::add_to(CommandLine& command_line) {
   command_line.count("--group-size", group_size, 0, most_workers,
                      "Workers that share a layer; 0 is all");
   command_line.choice("--sharding", sharding, shardings, "What replicas divide among themselves");
+}
+
+std::vector<perf::NamedPlan> Parallelism::candidates(const perf::Network& network,
+                                                     int all_workers) const {
+  if (scheme != schemes[0] || sharding != shardings[0] || variable_batch || cut >= 0 ||
+      group_size > 0) {
+    throw Error("--plan auto chooses the scheme, the cut, the groups and the sharding itself");
+  }
+  const auto working = static_cast<int>(std::max<Index>(all_workers - servers, 1));
+  std::vector<perf::NamedPlan> plans = perf::candidate_plans(network, working);
+  for (perf::NamedPlan& candidate : plans) candidate.plan = with_policy(candidate.plan);
+  if (comm == Automatic::name) return all_workers > 1 ? perf::candidate_policies(plans) : plans;
+  for (perf::NamedPlan& candidate : plans) candidate.name += ", " + comm;
+  return plans;
 }
 
 std::string Parallelism::plan_name() const {

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include <dlpar/comm/launch.hpp>
+#include <dlpar/perf/candidates.hpp>
 #include <dlpar/train/any_plan.hpp>
 #include <dlpar/train/options.hpp>
 
@@ -23,6 +25,10 @@ struct Cluster {
   dlpar::AnyPlan (*with_nccl)(const dlpar::AnyPlan&) = nullptr;
 
   void add_to(CommandLine& command_line);
+  // Its two halves.
+  void add_worker_flags(CommandLine& command_line);
+  void add_policy_flags(CommandLine& command_line);
+
   dlpar::LaunchOptions launch_options() const;
   dlpar::AnyPlan with_policy(const dlpar::AnyPlan& plan) const;
   dlpar::CommunicationOptions communication() const;
@@ -42,7 +48,14 @@ struct Parallelism : Cluster {
   dlpar::Index group_size = 0;
   bool variable_batch = false;
 
-  void add_to(CommandLine& command_line);
+  /// Whether the program takes `--plan auto`.
+  enum class Auto : std::uint8_t { withheld, offered };
+
+  void add_to(CommandLine& command_line, Auto automatic = Auto::withheld);
+  void add_plan_flags(CommandLine& command_line, Auto automatic);
+  /// What `--plan auto` chooses from: every policy too, unless one is given.
+  std::vector<dlpar::perf::NamedPlan> candidates(const dlpar::perf::Network& network,
+                                                 int all_workers) const;
   /// Hybrid by default, unless the policy needs whole replicas.
   std::string plan_name() const;
   dlpar::AnyPlan make_plan() const;

@@ -1,0 +1,8 @@
+// The performance model, its calibration, and the planner.
+#pragma once
+
+// IWYU pragma: begin_exports
+#include <dlpar/perf/calibrate.hpp>
+#include <dlpar/perf/catalog.hpp>
+#include <dlpar/perf/planner.hpp>
+// IWYU pragma: end_exports

@@ -1,0 +1,113 @@
+// Devices and links by name. The older ones are the table of Paleo (Qi, Sparks and Talwalkar,
+// 2017); the rest, and all memory sizes and powers, are their makers' figures.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <dlpar/core/number_text.hpp>
+#include <dlpar/perf/machine.hpp>
+
+namespace dlpar::detail {
+
+struct ListedDevice {
+  std::string_view name;
+  double gigaflops;  ///< In `float`, without tensor cores.
+  double gigabytes_per_second;
+  double gibibytes;
+  double watts;
+};
+
+inline constexpr std::array<ListedDevice, 11> listed_devices{{
+    {"titan-x", 6144, 336.5, 12, 250},
+    {"k20", 3520, 208, 5, 225},
+    {"k20x", 3935, 250, 6, 235},
+    {"k40", 4290, 288, 12, 235},
+    {"k80", 5600, 480, 24, 300},  // both chips of the board
+    {"gtx-780-ti", 5040, 336, 3, 250},
+    {"gt-750m", 722.7, 80, 2, 50},
+    {"i7-5930k", 289, 68, 64, 140},
+    {"v100", 15'700, 900, 32, 300},
+    {"a100", 19'500, 2039, 80, 400},
+    {"h100", 67'000, 3350, 80, 700},
+}};
+
+struct ListedLink {
+  std::string_view name;
+  double gigabits_per_second;
+  double microseconds;  ///< Our guess: Paleo has no latency.
+};
+
+inline constexpr std::array<ListedLink, 11> listed_links{{
+    {"aws", 2, 100},
+    {"ethernet", 10, 30},
+    {"ethernet20", 20, 30},
+    {"ethernet100", 100, 20},
+    {"infiniband", 70, 3},
+    {"infiniband400", 400, 3},
+    {"pcie2", 64, 10},
+    {"pcie3", 128, 10},
+    {"pcie4", 256, 10},
+    {"nvlink3", 2400, 5},
+    {"nvlink4", 3600, 5},
+}};
+
+inline std::string lower_case(std::string_view word) {
+  std::string lower(word);
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower;
+}
+
+/// The entry of that name, in any case. `besides` ends the message if there is none.
+template <class Table>
+const auto& look_up(const Table& table, const char* what, std::string_view name,
+                    const char* besides = "") {
+  std::string known;
+  for (const auto& entry : table) {
+    if (entry.name == lower_case(name)) return entry;
+    known += text(known.empty() ? "" : ", ", entry.name);
+  }
+  throw Error(text("there is no ", what, " called '", name, "'; there are ", known, besides));
+}
+
+/// In bytes a second, from "70Gbit" or "100 Mbit/s".
+inline std::optional<double> parse_rate(std::string_view words) {
+  std::string rate = lower_case(words);
+  std::erase(rate, ' ');
+  if (rate.ends_with("/s")) rate.resize(rate.size() - 2);
+  if (rate.ends_with("bps")) rate.replace(rate.size() - 3, 3, "bit");
+  const std::array<std::pair<std::string_view, double>, 4> units{
+      {{"kbit", 1e3}, {"mbit", 1e6}, {"gbit", 1e9}, {"tbit", 1e12}}};
+  for (const auto& [unit, bits] : units) {
+    if (!rate.ends_with(unit)) continue;
+    const auto number = parse_number<double>(rate.substr(0, rate.size() - unit.size()));
+    if (number && *number * bits >= 8 && std::isfinite(*number * bits)) return *number * bits / 8;
+  }
+  return std::nullopt;
+}
+
+}  // namespace dlpar::detail
+
+namespace dlpar::perf {
+
+/// It has no price, since prices change.
+inline Device device_named(std::string_view name) {
+  const auto& listed = detail::look_up(detail::listed_devices, "device", name);
+  return {std::string(listed.name), listed.gigaflops * 1e9, listed.gigabytes_per_second * 1e9,
+          listed.gibibytes * (1 << 30), listed.watts};
+}
+
+/// By its name, or by a rate such as "70Gbit", and then without latency.
+inline Link link_named(std::string_view name) {
+  if (const std::optional<double> rate = detail::parse_rate(name)) return {*rate};
+  const auto& listed =
+      detail::look_up(detail::listed_links, "link", name, ", and rates such as 100Mbit or 70Gbit");
+  return {listed.gigabits_per_second * 1e9 / 8, listed.microseconds * 1e-6};
+}
+
+}  // namespace dlpar::perf

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <dlpar/train/options.hpp>
+
+namespace dlpar::perf {
+
+/// A training step, apart from its network and its plan.
+struct Job {
+  static constexpr int max_workers = 65'536;
+  static constexpr Index max_batch = Index{1} << 24;
+
+  Index batch = 128;  ///< Of all workers together.
+  int workers = 1;    ///< In all processes, and with any that only serve.
+  Index micro_batches = 1;
+  CommunicationOptions communication = {};
+  int optimizer_states = 1;  ///< 0 for plain SGD, 1 with momentum, 2 for AdamW.
+  Index scalar_bytes = 4;
+};
+
+}  // namespace dlpar::perf
+
+namespace dlpar::detail {
+
+inline void validate(const perf::Job& job) {
+  const auto require = [](const char* name, Index value, Index least, Index most) {
+    if (value >= least && value <= most) return;
+    throw Error(text(name, " must be from ", least, " to ", most, ", not ", value));
+  };
+  require("the workers", job.workers, 1, perf::Job::max_workers);
+  require("the batch", job.batch, 1, perf::Job::max_batch);
+  require("micro_batches", job.micro_batches, 1, 65'536);
+  require("optimizer_states", job.optimizer_states, 0, 16);
+  require("scalar_bytes", job.scalar_bytes, 1, 16);
+  if (job.communication.bucket_bytes < 0) throw Error("bucket_bytes must not be negative");
+}
+
+}  // namespace dlpar::detail

@@ -1,0 +1,89 @@
+// Measures a link by all-reduces.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+
+#include <dlpar/comm/policies/automatic.hpp>
+#include <dlpar/nn/stage.hpp>
+#include <dlpar/perf/machine.hpp>
+
+namespace dlpar::detail {
+
+inline double seconds_between(Clock::time_point begin, Clock::time_point end) {
+  return std::chrono::duration<double>(end - begin).count();
+}
+
+/// Collective: the greatest of each value.
+inline void take_greatest(Group& group, std::span<double> values) {
+  Butterfly::all_reduce(group, values, [](double a, double b) { return std::max(a, b); });
+}
+
+template <Backend B>
+class LinkTimer {
+  using T = typename B::Scalar;
+
+ public:
+  /// Collective.
+  static perf::Link measure(Group& group, const typename B::Options& options) {
+    if (group.size() == 1) return {};
+    LinkTimer timer(group, options);
+    const double latency = timer.seconds_for(1, 31) / static_cast<double>(timer.path(1).messages);
+    // The rate is a slope, since a link may let a first burst through faster.
+    constexpr double long_enough = 0.04;
+    Index count = longest >> 4;
+    double shorter = timer.seconds_for(count / 4, 3);
+    double longer = timer.seconds_for(count, 3);
+    while (count < longest && longer < long_enough)
+      shorter = std::exchange(longer, timer.seconds_for(count *= 4, 5));
+    const auto bytes = static_cast<double>((timer.path(count) - timer.path(count / 4)).bytes);
+    return {bytes / std::max(longer - shorter, longer / 2), latency};
+  }
+
+  LinkTimer(const LinkTimer&) = delete;
+  LinkTimer& operator=(const LinkTimer&) = delete;
+  ~LinkTimer() { group_.use(nullptr); }
+
+ private:
+  static constexpr Index longest = Index{1} << 22;
+
+  LinkTimer(Group& group, const typename B::Options& options)
+      : group_(group),
+        backend_(options, group.local_rank()),
+        memory_(backend_.template allocate<T>(longest)) {
+    group.use(backend_.stream());
+  }
+
+  Traffic path(Index count) const {
+    return Automatic::critical_path(Collective::all_reduce, group_.size(), count * sizeof(T));
+  }
+
+  /// The median, on the slowest rank.
+  double seconds_for(Index count, int runs) {
+    const Values<B> values = memory_.span().first(count);
+    std::vector<double> seconds(runs);
+    for (double& elapsed : seconds) {
+      zero(backend_, values);  // Gradients too are freshly written.
+      drain();
+      group_.barrier();
+      const Clock::time_point begin = Clock::now();
+      Automatic::execute(group_, AllReduce{Buffer::of(values), Reduction::sum<T>()});
+      drain();
+      elapsed = seconds_between(begin, Clock::now());
+    }
+    take_greatest(group_, seconds);
+    std::sort(seconds.begin(), seconds.end());
+    return seconds[runs / 2];
+  }
+
+  void drain() {
+    if (DeviceStream* const stream = backend_.stream()) stream->synchronize();
+  }
+
+  Group& group_;
+  B backend_;
+  typename B::template Array<T> memory_;
+};
+
+}  // namespace dlpar::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <dlpar/core/index.hpp>
+
+namespace dlpar::perf {
+
+/// Of a layer and those that are fused with it, on one worker, over a whole step. Moving its input
+/// to it, and sending its gradient, count as its communication.
+struct LayerCost {
+  std::string name;
+  double flops = 0;
+  double bytes = 0;  ///< To and from memory.
+  double forward_seconds = 0;
+  double backward_seconds = 0;  ///< With the update.
+  double communication_seconds = 0;
+};
+
+struct Prediction {
+  int workers = 1;
+  Index batch = 0;
+  double step_seconds = 0;
+  double compute_seconds = 0;
+  double communication_seconds = 0;  ///< Hidden behind computation or not.
+  double sent_bytes = 0;             ///< By a worker in a step. Likewise, of a worker:
+  double memory_bytes = 0;
+  std::vector<LayerCost> layers = {};
+
+  /// The communication that is not hidden.
+  double waiting_seconds() const { return step_seconds - compute_seconds; }
+  double samples_per_second() const { return static_cast<double>(batch) / step_seconds; }
+};
+
+}  // namespace dlpar::perf

@@ -1,0 +1,60 @@
+// The micro-benchmarks of calibration. Each is a short run of layers whose passes are timed one by
+// one. Their sizes vary FLOPs, activations and weights apart, so that a fit can tell them apart.
+#pragma once
+
+#include <vector>
+
+#include <dlpar/nn/dropout.hpp>
+#include <dlpar/nn/flatten.hpp>
+#include <dlpar/nn/resnet.hpp>
+
+namespace dlpar::detail {
+
+struct Probe {
+  enum class Kind : std::uint8_t { convolutions, odd_layers, linear, linear_with_stored_gradients };
+
+  Kind kind;
+  Index batch;
+  Index size;  ///< The side of an image, or the features of a flat sample.
+  Index width;
+  Index first_kernel = 3;
+
+  Shape input() const {
+    return kind >= Kind::linear ? Shape{size} : Shape{first_kernel == 3 ? 2 : 3, size, size};
+  }
+
+  template <class W>
+  Node wire(const W& w, const Node& sample) const {
+    Node x = sample;
+    Index number = 0;
+    const auto add = [&](const auto&... layers) { ((x = w.add(number++, layers, x)), ...); };
+    const auto conv = models::ResNetStage::conv;
+    if (kind == Kind::convolutions) {
+      add(conv(width, first_kernel, first_kernel / 3), ReLU{}, MaxPool2d{2});
+      add(conv(2 * width, 3, 1), ReLU{}, conv(2 * width, 3, 1), ReLU{}, MaxPool2d{2});
+      add(conv(3 * width, 3, 2), ReLU{}, conv(3 * width, 1, 1), ReLU{}, Flatten{}, Linear{16});
+    } else if (kind == Kind::odd_layers) {
+      add(conv(width, first_kernel, 1), BatchNorm{}, ReLU{}, MaxPool2d{3, 2, 1});
+      add(models::ResNetStage{1, width}, models::ResNetStage{1, 2 * width, 2});
+      add(Conv2d{2 * width, 3, 1, 1, 1, 2 * width}, Dropout{}, AvgPool2d{2}, GlobalAvgPool{});
+    } else {
+      add(Linear{width}, ReLU{}, Linear{size}, ReLU{}, Dropout{}, Linear{width / 8});
+    }
+    return x;
+  }
+};
+
+inline std::vector<Probe> probes() {
+  using enum Probe::Kind;
+  std::vector<Probe> all{{convolutions, 48, 24, 16},    {convolutions, 12, 48, 32},
+                         {convolutions, 24, 20, 48},    {convolutions, 2, 96, 48, 7},
+                         {convolutions, 8, 24, 96, 5},  {convolutions, 2, 20, 160},
+                         {convolutions, 4, 144, 64, 9}, {odd_layers, 24, 24, 32},
+                         {odd_layers, 4, 80, 48, 7},    {odd_layers, 6, 16, 160}};
+  for (const Probe::Kind kind : {linear, linear_with_stored_gradients}) {
+    all.insert(all.end(), {{kind, 12, 2560, 1536}, {kind, 48, 1536, 1280}, {kind, 160, 640, 1280}});
+  }
+  return all;
+}
+
+}  // namespace dlpar::detail

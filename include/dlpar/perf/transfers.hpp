@@ -1,0 +1,209 @@
+// What a worker's collectives cost, from each policy's own account of its messages.
+#pragma once
+
+#include <span>
+
+#include <dlpar/perf/assignment.hpp>
+
+namespace dlpar::detail {
+
+struct Transfer {
+  double seconds = 0;
+  double bytes = 0;  ///< That the busiest rank sends.
+
+  Transfer operator+(const Transfer& other) const {
+    return {seconds + other.seconds, bytes + other.bytes};
+  }
+  Transfer& operator+=(const Transfer& other) { return *this = *this + other; }
+};
+
+class TransferCounter {
+ public:
+  TransferCounter(const Assignment& assignment, const perf::Machine& machine)
+      : assignment_(assignment),
+        machine_(machine),
+        policy_(assignment.communicator),
+        scalar_(static_cast<double>(assignment.job.scalar_bytes)) {}
+
+  /// Agreeing on the step, meeting, and summing the metrics.
+  Transfer bookkeeping() const {
+    const AnyCommunicator butterfly{Butterfly{}};
+    const Ranks all{assignment_.job.workers, 1};
+    constexpr double settings = 7 * sizeof(Index);
+    constexpr double metrics = 5 * sizeof(double);
+    return collective(butterfly, Collective::all_reduce, all, settings) +
+           collective(butterfly, Collective::all_reduce, all, 0) +
+           collective(butterfly, Collective::all_reduce, all, metrics);
+  }
+
+  /// In a round.
+  Transfer labels() const {
+    if (!assignment_.handover && assignment_.output().spread == Spread::by_samples) return {};
+    return among_partners(Collective::all_gather,
+                          static_cast<double>(assignment_.round_batch) * sizeof(Index));
+  }
+
+  /// In a turn: the largest logits, and then the sums.
+  Transfer loss() const {
+    if (assignment_.output().spread == Spread::by_samples) return {};
+    const Transfer one =
+        exact_sum(assignment_.partners(), 2 * static_cast<double>(assignment_.turn_batch));
+    return one + one;
+  }
+
+  Transfer forward(const Task& task) const { return pass(task, task.leg.input, task.leg.output); }
+
+  Transfer backward(const Task& task) const {
+    const auto adjoint = [](const Share& share) {
+      if (share.is_part()) return share;
+      return share.as(share.spread == Spread::whole ? Spread::terms : Spread::whole);
+    };
+    return pass(task, adjoint(task.leg.output), adjoint(task.leg.input), true);
+  }
+
+  /// Gradients of these sizes, on the way to those who apply them.
+  Transfer push(const Task& owner, std::span<const Index> sizes) const {
+    const double bytes = scalar_ * std::accumulate(sizes.begin(), sizes.end(), 0.0);
+    if (assignment_.has_servers(owner)) return with_servers(bytes, bytes);
+    if (assignment_.shards_state()) return each(Collective::reduce_scatter, owner, sizes);
+    if (assignment_.traits.approximate) return {};
+    return collective(policy_, Collective::all_reduce, owner.replicas, bytes);
+  }
+
+  /// The new weights, on the way back.
+  Transfer pull(const Task& owner, std::span<const Index> sizes) const {
+    const double bytes = scalar_ * std::accumulate(sizes.begin(), sizes.end(), 0.0);
+    if (assignment_.has_servers(owner)) return with_servers(bytes, 0);
+    if (assignment_.shards_state()) return each(Collective::all_gather, owner, sizes);
+    if (!assignment_.traits.approximate) return {};
+    return {seconds_on(widest_link(owner.replicas), 1, bytes), bytes};
+  }
+
+ private:
+  Transfer pass(const Task& task, const Share& from, const Share& to, bool back = false) const {
+    if (task.layer != nullptr) return statistics(task, back);
+    if (task.leg.kind != Leg::Kind::redistribute && task.leg.kind != Leg::Kind::hand_over)
+      return {};
+    if (from.is_part() && to.is_part()) return trade(from, to, task.batch);
+    if (from.spread != Spread::terms && to.spread != Spread::whole) return {};
+
+    const Collective kind = from.is_part() ? Collective::all_gather : Collective::reduce_scatter;
+    const double bytes = scalar_ * Task::elements(from.as(Spread::whole), task.batch);
+    Transfer transfer = among_partners(kind, bytes);
+    // One partner has all samples of such a turn, so every message on the path carries them all.
+    if (task.leg.kind == Leg::Kind::hand_over && assignment_.training &&
+        assignment_.arrangement.scheme == Scheme::take_turns) {
+      const Ranks partners = assignment_.partners();
+      const auto hops =
+          static_cast<double>(policy_.critical_path(kind, partners.count, whole(bytes)).messages);
+      transfer.seconds = seconds_on(widest_link(partners), hops, hops * bytes);
+    }
+    return transfer;
+  }
+
+  /// Means and then variances forward, and two sums at once backward.
+  Transfer statistics(const Task& task, bool back) const {
+    if (!assignment_.training || !task.layer->has(Change::by_forward_pass)) return {};
+    const Ranks ranks = task.leg.output.spread == Spread::by_samples
+                            ? Ranks{assignment_.grid.workers, 1}
+                            : assignment_.counterparts();
+    const auto channels = static_cast<double>(task.leg.rows().size());
+    if (back) return exact_sum(ranks, 2 * channels);
+    return exact_sum(ranks, channels) + exact_sum(ranks, channels);
+  }
+
+  Transfer trade(const Share& from, const Share& to, Index batch) const {
+    const auto kept = static_cast<double>((from.block(batch) & to.block(batch)).size());
+    const double bytes = scalar_ * (Task::elements(from, batch) - kept);
+    const Ranks partners = assignment_.partners();
+    const double neighbours = std::min(machine_.workers_per_node, partners.count) - 1;
+    const double others = partners.count - 1 - neighbours;
+    const double each_piece = bytes / (partners.count - 1);
+    return {seconds_on(machine_.inside_node, neighbours, neighbours * each_piece) +
+                seconds_on(machine_.between_nodes, others,
+                           others * each_piece * machine_.workers_per_node),
+            bytes};
+  }
+
+  /// A server takes its shard from every worker.
+  Transfer with_servers(double bytes, double sent) const {
+    const double workers = assignment_.grid.workers;
+    const double servers = assignment_.traits.servers;
+    return {seconds_on(widest_link({assignment_.job.workers, 1}), std::max(workers, servers),
+                       bytes * std::max(workers / servers, 1.0)),
+            sent};
+  }
+
+  Transfer each(Collective kind, const Task& owner, std::span<const Index> sizes) const {
+    Transfer all;
+    for (const Index size : sizes)
+      all += collective(policy_, kind, owner.replicas, scalar_ * static_cast<double>(size));
+    return all;
+  }
+
+  Transfer exact_sum(Ranks ranks, double scalars) const {
+    return collective(AnyCommunicator(Automatic{}), Collective::all_reduce, ranks,
+                      scalar_ * scalars);
+  }
+
+  Transfer among_partners(Collective kind, double bytes) const {
+    return collective(policy_, kind, assignment_.partners(), bytes);
+  }
+
+  /// As in `TwoLevels`: a node's first worker runs the policy for the others.
+  Transfer collective(const AnyCommunicator& policy, Collective kind, Ranks ranks,
+                      double bytes) const {
+    const int local = in_one_node(ranks);
+    if (local == ranks.count) return on(machine_.inside_node, policy, kind, local, bytes, 1);
+    const int nodes = static_cast<int>(ceil_div(ranks.count, local));
+    // Groups that are interleaved all use a node's link at once.
+    const int sharers = std::min(ranks.stride, machine_.workers_per_node);
+    const double others = local - 1;
+    const double blocks = bytes / ranks.count * others;
+    const double shares = bytes / local * others;
+    const double taken = kind == Collective::all_gather ? blocks : 2 * shares;
+    const double given = kind == Collective::reduce_scatter ? blocks : bytes * others;
+    return on(machine_.between_nodes, policy, kind, nodes, bytes, sharers) +
+           Transfer{seconds_on(machine_.inside_node, 3 * others, taken + given),
+                    given + (kind == Collective::all_gather ? 0 : shares)};
+  }
+
+  static Transfer on(const perf::Link& link, const AnyCommunicator& policy, Collective kind,
+                     int ranks, double bytes, int sharers) {
+    if (ranks == 1) return {};
+    const Traffic path = policy.critical_path(kind, ranks, whole(bytes));
+    return {seconds_on(link, static_cast<double>(path.messages),
+                       static_cast<double>(path.bytes) * sharers),
+            static_cast<double>(policy.cost(kind, ranks, whole(bytes)).bytes)};
+  }
+
+  /// The limit leaves room to multiply by the number of ranks.
+  static Index whole(double bytes) {
+    constexpr double most = 1e13;
+    if (bytes > most) throw Error(text("a collective of ", bytes, " bytes is past ", most));
+    return static_cast<Index>(bytes);
+  }
+
+  int in_one_node(Ranks ranks) const {
+    return std::min(ranks.count,
+                    static_cast<int>(ceil_div(machine_.workers_per_node, ranks.stride)));
+  }
+
+  const perf::Link& widest_link(Ranks ranks) const {
+    return in_one_node(ranks) == ranks.count ? machine_.inside_node : machine_.between_nodes;
+  }
+
+  static double seconds_on(const perf::Link& link, double messages, double bytes) {
+    if (messages == 0) return 0;
+    if (link.bytes_per_second == 0)
+      throw Error("these workers need a link, inside a node or between nodes, that has no rate");
+    return messages * link.latency + bytes / (link.bytes_per_second * link.efficiency);
+  }
+
+  const Assignment& assignment_;
+  const perf::Machine& machine_;
+  AnyCommunicator policy_;
+  double scalar_;
+};
+
+}  // namespace dlpar::detail

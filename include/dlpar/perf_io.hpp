@@ -1,0 +1,8 @@
+// Files of the performance model: machine profiles, networks and reports. Link dlpar::io.
+#pragma once
+
+// IWYU pragma: begin_exports
+#include <dlpar/io/network_file.hpp>
+#include <dlpar/io/plan_report.hpp>
+#include <dlpar/io/profile.hpp>
+// IWYU pragma: end_exports
