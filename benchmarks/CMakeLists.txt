@@ -5,8 +5,7 @@ endforeach()
 target_link_libraries(train_step PRIVATE dlpar_mpi_if_found)
 
 add_executable(predictions predictions.cpp)
-target_link_libraries(predictions PRIVATE dlpar::io dlpar_command_line dlpar_kernels
-  dlpar_mpi_if_found)
+target_link_libraries(predictions PRIVATE dlpar_command_line dlpar_kernels dlpar_mpi_if_found)
 
 if(TARGET dlpar::mpi)
   foreach(benchmark all_reduce overlap)

@@ -325,7 +325,7 @@ def main() -> None:
         nargs="+",
         choices=["steps", "scaling", "memory", "batches", "latency", "layers", "link"],
     )
-    parser.add_argument("--nets", nargs="+", choices=LAYERS, help="by default, all")
+    parser.add_argument("--nets", nargs="+", choices=[*STEPS | LAYERS], help="by default, all")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--build", type=Path, default=HERE.parent / "build")
     parser.add_argument("--json", type=Path, help="also write the tables here, for plot.py")

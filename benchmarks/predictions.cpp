@@ -8,7 +8,6 @@
 #include <string>
 #include <vector>
 
-#include <dlpar/io/profile.hpp>
 #include <dlpar/perf.hpp>
 
 #include "networks.hpp"
@@ -26,6 +25,7 @@ struct SetUp {
   Index batch = 0;
   Parallelism flags;
   double seconds = std::numeric_limits<double>::infinity();
+  perf::Prediction predicted = {.step_seconds = seconds};
   Index sent_bytes = 0;
   Index memory_bytes = 0;
 };
@@ -71,19 +71,24 @@ void time_round(Group& world, Trainer<B>& trainer, SetUp& set_up) {
   set_up.memory_bytes = trainer.memory_bytes();
 }
 
-void report(const SetUp& set_up, const perf::Machine& machine, int workers) {
-  with_network(set_up.net, [&](const perf::Network& network) {
-    const perf::Prediction step = perf::predict_step(network, set_up.flags.make_plan(), machine,
-                                                     {.batch = set_up.batch, .workers = workers});
-    print_json({{"seconds", set_up.seconds},
-                {"predicted_seconds", step.step_seconds},
-                {"predicted_compute_seconds", step.compute_seconds},
-                {"predicted_communication_seconds", step.communication_seconds},
-                {"bytes", set_up.sent_bytes},
-                {"predicted_bytes", static_cast<Index>(step.sent_bytes)},
-                {"memory", set_up.memory_bytes},
-                {"predicted_memory", static_cast<Index>(step.memory_bytes)}});
-  });
+/// Likewise.
+void predict(SetUp& set_up, const perf::Network& network, const perf::Machine& machine,
+             int workers) {
+  const perf::Prediction step = perf::predict_step(network, set_up.flags.make_plan(), machine,
+                                                   {.batch = set_up.batch, .workers = workers});
+  if (step.step_seconds < set_up.predicted.step_seconds) set_up.predicted = step;
+}
+
+void report(const SetUp& set_up) {
+  const perf::Prediction& step = set_up.predicted;
+  print_json({{"seconds", set_up.seconds},
+              {"predicted_seconds", step.step_seconds},
+              {"predicted_compute_seconds", step.compute_seconds},
+              {"predicted_communication_seconds", step.communication_seconds},
+              {"bytes", set_up.sent_bytes},
+              {"predicted_bytes", static_cast<Index>(step.sent_bytes)},
+              {"memory", set_up.memory_bytes},
+              {"predicted_memory", static_cast<Index>(step.memory_bytes)}});
 }
 
 }  // namespace
@@ -91,32 +96,30 @@ void report(const SetUp& set_up, const perf::Machine& machine, int workers) {
 int main(int argc, char** argv) {
   Cluster cluster;
   std::string path;
-  std::string profile;
   Index rounds = 3;
   CommandLine command_line("Times set-ups beside the performance model's predictions.");
   cluster.add_worker_flags(command_line);
   command_line.path("--set-ups", path, "Lines of network, batch, plan and policy");
-  command_line.path("--profile", profile, "Also save the calibration here");
   command_line.count("--rounds", rounds, 1, 1000, "The best counts");
   return command_line.run(argc, argv, [&] {
     launch(cluster.launch_options(), [&](Group& world) {
       const TrainerOptions<B> options = cluster.trainer_options<B>();
-      const perf::Machine machine =
-          perf::calibrate<B>(world, {options.backend, static_cast<int>(rounds)});
-      if (world.rank() == 0 && !profile.empty()) io::save_profile(machine, profile);
       std::vector<SetUp> set_ups = read_set_ups(path, cluster);
+      // The two take turns, so that a host that is busy for a while slows both.
       for (Index round = 0; round < rounds; ++round) {
+        const perf::Machine machine = perf::calibrate<B>(world, {options.backend, 1});
         for (SetUp& set_up : set_ups) {
           with_network(set_up.net, [&](const auto& network) {
             auto trainer =
                 make_trainer<B>(set_up.flags.make_plan(), world, network, SoftmaxCrossEntropy{},
                                 Sgd{.lr = 1e-4, .momentum = 0.9, .weight_decay = 5e-4}, options);
             time_round(world, trainer, set_up);
+            predict(set_up, network, machine, world.size());
           });
         }
       }
       for (const SetUp& set_up : set_ups) {
-        if (world.rank() == 0) report(set_up, machine, world.size());
+        if (world.rank() == 0) report(set_up);
       }
     });
   });

@@ -27,7 +27,7 @@ def shaped(rate: str) -> list[str]:
     return [str(HERE / "two_hosts.sh"), rate, "2", PROGRAM]
 
 
-# Each machine is calibrated once. A set-up is a network, a batch, a plan and a policy.
+# A set-up is a network, a batch, a plan and a policy.
 MACHINES = {
     "one core": (
         [PROGRAM, "--workers", "1"],
@@ -99,7 +99,8 @@ def summarise(results: list[Result]) -> None:
     for r in results:
         print(
             f"{r.machine:24}{r.set_up:32}{r.bound:8}{1e3 * r.figures['seconds']:9.1f} ms"
-            f"{r.error():+8.1%}, memory {r.error('memory'):+.0%}"
+            f"{r.error():+8.1%}, of which {1e3 * r.figures['predicted_communication_seconds']:.1f}"
+            f" ms sending; memory {r.error('memory'):+.0%}"
         )
     for bound in ["compute", "link", None]:
         errors = [abs(r.error()) for r in results if bound in (None, r.bound)]

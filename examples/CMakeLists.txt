@@ -36,6 +36,9 @@ endif()
 add_executable(planner planner.cpp)
 target_link_libraries(planner PRIVATE dlpar::io dlpar_command_line)
 
+add_executable(planning planning.cpp)
+target_link_libraries(planning PRIVATE dlpar::dlpar)
+
 add_executable(calibrate calibrate.cpp)
 target_link_libraries(calibrate PRIVATE dlpar::io dlpar_command_line dlpar_kernels
   dlpar_mpi_if_found)

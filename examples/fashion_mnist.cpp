@@ -8,6 +8,7 @@
 #include <dlpar/dlpar.hpp>
 #include <dlpar/io.hpp>
 
+#include "auto_plan.hpp"
 #include "checkpoint_flags.hpp"
 #include "device.hpp"
 
@@ -30,6 +31,7 @@ constexpr auto resnet = Sequential{Input{1, 28, 28},
 
 struct Settings {
   Parallelism parallelism;
+  AutoPlan auto_plan;
   DeviceFlags device;
   CheckpointFlags checkpoint;
   std::string net = "cnn";
@@ -86,7 +88,6 @@ void train_and_test(const Settings& settings) {
   const Images test = read_split(settings.data, io::Split::test);
 
   const Parallelism& parallelism = settings.parallelism;
-  const AnyPlan plan = parallelism.make_plan();
   launch(parallelism.launch_options(), [&](Group& world) {
     // Only rank 0 writes, and other machines may not have the folder.
     if (world.rank() == 0 && !settings.save.empty()) io::require_writable(settings.save);
@@ -94,6 +95,8 @@ void train_and_test(const Settings& settings) {
     trainer_options.seed = settings.seed;
     trainer_options.gradients.micro_batches = settings.micro_batches;
     const auto make = [&](const auto& network) {
+      const AnyPlan plan =
+          settings.auto_plan.choose(world, parallelism, network, settings.batch, trainer_options);
       return make_trainer<Device>(plan, world, network, SoftmaxCrossEntropy{},
                                   Sgd{.lr = settings.lr, .momentum = 0.9, .weight_decay = 5e-4},
                                   trainer_options);
@@ -127,7 +130,8 @@ int main(int argc, char** argv) {
   constexpr Index billion = 1'000'000'000;
   Settings settings;
   CommandLine command_line("Trains a small CNN on Fashion-MNIST and tests it.");
-  settings.parallelism.add_to(command_line);
+  settings.parallelism.add_to(command_line, Parallelism::Auto::offered);
+  settings.auto_plan.add_to(command_line);
   settings.device.add_to(command_line);
   settings.checkpoint.add_to(command_line);
   command_line.choice("--net", settings.net, {"cnn", "resnet"}, "The network");

@@ -7,7 +7,7 @@
 source "$(dirname "$0")/common.sh"
 folder=build/fuzz
 files=$root/tests/fixtures/files
-all=(numpy csv cifar idx safetensors image transform)
+all=(numpy csv cifar idx safetensors image json transform)
 
 seconds=600
 if [[ ${1:-} =~ ^[1-9][0-9]*$ ]]; then
@@ -49,6 +49,9 @@ make_seeds() {
   image)
     cp "$files"/*.{jpg,png} .
     printf 'MM\0*\0\0\0\10\0\1\1\22\0\3\0\0\0\1\0\6\0\0' >exif
+    ;;
+  json)
+    cp "$files"/profile_v1.json "$root"/examples/network.json .
     ;;
   transform)
     printf '%s ' channels=3 height=4 width=9 resize=shorter_side resize_to=5 >text

@@ -32,6 +32,7 @@ dlpar_test(basics core/core_test.cpp data/data_test.cpp optim/sgd_test.cpp tenso
 dlpar_test(comm comm/failure_test.cpp comm/group_test.cpp comm/policies_test.cpp)
 dlpar_test(io io/checkpoint_test.cpp io/mnist_test.cpp io/weights_test.cpp)
 dlpar_test(nn nn/layers_test.cpp nn/pytorch_test.cpp)
+dlpar_test(perf io/perf_files_test.cpp perf/model_test.cpp perf/trainer_test.cpp)
 dlpar_test(train train/blocks_test.cpp train/exchanges_test.cpp train/one_weird_trick_test.cpp
   train/plans_test.cpp train/trainer_test.cpp)
 # The thread sanitizer brings its own operator new.
@@ -83,6 +84,8 @@ add_test(NAME scripts COMMAND bash ${here}/programs/scripts.sh ${PROJECT_SOURCE_
 add_test(NAME snippets COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -P ${here}/snippets.cmake)
 if(DLPAR_BUILD_EXAMPLES)
   add_test(NAME tour COMMAND tour)
+  add_test(NAME planning COMMAND planning)
+  add_test(NAME planner COMMAND bash ${here}/programs/planner.sh ${PROJECT_BINARY_DIR}/examples)
   add_test(NAME kills COMMAND bash ${here}/programs/kills.sh ${PROJECT_BINARY_DIR})
   add_test(NAME command_lines COMMAND bash ${here}/programs/command_lines.sh ${PROJECT_BINARY_DIR})
 endif()

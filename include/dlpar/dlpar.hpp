@@ -19,6 +19,7 @@
 #include <dlpar/nn/dropout.hpp>
 #include <dlpar/nn/flatten.hpp>
 #include <dlpar/nn/global_avg_pool.hpp>
+#include <dlpar/nn/inception.hpp>
 #include <dlpar/nn/independent_logistic.hpp>
 #include <dlpar/nn/layer_norm.hpp>
 #include <dlpar/nn/linear.hpp>

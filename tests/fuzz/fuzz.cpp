@@ -14,9 +14,12 @@
 #include <dlpar/io/idx.hpp>
 #include <dlpar/io/image/read_image.hpp>
 #include <dlpar/io/model_metadata.hpp>
+#include <dlpar/io/network_file.hpp>
 #include <dlpar/io/npy.hpp>
 #include <dlpar/io/npy_dataset.hpp>
+#include <dlpar/io/profile.hpp>
 #include <dlpar/io/safetensors.hpp>
+#include <dlpar/perf/predict.hpp>
 
 using namespace dlpar;
 using Path = std::filesystem::path;
@@ -114,17 +117,28 @@ void fuzz_transform(const Path& /*path*/, std::string_view bytes) {
   preprocess(image.view(), *transform, std::span<float>(input));
 }
 
+void fuzz_json(const Path& path, std::string_view /*bytes*/) {
+  may_refuse([&] { io::read_profile(path); });
+  may_refuse<Error>([&] {
+    const perf::Machine machine{{"", 1e9, 1e9, 0, 0, 0, 1, 0, true, true}, {1e9}};
+    const perf::Network network = io::read_network(path).network;
+    require(network.flops() >= 0);
+    require(perf::predict_step(network, ModelParallel<>{}, machine, {5, 3}).step_seconds > 0);
+  });
+}
+
 struct Target {
   std::string_view flag;
   void (*read)(const Path&, std::string_view);
 };
 
-constexpr std::array<Target, 7> targets{{{"--target=numpy", fuzz_numpy},
+constexpr std::array<Target, 8> targets{{{"--target=numpy", fuzz_numpy},
                                          {"--target=csv", fuzz_csv},
                                          {"--target=cifar", fuzz_cifar},
                                          {"--target=idx", fuzz_idx},
                                          {"--target=safetensors", fuzz_safetensors},
                                          {"--target=image", fuzz_image},
+                                         {"--target=json", fuzz_json},
                                          {"--target=transform", fuzz_transform}}};
 const Target* chosen = nullptr;
 

@@ -145,6 +145,7 @@ TEST_CASE("more epochs continue a finished run, and another run is refused") {
   const std::string saved = folder.read("run");
   launch({.workers = 2}, [&](Group& world) {
     Exact trainer = make(world);
+    const std::vector<double> before = all_weights(trainer);
     const auto fit = [&](FitOptions options, Index count = 18) {
       options.checkpoints = io::checkpoints(trainer, path);
       return trainer.fit(samples().slice({0, count}), options);
@@ -154,6 +155,8 @@ TEST_CASE("more epochs continue a finished run, and another run is refused") {
     check_throws<Error>([&] { fit({4, 5, false}); }, {"shuffling"});
     check_throws<Error>([&] { fit({4, 5}); }, {"a schedule that gives"});
     check_throws<Error>([&] { fit({3, 5}); }, {"taken 16 steps", "only 12"});
+    CHECK(trainer.steps() == 0);
+    CHECK(all_weights(trainer) == before);
     auto other =
         make_trainer<DataParallel<>, Cpu<double>>(world, net, SoftmaxCrossEntropy{}, Sgd{});
     check_throws<FileError>([&] { io::load_checkpoint(other, path); },
@@ -253,6 +256,66 @@ TEST_CASE(
       CHECK(std::isfinite(trainer.evaluate(samples()).loss()));
     }
   });
+}
+
+TEST_CASE("weights that are finite but useless do not cost the checkpoint before them") {
+  const TemporaryFolder folder;
+  std::filesystem::create_symlink("target", folder.path() / "link");
+  launch({.workers = 1}, [&](Group& world) {
+    Exact trainer = make(world);
+    const Tensor<double> huge({4}, {1.7e308, -1.7e308, -1.7e308, -1.7e308});
+    const FitOptions options{9, 5, true, ConstantRate{},
+                             io::checkpoints(trainer, folder.path() / "link", 2)};
+    const OnStep spoil{[&](const Progress& now) {
+      if (now.step == 4) trainer.parameters().set("7.bias", huge);
+    }};
+    check_throws<DivergenceError>([&] { trainer.fit(samples(), options, spoil); },
+                                  {"at step 5", "link.previous"});
+    io::load_checkpoint(trainer, folder.path() / "link.previous");
+    CHECK(trainer.steps() == 2);
+    io::load_checkpoint(trainer, folder.path() / "target");
+    CHECK(trainer.steps() == 4);
+  });
+}
+
+TEST_CASE("a callback that saves keeps its own state of that moment") {
+  const TemporaryFolder folder;
+  launch({.workers = 2}, [&](Group& world) {
+    Exact trainer = make(world);
+    const auto save = [&](const Progress&) {
+      io::save_checkpoint(trainer, folder.path() / "best");
+    };
+    const auto score = [](const Progress& now) { return static_cast<double>(now.epoch); };
+    trainer.fit(samples(), four_epochs(), EarlyStopping{score, 9, 0, save});
+    io::load_checkpoint(trainer, folder.path() / "best");
+    EarlyStopping again{score, 9};
+    trainer.fit(samples(), four_epochs(), again);
+    CHECK(again.best_score == 1);
+  });
+}
+
+TEST_CASE("two fits, each with its checkpoint, share a log through a crash") {
+  const TemporaryFolder folder;
+  const auto train = [&](Index crash) {
+    launch({.workers = 1}, [&](Group& world) {
+      Exact trainer = make(world);
+      io::CsvLog log(folder.path() / "log", 1);
+      for (const char* phase : {"warm-up", "main"}) {
+        trainer.fit(samples(),
+                    {2, 9, true, ConstantRate{}, io::checkpoints(trainer, folder.path() / phase)},
+                    log, OnStep{[&](const Progress& now) {
+                      if (now.earlier_steps + now.step == crash) throw Error("crash");
+                    }});
+      }
+    });
+  };
+  check_throws<Error>([&] { train(7); }, {"crash"});
+  train(-1);
+  std::string steps;
+  std::istringstream lines(folder.read("log"));
+  for (std::string line; std::getline(lines, line);)
+    steps += line.find("step/loss") != std::string::npos ? line.substr(0, 1) : "";
+  CHECK(steps == "12345678");
 }
 
 TEST_CASE("early stopping counts on through a checkpoint") {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <memory>
 
 #include <dlpar/io/checkpoint_metadata.hpp>
 #include <dlpar/io/weights.hpp>
@@ -47,6 +48,58 @@ inline bool exists_for_all(Group& group, const std::filesystem::path& path) {
               " workers see it; put it where all machines do");
 }
 
+template <Backend B, class Target>
+void resume_from(Trainer<B, Target>& trainer, const std::filesystem::path& path,
+                 CheckPosition check) {
+  Group& group = trainer.group();
+  const io::Safetensors file = open_together(group, path);
+  CheckpointHeader header;
+  fail_together<FileError>(group, [&] { header = checkpoint_header_of(file); });
+  verify_together(group, file.file());
+  const UpdateRule<B>& rule = trainer.worker().rule;
+  const Parameters<B> parameters = trainer.parameters();
+  const std::vector<StoredTensor> tensors =
+      match_checkpoint(file, header, parameters.list(), rule.name, rule.state_count);
+  if (check && header.run.fit) check(*header.run.fit);
+  parameters.settle();
+  work_patiently<FileError>(group, [&] { read_own_rows(file, parameters, tensors); });
+  trainer.resume(header.run);
+}
+
+/// Keeps a file open while it is replaced, so that it can be brought back.
+class ReplacedFile {
+ public:
+  void hold(const std::filesystem::path& path) {
+    try {
+      file_.emplace(path);
+    } catch (const FileError&) {
+      file_.reset();  // There is none yet.
+    }
+  }
+
+  std::string rescue() const {
+    if (!file_) return "";
+    const std::string path = file_->path().native() + ".previous";
+    try {
+      AtomicFile copy(path);
+      std::vector<std::byte> buffer(1 << 20);
+      for (Index first = 0; first < file_->size(); first += std::ssize(buffer)) {
+        const std::span bytes(buffer.data(),
+                              piece(first, std::ssize(buffer), file_->size()).size());
+        file_->read(first, bytes);
+        copy.write(bytes);
+      }
+      copy.commit();
+    } catch (const FileError& error) {
+      return text("; ", error.what());
+    }
+    return "; the checkpoint has these very weights, and the one before it is now " + path;
+  }
+
+ private:
+  std::optional<InputFile> file_;
+};
+
 }  // namespace detail
 
 namespace io {
@@ -76,19 +129,7 @@ void save_checkpoint(const Trainer<B, Target>& trainer, const std::filesystem::p
 /// continues the saved one. If the file is damaged or does not fit, all throw and nothing changes.
 template <Backend B, class Target>
 void load_checkpoint(Trainer<B, Target>& trainer, const std::filesystem::path& path) {
-  Group& group = trainer.group();
-  const Safetensors file = detail::open_together(group, path);
-  detail::CheckpointHeader header;
-  detail::fail_together<FileError>(group, [&] { header = detail::checkpoint_header_of(file); });
-  detail::verify_together(group, file.file());
-  const detail::UpdateRule<B>& rule = trainer.worker().rule;
-  const Parameters<B> parameters = trainer.parameters();
-  const std::vector<detail::StoredTensor> tensors =
-      detail::match_checkpoint(file, header, parameters.list(), rule.name, rule.state_count);
-  parameters.settle();
-  detail::work_patiently<FileError>(group,
-                                    [&] { detail::read_own_rows(file, parameters, tensors); });
-  trainer.resume(header.run);
+  detail::resume_from(trainer, path, {});
 }
 
 /// For `FitOptions::checkpoints`: the run goes on from `path` if that exists, and saves there after
@@ -96,14 +137,19 @@ void load_checkpoint(Trainer<B, Target>& trainer, const std::filesystem::path& p
 template <Backend B, class Target>
 Checkpointing checkpoints(Trainer<B, Target>& trainer, const std::filesystem::path& path,
                           Index every = 0) {
-  const auto load = [&trainer, path] {
+  const auto load = [&trainer, path](detail::CheckPosition check) {
     // Now, and not when the first save is due.
     detail::work_patiently<FileError>(trainer.group(), [&] {
       if (trainer.group().rank() == 0) require_writable(path);
     });
-    if (detail::exists_for_all(trainer.group(), path)) load_checkpoint(trainer, path);
+    if (detail::exists_for_all(trainer.group(), path)) detail::resume_from(trainer, path, check);
   };
-  return {load, [&trainer, path] { save_checkpoint(trainer, path); }, every};
+  const auto replaced = std::make_shared<detail::ReplacedFile>();
+  const auto save = [&trainer, path, replaced] {
+    if (trainer.group().rank() == 0) replaced->hold(path);
+    save_checkpoint(trainer, path);
+  };
+  return {load, save, [replaced] { return replaced->rescue(); }, every};
 }
 
 }  // namespace io

@@ -104,9 +104,13 @@ class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
     if (!path_.has_filename()) reject_file(path_, "is not the name of a file");
-    // Replace what a link points to, not the link.
+    // Write what a link points to, even if that does not exist yet.
     std::error_code error;
-    target_ = std::filesystem::weakly_canonical(path_, error);
+    constexpr int most_links = 40;
+    target_ = path_;
+    for (int i = 0; i < most_links && std::filesystem::is_symlink(target_, error); ++i)
+      target_ = target_.parent_path() / std::filesystem::read_symlink(target_, error);
+    target_ = std::filesystem::weakly_canonical(target_, error);
     if (error) reject_file(path_, "cannot write: ", error.message());
     struct stat old{};
     const bool exists = ::stat(target_.c_str(), &old) == 0;

@@ -25,21 +25,19 @@ class Log {
   /// A number of your own, such as a validation loss, from the start of `fit` on.
   void add(const Progress& progress, std::string_view name, double value) {
     if (progress.rank != 0) return;
-    if (!format_) throw Error("a log takes numbers only once it has been given to fit");
-    format_->add(earlier_steps_ + progress.step, name, value);
+    if (!started_at_) throw Error("a log takes numbers only once it has been given to fit");
+    if (!format_) format_.emplace(path_, *started_at_);
+    format_->add(progress.earlier_steps + progress.step, name, value);
   }
 
-  /// What an earlier process wrote past this step is dropped, since those steps are taken again.
-  /// In a further `fit` the steps count on.
+  /// What an earlier process wrote past this step is dropped, since those steps are taken again;
+  /// but only at the first number, since a `fit` that has nothing left to do takes none again.
   void on_start(const Progress& progress) {
-    if (progress.rank != 0) return;
-    if (progress.step == 0) earlier_steps_ += steps_;
-    steps_ = progress.step;
-    format_.emplace(path_, earlier_steps_ + progress.step);
+    started_at_ = progress.earlier_steps + progress.step;
+    format_.reset();
   }
 
   void on_step(const Progress& progress) {
-    steps_ = progress.step;
     if (progress.step % every_ != 0) return;
     add(progress, "step/loss", progress.last_step.loss());
     add(progress, "step/accuracy", progress.last_step.accuracy());
@@ -56,8 +54,7 @@ class Log {
   std::filesystem::path path_;
   Index every_;
   std::optional<Format> format_;
-  Index earlier_steps_ = 0;
-  Index steps_ = 0;
+  std::optional<Index> started_at_;
 };
 
 }  // namespace dlpar::io

@@ -44,7 +44,7 @@ inline ModelInfo read_model_info(const std::filesystem::path& path) {
   return detail::model_info_of(Safetensors(path));
 }
 
-template <Backend B, Part... Parts>
+template <Backend B, LayerOrBlock... Parts>
 Model<B> load_model(const Sequential<Parts...>& network, const std::filesystem::path& path,
                     const typename B::Options& options = {}) {
   const Safetensors file(path);

@@ -15,7 +15,7 @@ struct Identity {
 
 /// body(x) + x, or body(x) + projection(x). As in torchvision, the body adds no level to its
 /// parameters' names, and the projection is called "downsample".
-template <Part Body, Part Projection = Identity>
+template <LayerOrBlock Body, LayerOrBlock Projection = Identity>
 struct Residual {
   Body body;
   Projection projection = {};
@@ -32,7 +32,7 @@ template <class Body, class Projection>
 Residual(Body, Projection) -> Residual<Body, Projection>;
 
 /// Gives every branch the input, and joins their outputs along the first axis.
-template <Part... Branches>
+template <LayerOrBlock... Branches>
   requires(sizeof...(Branches) > 0)
 class Concat {
  public:

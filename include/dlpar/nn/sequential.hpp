@@ -62,7 +62,7 @@ struct InOrder {
 
 /// Its parts, one after another. With an `Input` first it is a whole network; without, it is a
 /// block of one.
-template <Part... Parts>
+template <LayerOrBlock... Parts>
 class Sequential {
  public:
   constexpr explicit Sequential(const Input& input, const Parts&... parts)

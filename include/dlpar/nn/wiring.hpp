@@ -84,10 +84,10 @@ concept Block = requires(const P block, const Wiring<detail::IgnoreLayers>& wiri
 };
 
 template <class P>
-concept Part = Layer<P> || Block<P>;
+concept LayerOrBlock = Layer<P> || Block<P>;
 
 /// Gives a part a name in place of its position: `Named{"fc", Linear{10}}` has `fc.weight`.
-template <Part P>
+template <LayerOrBlock P>
 struct Named {
   std::string_view label;
   P part;
@@ -107,7 +107,7 @@ class Wiring {
       : visit_(visit), layers_(layers), path_(path) {}
 
   /// The parameters of `part` have `label` in their names.
-  template <Part P>
+  template <LayerOrBlock P>
   constexpr Node add(const PartName& label, const P& part, const Node& input) const {
     const detail::Path path{&path_, label};
     if constexpr (Block<P>) {
@@ -117,12 +117,12 @@ class Wiring {
     }
   }
 
-  template <Part P>
+  template <LayerOrBlock P>
   constexpr Node add(const PartName& /*label*/, const Named<P>& named, const Node& input) const {
     return named.wire(*this, input);
   }
 
-  template <Part P>
+  template <LayerOrBlock P>
   constexpr Node add(const P& part, const Node& input) const {
     return add(PartName{}, part, input);
   }

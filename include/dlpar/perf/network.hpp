@@ -12,11 +12,11 @@ namespace dlpar::perf {
 
 class Network {
  public:
-  template <Part... Parts>
+  template <LayerOrBlock... Parts>
   Network(const Sequential<Parts...>& network) : Network(Input(network.input_shape()), network) {}
 
   /// For a block that has no `Input` of its own.
-  template <Part P>
+  template <LayerOrBlock P>
   Network(const Input& input, const P& body) : input_(input.shape) {
     Adder adder{layers_};
     Index count = 0;

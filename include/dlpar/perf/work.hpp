@@ -98,8 +98,10 @@ class WorkCounter {
     const Leg& leg = task.leg;
     const double traffic = static_cast<double>(leg.reads.size()) * task.inputs() + task.outputs();
     if (task.layer == nullptr) {
-      const bool copies = leg.kind == Leg::Kind::redistribute || leg.kind == Leg::Kind::hand_over;
-      return {copies ? "copy" : "reorder", 0, scalar_ * traffic};
+      // What travels is packed, and unpacked.
+      const bool travels = leg.kind == Leg::Kind::redistribute || leg.kind == Leg::Kind::hand_over;
+      return travels ? Work{"copy", 0, 2 * scalar_ * traffic}
+                     : Work{"reorder", 0, scalar_ * traffic};
     }
     const LayerInfo& layer = *task.layer;
     const Share& part = leg.by_inputs() ? leg.input : leg.output;

@@ -18,10 +18,13 @@
 
 namespace dlpar {
 
-/// `io::checkpoints` makes one. Both calls are collective.
+/// `io::checkpoints` makes one. Its calls are for the library.
 struct Checkpointing {
-  std::function<void()> load = {};  ///< If there is anything to load.
+  /// Collective, like `save`. Before it changes anything, it shows what it has found.
+  std::function<void(detail::CheckPosition)> load = {};
   std::function<void()> save = {};
+  /// Brings back, under another name, what the last save has replaced. Returns words on that.
+  std::function<std::string()> rescue = {};
   Index every = 0;  ///< Steps between saves, or 0 for every epoch. The last step is saved too.
 };
 
@@ -59,16 +62,24 @@ class Fit {
         ahead_(engine.read_ahead(source)),
         targets_(targets),
         options_(options),
-        listeners_(listeners) {}
+        listeners_(listeners) {
+    bookmark.callback_states = [this] { return callback_states(); };
+  }
+
+  Fit(const Fit&) = delete;
+  Fit& operator=(const Fit&) = delete;
+  ~Fit() { bookmark_.callback_states = nullptr; }
 
   Progress run() {
     check_options();
     progress_ = {.rank = world_.rank(),
                  .epochs = options_.epochs,
                  .steps = options_.epochs * steps_per_epoch()};
-    if (options_.checkpoints.load) options_.checkpoints.load();
-    if (bookmark_.is_to_be_continued && bookmark_.position) go_on_from(*bookmark_.position);
-    bookmark_.is_to_be_continued = false;
+    if (options_.checkpoints.load)
+      options_.checkpoints.load([&](const FitPosition& saved) { check_continues(saved); });
+    if (std::exchange(bookmark_.is_to_be_continued, false) && bookmark_.position)
+      go_on_from(*bookmark_.position);
+    progress_.earlier_steps = engine_.steps() - progress_.step;
     if (!in_lockstep_) polls_requests_ = on_any_worker(options_.stop.has_value());
     order_.resize(options_.shuffle ? samples_ : 0);
 
@@ -82,6 +93,7 @@ class Fit {
       if (!is_time_to_save()) continue;
       mark(of_all_workers());
       options_.checkpoints.save();
+      saved_at_ = progress_.step;
     }
 
     return mark(of_all_workers());
@@ -110,7 +122,7 @@ class Fit {
     return checked_factor(options_.schedule({step, progress_.steps, step / steps_per_epoch()}));
   }
 
-  void go_on_from(const FitPosition& saved) {
+  void check_continues(const FitPosition& saved) const {
     const auto require = [](bool same, const std::string& had, const std::string& has) {
       if (!same)
         throw Error(text("fit: the checkpoint's run had ", had, ", but this one has ", has));
@@ -128,7 +140,20 @@ class Fit {
       require(std::abs(rate - then.lr_factor) <= 1e-9 * rate,
               text("a schedule that gives ", then.lr_factor, " at step ", then.step), text(rate));
     }
-    load_callbacks(saved.callbacks);
+    // A run may gain or lose all its callbacks with state; else they are matched in order.
+    const std::size_t states = callback_states().size();
+    require(states == saved.callbacks.size() || states == 0 || saved.callbacks.empty(),
+            text("the states of ", saved.callbacks.size(), " callbacks"), text(states));
+  }
+
+  void go_on_from(const FitPosition& saved) {
+    check_continues(saved);
+    auto state = saved.callbacks.begin();
+    for (const Listener& listener : listeners_) {
+      if (listener.load != nullptr && state != saved.callbacks.end())
+        listener.load(listener.callback, *state++);
+    }
+    const Progress& then = saved.progress;
     progress_.step = then.step;
     progress_.epoch = ceil_div(then.step, steps_per_epoch());
     progress_.samples = then.step / steps_per_epoch() * samples_ + step_in_epoch() * batch_;
@@ -139,19 +164,12 @@ class Fit {
     progress_.this_epoch = then.this_epoch;
   }
 
-  /// A run may gain or lose all its callbacks with state; else they are matched in order.
-  void load_callbacks(std::span<const std::string> states) const {
-    const auto has_state = [](const Listener& listener) { return listener.load != nullptr; };
-    const Index count = std::count_if(listeners_.begin(), listeners_.end(), has_state);
-    if (count == 0 || states.empty()) return;
-    if (count != std::ssize(states)) {
-      throw Error(text("fit: the checkpoint has the states of ", states.size(), " callbacks, but ",
-                       count, " have one"));
-    }
-    auto next = states.begin();
+  std::vector<std::string> callback_states() const {
+    std::vector<std::string> states;
     for (const Listener& listener : listeners_) {
-      if (has_state(listener)) listener.load(listener.callback, *next++);
+      if (listener.save != nullptr) states.push_back(listener.save(listener.callback));
     }
+    return states;
   }
 
   void take_step() {
@@ -183,9 +201,12 @@ class Fit {
 
   void refuse_divergence() const {
     if (std::isfinite(progress_.last_step.total_loss)) return;
+    // Then the weights that gave this loss are those in the checkpoint.
+    const bool just_saved = saved_at_ == progress_.step - 1 && options_.checkpoints.rescue;
     const auto refuse = [&] {
       throw DivergenceError(text("the loss is not finite at step ", progress_.step,
-                                 "; try a smaller learning rate, and look for NaN in the data"));
+                                 "; try a smaller learning rate, and look for NaN in the data",
+                                 just_saved ? options_.checkpoints.rescue() : ""));
     };
     in_lockstep_ ? refuse() : world_.abort_on_failure(refuse);
   }
@@ -231,12 +252,8 @@ class Fit {
   }
 
   const Progress& mark(const Progress& progress) {
-    FitPosition& position =
-        bookmark_.position.emplace(FitPosition{samples_, batch_, options_.shuffle, progress});
-    for (const Listener& listener : listeners_) {
-      if (listener.save != nullptr) position.callbacks.push_back(listener.save(listener.callback));
-    }
-    return position.progress;
+    bookmark_.position = {samples_, batch_, options_.shuffle, progress, callback_states()};
+    return bookmark_.position->progress;
   }
 
   Engine<B, Target>& engine_;
@@ -252,6 +269,7 @@ class Fit {
   Progress progress_;
   std::vector<Index> order_;
   Index ordered_epoch_ = 0;
+  Index saved_at_ = -1;
   bool polls_requests_ = false;  // Workers in lockstep hear of them with the metrics.
 };
 

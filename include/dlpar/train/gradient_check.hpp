@@ -179,7 +179,7 @@ class GradientChecker {
 
 /// Checks the gradients of every parameter and, unless it is integers, of the input, on random
 /// values.
-template <Backend B = Cpu<double>, Part... Parts>
+template <Backend B = Cpu<double>, LayerOrBlock... Parts>
   requires std::same_as<B, Cpu<double>>
 GradientCheck check_gradients(const Sequential<Parts...>& network,
                               const GradientCheckOptions& options = {}) {
@@ -199,7 +199,7 @@ GradientCheck check_gradients(const Sequential<Parts...>& network,
 }
 
 /// The same for one layer or block, on samples of shape `input`.
-template <Part L>
+template <LayerOrBlock L>
 GradientCheck check_layer(const L& layer, const Shape& input,
                           const GradientCheckOptions& options = {}) {
   return check_gradients(Sequential{Input{input}, layer}, options);

@@ -16,18 +16,18 @@ class LayerList {
  public:
   explicit LayerList(const Shape& input) : input_(input), output_{-1, input} {}
 
-  template <Part... Parts>
+  template <LayerOrBlock... Parts>
   explicit LayerList(const Sequential<Parts...>& network) : LayerList(network.input_shape()) {
     add(PartName{}, network);
   }
 
   /// Under the next number.
-  template <Part P>
+  template <LayerOrBlock P>
   void add(const P& part) {
     add(numbered_++, part);
   }
 
-  template <Part P>
+  template <LayerOrBlock P>
   void add(const PartName& label, const P& part) {
     Adder adder{*this};
     Index count = std::ssize(info_);

@@ -22,7 +22,7 @@ class Model {
   using Scalar = typename B::Scalar;
 
   /// `fill` sets the weights; `io::load_model` calls this. `options` are those of each caller.
-  template <Part... Parts>
+  template <LayerOrBlock... Parts>
   Model(const Sequential<Parts...>& network, ModelInfo info, FunctionRef<void(Parameters<B>)> fill,
         const typename B::Options& options = {})
       : shared_(std::make_shared<Shared>(detail::LayerList<B>(network), std::move(info), options)) {

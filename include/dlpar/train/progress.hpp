@@ -45,6 +45,7 @@ struct Progress {
   Metrics last_step = {};
   Metrics this_epoch = {};
   StopReason reason = StopReason::finished;  ///< For which `fit` has returned.
+  Index earlier_steps = 0;                   ///< That the trainer had taken before this `fit`.
 
   double samples_per_second() const {
     return seconds > 0 ? static_cast<double>(samples) / seconds : 0;

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include <dlpar/core/function_ref.hpp>
 #include <dlpar/train/progress.hpp>
 
 namespace dlpar::detail {
@@ -19,6 +21,9 @@ struct FitPosition {
   std::vector<std::string> callbacks = {};  ///< The states of those that have one.
 };
 
+/// Throws if a `fit` cannot go on from there.
+using CheckPosition = FunctionRef<void(const FitPosition&)>;
+
 struct RunState {
   std::uint64_t seed = 0;
   Index steps = 0;
@@ -30,6 +35,8 @@ struct RunState {
 struct Bookmark {
   std::optional<FitPosition> position = std::nullopt;
   bool is_to_be_continued = false;
+  /// During a `fit`, for a callback that saves.
+  std::function<std::vector<std::string>()> callback_states = {};
 };
 
 }  // namespace dlpar::detail

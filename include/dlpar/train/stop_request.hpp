@@ -14,13 +14,14 @@ namespace dlpar {
 /// is made. Copies share the request, and any thread may make it.
 class StopRequest {
  public:
-  /// One that these signals make. It replaces their handlers for the rest of the process; but each
-  /// works once, so a second Ctrl-C ends the process as usual. Call it before `launch`.
+  /// One that these signals make. It replaces their handlers for the rest of the process; but a
+  /// second Ctrl-C ends the process as usual. Call it before `launch`.
   static StopRequest on_signals(std::initializer_list<int> signals = {SIGINT, SIGTERM, SIGUSR1}) {
     struct sigaction action{};
     action.sa_handler = [](int /*signal*/) { signalled = true; };
-    action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
     for (const int signal : signals) {
+      // Not for the others: `timeout` and batch systems may send them twice.
+      action.sa_flags = static_cast<int>(SA_RESTART | (signal == SIGINT ? SA_RESETHAND : 0));
       if (sigaction(signal, &action, nullptr) != 0)
         throw Error(detail::text("signal ", signal, " cannot be caught"));
     }

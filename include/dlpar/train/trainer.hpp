@@ -116,12 +116,14 @@ class Trainer {
   detail::RunState state() const {
     detail::RunState state = engine_->state();
     state.fit = bookmark_.position;
+    if (state.fit && bookmark_.callback_states) state.fit->callbacks = bookmark_.callback_states();
     return state;
   }
 
   void resume(const detail::RunState& state) {
     engine_->resume(state);
-    bookmark_ = {state.fit, true};
+    bookmark_.position = state.fit;
+    bookmark_.is_to_be_continued = true;
   }
 
  private:
@@ -166,7 +168,7 @@ class Trainer {
 
 /// Collective: makes this worker's trainer, under a plan given as a value.
 /// `group` must outlive it.
-template <Backend B, LossFor<B> L, OptimizerFor<B> O, Part... Parts>
+template <Backend B, LossFor<B> L, OptimizerFor<B> O, LayerOrBlock... Parts>
 auto make_trainer(const AnyPlan& plan, Group& group, const Sequential<Parts...>& network,
                   const L& loss, const O& optimizer, const TrainerOptions<B>& options = {}) {
   using Target = typename L::template Target<typename B::Scalar>;
@@ -174,7 +176,7 @@ auto make_trainer(const AnyPlan& plan, Group& group, const Sequential<Parts...>&
 }
 
 /// The same under a plan given as a type: `make_trainer<Hybrid<Ring>, Cpu<float>>(world, ...)`.
-template <Plan P, Backend B, LossFor<B> L, OptimizerFor<B> O, Part... Parts>
+template <Plan P, Backend B, LossFor<B> L, OptimizerFor<B> O, LayerOrBlock... Parts>
 auto make_trainer(Group& group, const Sequential<Parts...>& network, const L& loss,
                   const O& optimizer, const TrainerOptions<B>& options = {}) {
   return make_trainer<B>(P{}, group, network, loss, optimizer, options);

@@ -11,10 +11,10 @@
 namespace dlpar {
 
 enum class CudaConvolution : std::uint8_t {
-  automatic,       ///< The cheapest by a fixed rule; nothing is timed.
+  automatic,       ///< cuDNN where it has a deterministic algorithm, else im2col.
   cudnn,           ///< cuDNN, or an error.
   im2col,          ///< Products of patches, through cuBLAS.
-  prefer_winograd  ///< Winograd wherever it applies, even where the rule advises against it.
+  prefer_winograd  ///< Winograd wherever it applies, else as `automatic`.
 };
 
 struct CudaOptions {

@@ -106,14 +106,6 @@ class Convolution {
                                  bias_gradient);
   }
 
-  bool wants_winograd() const {
-    const CudaOptions& options = context_.options;
-    if (!winograd_ || options.convolution != CudaConvolution::automatic)
-      return options.convolution == CudaConvolution::prefer_winograd;
-    const auto flops = static_cast<double>(2 * pixels() * problem_.weight_shape().elements());
-    return !options.tf32 && winograd_->seconds(samples_) < flops / 25e12;
-  }
-
   void choose_algorithm() {
     select(context_.stream.device());
     const auto takes = [&](ConvAlgorithm* candidate) {
@@ -122,7 +114,8 @@ class Convolution {
       work_size_ = ceil_div(bytes.value_or(0), sizeof(T));
       return bytes.has_value();
     };
-    if ((wants_winograd() && takes(winograd_.get())) || takes(cudnn_.get())) return;
+    const bool wants_winograd = context_.options.convolution == CudaConvolution::prefer_winograd;
+    if ((wants_winograd && takes(winograd_.get())) || takes(cudnn_.get())) return;
     if (context_.options.convolution == CudaConvolution::cudnn) {
       throw DeviceError(text("cuDNN has no deterministic algorithm for weights of ",
                              problem_.weight_shape(), " on ", samples_, " samples"));
@@ -143,7 +136,7 @@ class Convolution {
   ConvProblem problem_;
   std::optional<Sliding> pool_;
   Im2col<T> im2col_;
-  std::unique_ptr<WinogradAlgorithm> winograd_;
+  std::unique_ptr<ConvAlgorithm> winograd_;
   std::unique_ptr<ConvAlgorithm> cudnn_;
   ConvAlgorithm* algorithm_ = nullptr;
   Index work_size_ = 0;

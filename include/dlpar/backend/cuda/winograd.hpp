@@ -11,14 +11,8 @@
 
 namespace dlpar::detail::gpu {
 
-class WinogradAlgorithm : public ConvAlgorithm {
- public:
-  /// Of a forward pass on an H100, roughly.
-  virtual double seconds(Index samples) const = 0;
-};
-
 template <class T, int Outputs, int Taps>
-class Winograd final : public WinogradAlgorithm {
+class Winograd final : public ConvAlgorithm {
   static constexpr int side = Outputs + Taps - 1;
   static constexpr Index points = Index{side} * side;
   using Input = WinogradTransform<T, WinogradMatrix::input, side, side>;
@@ -47,13 +41,6 @@ class Winograd final : public WinogradAlgorithm {
     carve(carver, std::max(x_.count.area(), dx_.count.area()));
     const Index bytes = carver.used() * sizeof(T);
     return bytes <= most_work_bytes ? std::optional(bytes) : std::nullopt;
-  }
-
-  double seconds(Index samples) const override {
-    const Index tiles = samples * x_.count.area();
-    const Index values = tiles * (inputs_ + outputs_) + inputs_ * outputs_;
-    return static_cast<double>(2 * points * tiles * inputs_ * outputs_) / 45e12 +
-           static_cast<double>(2 * points * values * sizeof(float)) / 2.5e12 + 15e-6;
   }
 
   void forward(const void* x, const void* w, void* y, void* work) override {
@@ -165,7 +152,7 @@ class Winograd final : public WinogradAlgorithm {
 
 /// Null if neither applies.
 template <class T>
-std::unique_ptr<WinogradAlgorithm> make_winograd(Context<T>& context, const ConvProblem& problem) {
+std::unique_ptr<ConvAlgorithm> make_winograd(Context<T>& context, const ConvProblem& problem) {
   const Window& window = problem.window;
   if (problem.groups != 1 || window.dilation != 1) return nullptr;
   const Size2 taps{ceil_div(window.kernel.height, window.stride.height),
