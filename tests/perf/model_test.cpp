@@ -111,7 +111,7 @@ TEST_CASE("property: overlap hides communication and no more, and the layers add
     job.communication.overlap = Overlap::on;
     const Prediction hidden = predict_step(net, plan.plan, machine, job);
     CHECK(plain.step_seconds == near(plain.compute_seconds + plain.communication_seconds));
-    CHECK(hidden.sent_bytes == near(plain.sent_bytes));
+    CHECK(hidden.sent_bytes == plain.sent_bytes);
     CHECK(hidden.step_seconds <= plain.step_seconds * (1 + 1e-9));
     CHECK(hidden.step_seconds * (1 + 1e-9) >=
           std::max(plain.compute_seconds, plain.communication_seconds));

@@ -49,9 +49,6 @@ TEST_CASE("predicted bytes equal counted bytes under every plan that the planner
     const auto plans = perf::candidate_policies(perf::candidate_plans(net, workers));
     for (std::size_t i = 0; i < plans.size(); ++i) {
       INFO(plans[i].name, " on ", workers);
-      // In a tree of four, no one rank is the busiest in every collective.
-      if (workers == 4 && plans[i].name.ends_with("tree") && plans[i].name != "data, tree")
-        continue;
       check_bytes(plans[i].plan,
                   {32, workers, i % 5 == 0 ? 2 : 1, {Overlap::off, i % 2 == 0 ? 0 : 1 << 20}});
     }

@@ -133,14 +133,18 @@ struct Bar {
 /// A row for each bar, with its parts end to end.
 inline std::string bar_chart(const std::vector<Bar>& bars, const std::vector<std::string>& parts,
                              std::string_view unit) {
-  constexpr double left = 240;
-  constexpr double room = Drawing::width - left - 90;
+  constexpr double letter = 6.6;
   double longest = 1e-300;
-  for (const Bar& bar : bars) longest = std::max(longest, bar.total());
+  double left = 0;
+  for (const Bar& bar : bars) {
+    longest = std::max(longest, bar.total());
+    left = std::clamp(16 + letter * static_cast<double>(bar.name.size()), left, 400.0);
+  }
+  const double room = Drawing::width - left - 90;
   Drawing drawing;
   double y = Drawing::legend_line;
   for (std::size_t i = 0; i < parts.size(); ++i)
-    drawing.legend(left + 170 * static_cast<double>(i), y, i, parts[i]);
+    drawing.legend(left + 160 * static_cast<double>(i), y, i, parts[i]);
   for (const Bar& bar : bars) {
     drawing.label(left - 8, y += 20, "end", bar.name);
     double x = left;

@@ -62,13 +62,13 @@ class HtmlPage {
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <style>
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2733; max-width: 58em; margin: 2em auto; padding: 0 1em; overflow-wrap: break-word }
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2733; max-width: 66em; margin: 2em auto; padding: 0 1em; overflow-wrap: break-word }
 h2 { margin-top: 1.8em }
 aside { background: #fdf3dc; border-left: 4px solid #d9960a; padding: .5em 1em }
 div { overflow-x: auto }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
-th, td { text-align: right; padding: .2em .6em; border-bottom: 1px solid #dde3e9 }
-th:first-child, td:first-child { text-align: left }
+th, td { text-align: right; padding: .2em .4em; border-bottom: 1px solid #dde3e9 }
+th:first-child, td:first-child { text-align: left; min-width: 14em }
 svg { width: 100%; font-size: 12px }
 </style>
 <title>)",

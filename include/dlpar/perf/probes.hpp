@@ -46,13 +46,13 @@ struct Probe {
 
 inline std::vector<Probe> probes() {
   using enum Probe::Kind;
-  std::vector<Probe> all{{convolutions, 48, 24, 16},    {convolutions, 12, 48, 32},
-                         {convolutions, 24, 20, 48},    {convolutions, 2, 96, 48, 7},
-                         {convolutions, 8, 24, 96, 5},  {convolutions, 2, 20, 160},
-                         {convolutions, 4, 144, 64, 9}, {odd_layers, 24, 24, 32},
-                         {odd_layers, 4, 80, 48, 7},    {odd_layers, 6, 16, 160}};
+  std::vector<Probe> all{{convolutions, 48, 24, 16},     {convolutions, 12, 48, 32},
+                         {convolutions, 24, 20, 48},     {convolutions, 2, 96, 48, 7},
+                         {convolutions, 10, 30, 112, 5}, {convolutions, 3, 20, 224},
+                         {convolutions, 4, 144, 64, 9},  {odd_layers, 24, 24, 32},
+                         {odd_layers, 5, 104, 48, 7},    {odd_layers, 6, 16, 160}};
   for (const Probe::Kind kind : {linear, linear_with_stored_gradients}) {
-    all.insert(all.end(), {{kind, 12, 2560, 1536}, {kind, 48, 1536, 1280}, {kind, 160, 640, 1280}});
+    all.insert(all.end(), {{kind, 12, 2560, 1536}, {kind, 72, 1536, 768}, {kind, 320, 512, 1024}});
   }
   return all;
 }

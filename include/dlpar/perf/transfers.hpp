@@ -172,9 +172,12 @@ class TransferCounter {
                      int ranks, double bytes, int sharers) {
     if (ranks == 1) return {};
     const Traffic path = policy.critical_path(kind, ranks, whole(bytes));
+    auto sent = static_cast<double>(policy.cost(kind, ranks, whole(bytes)).bytes);
+    // A root is the busiest over a whole step, though here it only hands out the others' blocks.
+    if (kind == Collective::reduce_scatter) sent = std::min(sent, bytes - bytes / ranks);
     return {seconds_on(link, static_cast<double>(path.messages),
                        static_cast<double>(path.bytes) * sharers),
-            static_cast<double>(policy.cost(kind, ranks, whole(bytes)).bytes)};
+            sent};
   }
 
   /// The limit leaves room to multiply by the number of ranks.

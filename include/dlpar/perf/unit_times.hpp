@@ -14,7 +14,8 @@ struct Observation {
   double seconds = 0;
 };
 
-/// The least sum of squared relative errors without a negative time, by coordinate descent.
+/// Least squares without a negative time, by coordinate descent. Each square is divided by its
+/// time, so that long passes count for more, but short ones still count.
 inline perf::UnitTimes fit_unit_times(std::span<const Observation> observations) {
   constexpr int sweeps = 2000;
   perf::UnitTimes times{};
@@ -23,9 +24,9 @@ inline perf::UnitTimes fit_unit_times(std::span<const Observation> observations)
       double slope = 0;
       double curvature = 0;
       for (const auto& [work, seconds] : observations) {
-        const double amount = work.amounts()[k] / seconds;
+        const double amount = work.amounts()[k];
         slope += amount * (1 - seconds_at(times, work) / seconds);
-        curvature += amount * amount;
+        curvature += amount * amount / seconds;
       }
       if (curvature > 0) times[k] = std::max(times[k] + slope / curvature, 0.0);
     }
