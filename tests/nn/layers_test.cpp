@@ -103,6 +103,10 @@ TEST_CASE("every layer passes the gradient check") {
   CHECK(check_layer(LocalResponseNorm{4, 2, 0.4, 2}, image).passed);
   CHECK(check_layer(Flatten{}, image).passed);
   CHECK(check_layer(Dropout{0.4}, image).passed);
+  CHECK(check_layer(BatchNorm{}, image).passed);
+  CHECK(check_layer(LayerNorm{}, image).passed);
+  CHECK(check_layer(Concat{GELU{}, Residual{Tanh{}, Sigmoid{}}}, image).passed);
+  CHECK(check_layer(GlobalAvgPool{}, image).passed);
   CHECK(check_gradients(Sequential{Input{image}, Conv2d{3, 3}, ReLU{}, MaxPool2d{2}, Flatten{},
                                    Dropout{}, Linear{4}, Square{}})
             .passed);

@@ -79,6 +79,12 @@ TEST_CASE("a step by hand") {
   CHECK(step.sent_bytes == 6 * 5000 + 2 * (56 + 40));
   CHECK(step.waiting_seconds() == near(12 * 0.5 + step.sent_bytes / 1e4));
 
+  // The link saves up for a burst while the gradient is computed.
+  Machine shaped = machine;
+  shaped.between_nodes.burst_bytes = 1000;
+  CHECK(predict_step(net, DataParallel<Ring>{}, shaped, job).step_seconds ==
+        near(step.step_seconds - 1000 / 1e4));
+
   const RunCost run = cost_of_run(step, machine.device, 17, 10);
   CHECK(run.seconds == near(30 * step.step_seconds));
   CHECK(run.price == near(4 * 2 * run.seconds / 3600));

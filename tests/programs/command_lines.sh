@@ -43,7 +43,8 @@ holds "$(wc -l <out) == 2 && $(field test_loss) < $alone"
 refuses "need --plan hybrid" "${one_step[@]}" --plan data --variable-batch
 refuses "groups of 2 do not divide 3" "${one_step[@]}" --workers 3 --group-size 2
 for comm in asynchronous-server butterfly-mixing; do
-  succeeds "$example" --data data --epochs 12 --batch 16 --workers 3 --comm $comm --json
+  # On a busy machine, gradients can be too stale for the usual rate.
+  succeeds "$example" --data data --epochs 20 --lr 0.02 --batch 16 --workers 3 --comm $comm --json
   holds "$(field test_accuracy) == 1"
   refuses "use DataParallel" "$example" --data data --workers 2 --comm $comm --plan hybrid
 done

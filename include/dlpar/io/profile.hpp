@@ -18,6 +18,7 @@ void for_each_field(perf::Link& link, Visit visit) {
   visit("bytes_per_second", link.bytes_per_second);
   visit("latency", link.latency);
   visit("efficiency", link.efficiency);
+  visit("burst_bytes", link.burst_bytes);
 }
 
 template <class Visit>

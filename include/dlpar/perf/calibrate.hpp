@@ -141,10 +141,10 @@ Machine calibrate(Group& world, const CalibrationOptions<B>& options = {}) {
   const Link inside = detail::LinkTimer<B>::measure(node, options.backend);
   const Link between = detail::LinkTimer<B>::measure(leaders, options.backend);
   std::array links{inside.bytes_per_second, inside.latency, between.bytes_per_second,
-                   between.latency};
+                   between.latency, between.burst_bytes};
   Tree::broadcast(world, links);
   machine.inside_node = {links[0], links[1]};
-  machine.between_nodes = {links[2], links[3]};
+  machine.between_nodes = {links[2], links[3], 1, links[4]};
 
   Group solo = world.split(world.rank());
   std::vector<Observation> alone;

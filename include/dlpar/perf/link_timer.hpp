@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <thread>
+#include <vector>
 
 #include <dlpar/comm/policies/automatic.hpp>
 #include <dlpar/nn/stage.hpp>
@@ -38,7 +40,11 @@ class LinkTimer {
     while (count < longest && longer < long_enough)
       shorter = std::exchange(longer, timer.seconds_for(count *= 4, 5));
     const auto bytes = static_cast<double>((timer.path(count) - timer.path(count / 4)).bytes);
-    return {bytes / std::max(longer - shorter, longer / 2), latency};
+    perf::Link link{bytes / std::max(longer - shorter, longer / 2), latency};
+    const auto sent = static_cast<double>(timer.path(count / 4).bytes);
+    if (group.processes() > 1)
+      link.burst_bytes = std::max(sent - shorter * link.bytes_per_second, 0.0);
+    return link;
   }
 
   LinkTimer(const LinkTimer&) = delete;
@@ -66,6 +72,8 @@ class LinkTimer {
     for (double& elapsed : seconds) {
       zero(backend_, values);  // Gradients too are freshly written.
       drain();
+      constexpr std::chrono::milliseconds to_save_up{30};
+      if (count > 1 && group_.processes() > 1) std::this_thread::sleep_for(to_save_up);
       group_.barrier();
       const Clock::time_point begin = Clock::now();
       Automatic::execute(group_, AllReduce{Buffer::of(values), Reduction::sum<T>()});

@@ -40,6 +40,8 @@ struct Link {
   double bytes_per_second = 0;  ///< In each direction; 0 is no link.
   double latency = 0;           ///< Of a message.
   double efficiency = 1;        ///< The share of the rate that is reached.
+  /// What a shaped link between nodes saves up while it is idle, and then lets through at once.
+  double burst_bytes = 0;
 };
 
 /// Nodes with equally many workers. A node is a process, and its workers are threads.
@@ -82,6 +84,7 @@ inline void validate(const perf::Machine& machine) {
   for (const perf::Link& link : {machine.between_nodes, machine.inside_node}) {
     require_amount("a link's bytes_per_second", link.bytes_per_second);
     require_amount("a link's latency", link.latency);
+    require_amount("a link's burst_bytes", link.burst_bytes);
     require_share("a link's efficiency", link.efficiency);
   }
   if (machine.workers_per_node < 1) throw Error("workers_per_node must be positive");

@@ -201,24 +201,36 @@ class Rehearsal {
     row_->bytes += work.bytes;
   }
 
-  void count(const Transfer& transfer) {
-    result_.communication_seconds += transfer.seconds;
+  /// Returns how long it takes, if it begins `at` that time.
+  double use_link(const Transfer& transfer, double at) {
+    double seconds = transfer.seconds;
+    if (transfer.shaped_seconds > 0) {
+      const perf::Link& link = machine_.between_nodes;
+      saved_up_ = std::min(saved_up_ + std::max(at - idle_since_, 0.0),
+                           link.burst_bytes / std::max(link.bytes_per_second, 1.0));
+      const double spent = std::min(saved_up_, transfer.shaped_seconds);
+      saved_up_ -= spent;
+      seconds -= spent;
+      idle_since_ = std::max(idle_since_, at) + seconds;
+    }
+    result_.communication_seconds += seconds;
     result_.sent_bytes += transfer.bytes;
-    (row_ != nullptr ? *row_ : result_.layers.back()).communication_seconds += transfer.seconds;
+    (row_ != nullptr ? *row_ : result_.layers.back()).communication_seconds += seconds;
+    return seconds;
   }
 
   /// It delays whatever is on its way in the background.
   void wait_for(const Transfer& transfer) {
-    count(transfer);
-    if (link_free_at_ > now_) link_free_at_ += transfer.seconds;
-    now_ += transfer.seconds;
+    const double seconds = use_link(transfer, now_);
+    if (link_free_at_ > now_) link_free_at_ += seconds;
+    now_ += seconds;
   }
 
   /// In the background, if there is overlap. Returns when it will have arrived.
   double start(const Transfer& transfer) {
     if (!assignment_.overlaps || transfer.seconds == 0) return wait_for(transfer), now_;
-    count(transfer);
-    return link_free_at_ = std::max(link_free_at_, now_) + transfer.seconds;
+    const double at = std::max(link_free_at_, now_);
+    return link_free_at_ = at + use_link(transfer, at);
   }
 
   struct Postponed {
@@ -241,6 +253,8 @@ class Rehearsal {
   perf::LayerCost* row_ = nullptr;  // that is charged
   double now_ = 0;
   double link_free_at_ = 0;
+  double idle_since_ = 0;
+  double saved_up_ = 0;  // seconds of sending, for a burst
   double fetched_at_ = 0;
   double returned_at_ = 0;
 };

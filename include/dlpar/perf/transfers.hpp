@@ -9,11 +9,13 @@ namespace dlpar::detail {
 
 struct Transfer {
   double seconds = 0;
-  double bytes = 0;  ///< That the busiest rank sends.
+  double bytes = 0;           ///< That the busiest rank sends.
+  double shaped_seconds = 0;  ///< The part that a burst may save.
 
   Transfer operator+(const Transfer& other) const {
-    return {seconds + other.seconds, bytes + other.bytes};
+    return {seconds + other.seconds, bytes + other.bytes, shaped_seconds + other.shaped_seconds};
   }
+  Transfer sending(double sent) const { return {seconds, sent, shaped_seconds}; }
   Transfer& operator+=(const Transfer& other) { return *this = *this + other; }
 };
 
@@ -76,7 +78,7 @@ class TransferCounter {
     if (assignment_.has_servers(owner)) return with_servers(bytes, 0);
     if (assignment_.shards_state()) return each(Collective::all_gather, owner, sizes);
     if (!assignment_.traits.approximate) return {};
-    return {seconds_on(widest_link(owner.replicas), 1, bytes), bytes};
+    return crossing(widest_link(owner.replicas), 1, bytes).sending(bytes);
   }
 
  private:
@@ -96,7 +98,7 @@ class TransferCounter {
       const Ranks partners = assignment_.partners();
       const auto hops =
           static_cast<double>(policy_.critical_path(kind, partners.count, whole(bytes)).messages);
-      transfer.seconds = seconds_on(widest_link(partners), hops, hops * bytes);
+      transfer = crossing(widest_link(partners), hops, hops * bytes).sending(transfer.bytes);
     }
     return transfer;
   }
@@ -119,19 +121,18 @@ class TransferCounter {
     const double neighbours = std::min(machine_.workers_per_node, partners.count) - 1;
     const double others = partners.count - 1 - neighbours;
     const double each_piece = bytes / (partners.count - 1);
-    return {seconds_on(machine_.inside_node, neighbours, neighbours * each_piece) +
-                seconds_on(machine_.between_nodes, others,
-                           others * each_piece * machine_.workers_per_node),
-            bytes};
+    return crossing(machine_.inside_node, neighbours, neighbours * each_piece).sending(bytes) +
+           crossing(machine_.between_nodes, others,
+                    others * each_piece * machine_.workers_per_node);
   }
 
   /// A server takes its shard from every worker.
   Transfer with_servers(double bytes, double sent) const {
     const double workers = assignment_.grid.workers;
     const double servers = assignment_.traits.servers;
-    return {seconds_on(widest_link({assignment_.job.workers, 1}), std::max(workers, servers),
-                       bytes * std::max(workers / servers, 1.0)),
-            sent};
+    return crossing(widest_link({assignment_.job.workers, 1}), std::max(workers, servers),
+                    bytes * std::max(workers / servers, 1.0))
+        .sending(sent);
   }
 
   Transfer each(Collective kind, const Task& owner, std::span<const Index> sizes) const {
@@ -164,8 +165,8 @@ class TransferCounter {
     const double taken = kind == Collective::all_gather ? blocks : 2 * shares;
     const double given = kind == Collective::reduce_scatter ? blocks : bytes * others;
     return on(machine_.between_nodes, policy, kind, nodes, bytes, sharers) +
-           Transfer{seconds_on(machine_.inside_node, 3 * others, taken + given),
-                    given + (kind == Collective::all_gather ? 0 : shares)};
+           crossing(machine_.inside_node, 3 * others, taken + given)
+               .sending(given + (kind == Collective::all_gather ? 0 : shares));
   }
 
   static Transfer on(const perf::Link& link, const AnyCommunicator& policy, Collective kind,
@@ -175,9 +176,9 @@ class TransferCounter {
     auto sent = static_cast<double>(policy.cost(kind, ranks, whole(bytes)).bytes);
     // A root is the busiest over a whole step, though here it only hands out the others' blocks.
     if (kind == Collective::reduce_scatter) sent = std::min(sent, bytes - bytes / ranks);
-    return {seconds_on(link, static_cast<double>(path.messages),
-                       static_cast<double>(path.bytes) * sharers),
-            sent};
+    return crossing(link, static_cast<double>(path.messages),
+                    static_cast<double>(path.bytes) * sharers)
+        .sending(sent);
   }
 
   /// The limit leaves room to multiply by the number of ranks.
@@ -196,11 +197,12 @@ class TransferCounter {
     return in_one_node(ranks) == ranks.count ? machine_.inside_node : machine_.between_nodes;
   }
 
-  static double seconds_on(const perf::Link& link, double messages, double bytes) {
-    if (messages == 0) return 0;
+  static Transfer crossing(const perf::Link& link, double messages, double bytes) {
+    if (messages == 0) return {};
     if (link.bytes_per_second == 0)
       throw Error("these workers need a link, inside a node or between nodes, that has no rate");
-    return messages * link.latency + bytes / (link.bytes_per_second * link.efficiency);
+    const double on_wire = bytes / (link.bytes_per_second * link.efficiency);
+    return {messages * link.latency + on_wire, 0, link.burst_bytes > 0 ? on_wire : 0};
   }
 
   const Assignment& assignment_;
