@@ -29,7 +29,13 @@ FAST_MALLOC = (
     "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
 )
 # The batch, and the timed steps of a round.
-STEPS = {"fashion": (128, 60), "alexnet": (64, 3), "vgg16": (8, 1), "resnet18": (32, 2), "mlp": (128, 100)}
+STEPS = {
+    "fashion": (128, 60),
+    "alexnet": (64, 3),
+    "vgg16": (8, 1),
+    "resnet18": (32, 2),
+    "mlp": (128, 100),
+}
 LAYERS = {
     "fashion": (128, 15),
     "alexnet": (64, 3),

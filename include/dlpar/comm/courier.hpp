@@ -93,7 +93,8 @@ class Courier {
     std::atomic<bool>& in_use = lane_.job().mailbox(lane_.address()).in_use;
     try {
       if (in_use.exchange(true)) {
-        throw Error("two trainers of one worker cannot communicate in the background at once");
+        throw Error(
+            "two trainers or searches of one worker cannot communicate in the background at once");
       }
       task();
       in_use = false;

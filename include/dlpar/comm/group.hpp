@@ -44,11 +44,7 @@ class Group {
   int processes() const { return self_.processes; }
 
   /// Among all the job's workers on this machine.
-  int local_rank() const {
-    const detail::Job& job = self_.endpoint.job();
-    const int earlier = job.wire() != nullptr ? job.wire()->local_process() * job.local_ranks() : 0;
-    return earlier + self_.endpoint.address().rank() - job.first_rank();
-  }
+  int local_rank() const { return self_.endpoint.job().rank_on_machine(self_.endpoint.address()); }
 
   /// Lets collectives work on a device's memory: they are then queued on `stream`, a back end's,
   /// which must outlive that use. Trainers see to this for themselves.

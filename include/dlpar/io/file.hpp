@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <utility>
 
@@ -180,6 +181,12 @@ class AtomicFile {
   Descriptor file_;
   bool committed_ = false;
 };
+
+inline void save_text(const std::filesystem::path& path, std::string_view content) {
+  AtomicFile file(path);
+  file.write(std::as_bytes(std::span(content)));
+  file.commit();
+}
 
 }  // namespace detail
 

@@ -130,10 +130,4 @@ inline void read_json(const std::filesystem::path& path, FunctionRef<void(const 
   }
 }
 
-inline void save_text(const std::filesystem::path& path, std::string_view content) {
-  AtomicFile file(path);
-  file.write(std::as_bytes(std::span(content)));
-  file.commit();
-}
-
 }  // namespace dlpar::detail

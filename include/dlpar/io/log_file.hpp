@@ -4,6 +4,8 @@
 #include <string_view>
 #include <utility>
 
+#include <sys/file.h>
+
 #include <dlpar/io/file.hpp>
 
 namespace dlpar::detail {
@@ -21,6 +23,16 @@ class LogFile {
 
   void append(std::string_view record) const {
     write_all(file_, path_, std::as_bytes(std::span(record)));
+  }
+
+  /// Returns when what has been appended would outlast a loss of power too.
+  void sync() const {
+    if (::fsync(file_.number()) != 0) reject_with_errno(path_, "write");
+  }
+
+  /// Until it is closed. False if another holds it; a file system without locks lets all have it.
+  bool try_lock() const {
+    return ::flock(file_.number(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
   }
 
   void cut_to(Index bytes) const {

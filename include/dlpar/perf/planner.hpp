@@ -127,4 +127,22 @@ inline std::optional<Choice> most_workers(const std::vector<Choice>& choices, do
   return most != nullptr ? std::optional(*most) : std::nullopt;
 }
 
+/// For a search on `job.workers`: the largest group for each trial that keeps `efficiency` and
+/// leaves no worker over, with its plan.
+inline Choice size_trials(const Network& network, const Machine& machine, const Job& job,
+                          double efficiency) {
+  detail::validate(job);
+  detail::validate(machine);
+  PlannerOptions options;
+  const int node = machine.workers_per_node;
+  for (int workers = 1; workers <= job.workers; ++workers) {
+    if (job.workers % workers == 0 && (node % workers == 0 || workers % node == 0))
+      options.workers.push_back(workers);
+  }
+  const std::optional<Choice> most =
+      most_workers(rank_plans(network, machine, job, options), efficiency);
+  if (most) return *most;
+  throw Error(detail::text("no plan that fits into memory has an efficiency of ", efficiency));
+}
+
 }  // namespace dlpar::perf

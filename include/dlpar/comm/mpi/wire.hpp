@@ -48,6 +48,12 @@ class MpiWire final : public Wire {
   bool allows_threads() const override { return held_->comms.allows_threads; }
   void attach(Job& job) override { job_ = &job; }
 
+  std::unique_ptr<Wire> branch(std::span<const Address> members, int workers) override {
+    require_mpi();
+    return std::make_unique<MpiWire>(held_->comms.native(*job_, members), workers,
+                                     job_->deadline());
+  }
+
   void post(const Message& message, Address receiver) override {
     const std::lock_guard lock(mutex_);
     require_mpi();

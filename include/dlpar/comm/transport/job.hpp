@@ -5,6 +5,7 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -19,18 +20,24 @@ namespace dlpar::detail {
 /// processes if there are any, and the first failure. Every process has as many consecutive ranks.
 class Job {
  public:
-  Job(int workers, Clock::duration deadline, std::unique_ptr<Wire> wire)
+  /// A job within another says where its first worker stands on this machine.
+  Job(int workers, Clock::duration deadline, std::unique_ptr<Wire> wire,
+      std::optional<int> first_on_machine = std::nullopt)
       : mailboxes_(2 * static_cast<std::size_t>(workers)),
         wire_(std::move(wire)),
         deadline_(deadline),
         workers_(workers),
-        first_rank_(wire_ ? wire_->process() * workers : 0) {
+        first_rank_(wire_ ? wire_->process() * workers : 0),
+        first_on_machine_(first_on_machine.value_or(wire_ ? wire_->local_process() * workers : 0)) {
     if (wire_) wire_->attach(*this);
   }
 
   int size() const { return wire_ ? wire_->processes() * workers_ : workers_; }
   int first_rank() const { return first_rank_; }
   int local_ranks() const { return workers_; }
+  int rank_on_machine(Address local) const {
+    return first_on_machine_ + local.rank() - first_rank_;
+  }
   int process_of(Address thread) const { return thread.rank() / workers_; }
   bool is_local(Address thread) const {
     return thread.rank() >= first_rank_ && thread.rank() < first_rank_ + workers_;
@@ -121,6 +128,7 @@ class Job {
   Clock::duration deadline_;
   int workers_;
   int first_rank_;
+  int first_on_machine_;
 
   std::mutex failing_;
   std::exception_ptr failure_;

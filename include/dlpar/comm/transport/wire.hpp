@@ -41,6 +41,9 @@ class Wire {
   /// Whether a thread other than the one that made it may use it, in every process.
   virtual bool allows_threads() const = 0;
   virtual void attach(Job& job) = 0;
+  /// Collective among `members`, one thread of each of their processes, which have just met: a wire
+  /// between those processes for another job, with `workers` in each.
+  virtual std::unique_ptr<Wire> branch(std::span<const Address> members, int workers) = 0;
 
   /// Returns at once, and keeps the sender's `unreleased` above zero while it needs `bytes`.
   virtual void post(const Message& message, Address receiver) = 0;
