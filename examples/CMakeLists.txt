@@ -39,6 +39,13 @@ target_link_libraries(planner PRIVATE dlpar::io dlpar_command_line)
 add_executable(planning planning.cpp)
 target_link_libraries(planning PRIVATE dlpar::dlpar)
 
+add_executable(hyperband hyperband.cpp)
+target_link_libraries(hyperband PRIVATE dlpar::io dlpar_command_line dlpar_kernels
+  dlpar_mpi_if_found)
+
+add_executable(tuning tuning.cpp)
+target_link_libraries(tuning PRIVATE dlpar::io dlpar_kernels)
+
 add_executable(calibrate calibrate.cpp)
 target_link_libraries(calibrate PRIVATE dlpar::io dlpar_command_line dlpar_kernels
   dlpar_mpi_if_found)

@@ -11,12 +11,12 @@
 #include "auto_plan.hpp"
 #include "checkpoint_flags.hpp"
 #include "device.hpp"
+#include "fashion_data.hpp"
 
 using namespace dlpar;
+using namespace fashion;
 
 namespace {
-
-constexpr Index classes = 10;
 
 // clang-format off
 constexpr auto net = Sequential{Input{1, 28, 28},
@@ -35,7 +35,7 @@ struct Settings {
   DeviceFlags device;
   CheckpointFlags checkpoint;
   std::string net = "cnn";
-  std::string data = "/usr/share/datasets/fashion-mnist";
+  std::string data = default_folder;
   std::string init;
   std::string save;
   std::string schedule = "cosine";
@@ -48,26 +48,6 @@ struct Settings {
   bool test_each_epoch = false;
   bool json = false;
 };
-
-using Images = ArrayDataset<std::uint8_t, Index>;
-
-/// Refuses now what would otherwise fail only after the training.
-Images read_split(const std::string& folder, io::Split split) {
-  Images images = io::read_mnist(folder, split);
-  const std::string where = folder + (split == io::Split::train ? ": the train-" : ": the t10k-");
-  if (images.size() == 0) throw FileError(where + "images file has no images");
-  if (const Shape shape = images.input_shape(); shape != net.input_shape()) {
-    throw FileError(where + "images file has images of " + std::to_string(shape[1]) + " x " +
-                    std::to_string(shape[2]) + " pixels, but this network takes 28 x 28");
-  }
-  for (Index sample = 0; sample < images.size(); ++sample) {
-    const Index label = images.targets()(sample);
-    if (label < classes) continue;
-    throw FileError(where + "labels file has label " + std::to_string(label) + " at sample " +
-                    std::to_string(sample) + ", but this network has classes 0 to 9");
-  }
-  return images;
-}
 
 void report(const Settings& settings, const Metrics& test, const Progress& training) {
   if (settings.json) {

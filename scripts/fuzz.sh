@@ -7,7 +7,7 @@
 source "$(dirname "$0")/common.sh"
 folder=build/fuzz
 files=$root/tests/fixtures/files
-all=(numpy csv cifar idx safetensors image json transform)
+all=(numpy csv cifar idx safetensors image json journal transform)
 
 seconds=600
 if [[ ${1:-} =~ ^[1-9][0-9]*$ ]]; then
@@ -52,6 +52,13 @@ make_seeds() {
     ;;
   json)
     cp "$files"/profile_v1.json "$root"/examples/network.json .
+    ;;
+  journal)
+    {
+      echo '{"dlpar.journal": 1, "seed": "0"}'
+      printf '{"trial": %d, "resource": 1, "loss": 0.5, "seconds": 1, "point": [0.25]}\n' {0..8}
+      echo '{"trial": 0, "resource": 3, "failure": "why", "seconds": 1, "point": [0.25]}'
+    } >lines
     ;;
   transform)
     printf '%s ' channels=3 height=4 width=9 resize=shorter_side resize_to=5 >text

@@ -13,13 +13,17 @@ set(may_include_optim core tensor backend)
 set(may_include_data core tensor backend)
 set(may_include_train core tensor backend comm nn optim data)
 set(may_include_perf ${may_include_train} train)
-set(may_include_io ${may_include_perf} perf)
+set(may_include_tune core comm)
+set(may_include_io ${may_include_perf} perf tune)
 # Differences need double precision, which the checker gets from the CPU.
 set(also_for_train/gradient_check.hpp backend/cpu)
 
 # The model takes the padding and the choice of algorithm from where they are decided.
 set(also_for_perf/assignment.hpp backend/cpu)
 set(also_for_perf/work.hpp backend/cpu)
+
+# The adapter joins a search to a trainer and its checkpoints.
+set(also_for_tune/trainer_trial.hpp train io)
 
 set(also_for_comm/nccl/nccl.hpp backend/cuda)
 

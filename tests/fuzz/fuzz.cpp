@@ -13,6 +13,7 @@
 #include <dlpar/io/csv.hpp>
 #include <dlpar/io/idx.hpp>
 #include <dlpar/io/image/read_image.hpp>
+#include <dlpar/io/journal.hpp>
 #include <dlpar/io/model_metadata.hpp>
 #include <dlpar/io/network_file.hpp>
 #include <dlpar/io/npy.hpp>
@@ -20,6 +21,8 @@
 #include <dlpar/io/profile.hpp>
 #include <dlpar/io/safetensors.hpp>
 #include <dlpar/perf/predict.hpp>
+#include <dlpar/tune/bohb.hpp>
+#include <dlpar/tune/scheduler.hpp>
 
 using namespace dlpar;
 using Path = std::filesystem::path;
@@ -127,18 +130,31 @@ void fuzz_json(const Path& path, std::string_view /*bytes*/) {
   });
 }
 
+void fuzz_journal(const Path& path, std::string_view bytes) {
+  const auto schedule = tune::Hyperband{9}.schedule();
+  detail::Scheduler scheduler({{"x"}}, schedule, tune::Bohb{}, 0);
+  may_refuse([&] {
+    const auto replay = [&](const tune::Evaluation& result) { scheduler.record(result); };
+    require(detail::replay_journal(path, bytes, {{"seed", "0"}}, replay) <= bytes.size());
+    while (auto task = scheduler.next([](Index /*trial*/) { return true; })) {
+      task->loss = task->point[0];
+      scheduler.record(*task);
+    }
+  });
+}
+
 struct Target {
   std::string_view flag;
   void (*read)(const Path&, std::string_view);
 };
 
-constexpr std::array<Target, 8> targets{{{"--target=numpy", fuzz_numpy},
+constexpr std::array<Target, 9> targets{{{"--target=numpy", fuzz_numpy},
                                          {"--target=csv", fuzz_csv},
                                          {"--target=cifar", fuzz_cifar},
                                          {"--target=idx", fuzz_idx},
                                          {"--target=safetensors", fuzz_safetensors},
                                          {"--target=image", fuzz_image},
-                                         {"--target=json", fuzz_json},
+                                         {"--target=json", fuzz_json}, {"--target=journal", fuzz_journal},
                                          {"--target=transform", fuzz_transform}}};
 const Target* chosen = nullptr;
 

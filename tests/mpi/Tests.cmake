@@ -14,7 +14,7 @@ function(dlpar_mpi_test name)
 endfunction()
 
 set(on ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
-foreach(suite comm train)
+foreach(suite comm train tune)
   target_link_libraries(${suite}_test PRIVATE dlpar_mpi_if_found)
   foreach(processes 2 3 4)
     dlpar_mpi_test(${suite}_${processes} ${on} ${processes} $<TARGET_FILE:${suite}_test> -ts=everywhere)

@@ -8,6 +8,8 @@
 #include <string>
 #include <type_traits>
 
+#include <dlpar/core/index.hpp>
+
 namespace dlpar {
 
 struct Error : std::runtime_error {
@@ -75,6 +77,11 @@ class Printable {
 template <class... Parts>
 [[gnu::always_inline]] inline std::string text(const Parts&... parts) {
   return Printable::join({parts...});
+}
+
+inline void require_count(const char* name, Index value, Index least, Index most) {
+  if (value >= least && value <= most) return;
+  throw Error(text(name, " must be from ", least, " to ", most, ", not ", value));
 }
 
 }  // namespace detail

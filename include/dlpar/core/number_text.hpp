@@ -26,4 +26,11 @@ inline std::string exact_text(double value) {
   return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr};
 }
 
+/// With at most `significant` digits.
+inline std::string short_text(double value, int significant) {
+  std::array<char, 32> digits{};
+  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value,
+                                       std::chars_format::general, significant).ptr};
+}
+
 }  // namespace dlpar::detail

@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdint>
 #include <string>
 #include <vector>
 
+#include <dlpar/core/function_ref.hpp>
 #include <dlpar/io/html.hpp>
 
 namespace dlpar::detail {
@@ -40,6 +42,14 @@ class Drawing {
     svg_ += "'/>\n";
   }
 
+  /// What `draw` draws above `top` is cut off.
+  void below(double top, FunctionRef<void()> draw) {
+    svg_ += text("<clipPath id='plot'><rect y='", top, "' width='", width,
+                 "' height='1000'/></clipPath><g clip-path='url(#plot)'>\n");
+    draw();
+    svg_ += "</g>\n";
+  }
+
   void legend(double x, double y, std::size_t number, std::string_view words) {
     box(x, y - 10, 11, 11, colour(number));
     label(x + 16, y, "start", words);
@@ -55,8 +65,11 @@ class Drawing {
 
 struct Curve {
   std::string name;
-  std::vector<std::array<double, 2>> points = {};  ///< x is positive, and y is not negative.
+  std::vector<std::array<double, 2>> points = {};  ///< x is positive.
+  bool is_faint = false;  ///< Grey, and not in the legend.
 };
+
+enum class Scale : std::uint8_t { from_zero, fitted };
 
 /// 1, 2 or 5 times a power of ten, which divides `range` into at most six.
 inline double tick_distance(double range) {
@@ -67,16 +80,28 @@ inline double tick_distance(double range) {
   return 10 * power;
 }
 
-/// The x axis is logarithmic, and the y axis starts at 0.
-inline std::string line_chart(const std::vector<Curve>& curves, std::string_view x_name,
-                              std::string_view y_name) {
-  std::vector<double> xs;
-  double highest = 1e-9;
+/// The ends of a y axis. It holds all curves that are not faint, and nine in ten of all points.
+inline std::array<double, 2> extent_of(const std::vector<Curve>& curves, Scale scale) {
+  constexpr double limit = 1e300;
+  std::vector<double> ys;
+  double highest = -limit;
   for (const Curve& curve : curves) {
     for (const auto& [x, y] : curve.points) {
-      xs.push_back(x);
-      highest = std::max(highest, y);
+      ys.push_back(std::clamp(y, -limit, limit));
+      if (!curve.is_faint) highest = std::max(highest, ys.back());
     }
+  }
+  std::sort(ys.begin(), ys.end());
+  const double lowest = scale == Scale::fitted ? ys[0] : 0;
+  return {lowest, std::max({highest, ys[ys.size() * 9 / 10], lowest + 1e-9 + 1e-4 * std::abs(lowest)})};
+}
+
+/// The x axis is logarithmic.
+inline std::string line_chart(const std::vector<Curve>& curves, std::string_view x_name,
+                              std::string_view y_name, Scale scale = Scale::from_zero) {
+  std::vector<double> xs;
+  for (const Curve& curve : curves) {
+    for (const auto& [x, y] : curve.points) xs.push_back(x);
   }
   if (xs.empty()) return "";
   std::sort(xs.begin(), xs.end());
@@ -84,18 +109,23 @@ inline std::string line_chart(const std::vector<Curve>& curves, std::string_view
   constexpr double right = Drawing::width - 30;
   constexpr double top = 30;
   constexpr double bottom = 300;
-  const double tick = tick_distance(highest);
-  const auto ticks = static_cast<int>(std::ceil(highest / tick));
+  const std::array extent = extent_of(curves, scale);
+  const double tick = tick_distance(extent[1] - extent[0]);
+  const double first_tick = std::floor(extent[0] / tick);
+  const auto ticks = static_cast<int>(std::ceil(extent[1] / tick) - first_tick);
   const double octaves = std::max(std::log2(xs.back() / xs.front()), 1.0);
   const auto across = [&](double x) {
     return std::lerp(left, right, std::log2(x / xs[0]) / octaves);
   };
-  const auto down = [&](double y) { return std::lerp(bottom, top, y / (ticks * tick)); };
+  const auto down = [&](double y) {
+    return std::lerp(bottom, top, std::clamp((y / tick - first_tick) / ticks, 0.0, 1e3));
+  };
 
   Drawing drawing;
   for (int i = 0; i <= ticks; ++i) {
-    drawing.line({{left, down(i * tick)}, {right, down(i * tick)}}, "#dde3e9", 1);
-    drawing.label(left - 8, down(i * tick) + 4, "end", text(i * tick));
+    const double y = (first_tick + i) * tick;
+    drawing.line({{left, down(y)}, {right, down(y)}}, "#dde3e9", 1);
+    drawing.label(left - 8, down(y) + 4, "end", text(y));
   }
   constexpr double room_for_label = 36;
   double labelled = -room_for_label;
@@ -105,15 +135,25 @@ inline std::string line_chart(const std::vector<Curve>& curves, std::string_view
   }
   drawing.label(left - 30, top - 14, "start", y_name);
   drawing.label(right, bottom + 36, "end", x_name);
+
+  const auto trace = [&](const Curve& curve, const char* colour, double thickness) {
+    std::vector<std::array<double, 2>> points;
+    for (const auto& [x, y] : curve.points) {
+      points.push_back({across(x), down(y)});
+      drawing.box(across(x) - 1.5 * thickness, down(y) - 1.5 * thickness, 3 * thickness,
+                  3 * thickness, colour, text(curve.name, ": ", rounded(y), " at ", x));
+    }
+    drawing.line(points, colour, thickness);
+  };
+  drawing.below(top - 3, [&] {
+    for (const Curve& curve : curves) {
+      if (curve.is_faint) trace(curve, "#b4bec8", 1);
+    }
+  });
   double y = bottom + 22;
   for (std::size_t i = 0; i < curves.size(); ++i) {
-    std::vector<std::array<double, 2>> points;
-    for (const auto& [x, value] : curves[i].points) {
-      points.push_back({across(x), down(value)});
-      drawing.box(across(x) - 3, down(value) - 3, 6, 6, Drawing::colour(i),
-                  text(curves[i].name, ": ", rounded(value), " at ", x));
-    }
-    drawing.line(points, Drawing::colour(i), 2);
+    if (curves[i].is_faint) continue;
+    trace(curves[i], Drawing::colour(i), 2);
     drawing.legend(left, y += Drawing::legend_line, i, curves[i].name);
   }
   return drawing.svg(y + 8);

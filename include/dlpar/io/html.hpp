@@ -8,7 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include <dlpar/io/json_text.hpp>
+#include <dlpar/core/error.hpp>
+#include <dlpar/core/text_table.hpp>
 
 namespace dlpar::detail {
 
@@ -32,9 +33,6 @@ inline std::string rounded(double value) {
                                        std::chars_format::fixed, decimals)
                              .ptr};
 }
-
-/// The first row is the heading.
-using TextTable = std::vector<std::vector<std::string>>;
 
 class HtmlPage {
  public:

@@ -7,6 +7,7 @@
 
 #include <dlpar/core/number_text.hpp>
 #include <dlpar/io/chart.hpp>
+#include <dlpar/io/json_text.hpp>
 #include <dlpar/perf/planner.hpp>
 
 namespace dlpar::io {
@@ -65,17 +66,6 @@ inline TextTable cells_of(const io::PlanReport& report) {
   return cells;
 }
 
-/// So that a name from a file cannot steer a terminal.
-inline std::string without_controls(std::string_view words) {
-  std::string plain = as_utf8(words);
-  for (std::size_t i = 0; i < plain.size(); ++i) {
-    const auto at = [&](std::size_t place) { return static_cast<unsigned char>(plain[place]); };
-    if (at(i) == 0xC2 && at(i + 1) < 0xA0) plain.replace(i, 2, " ");
-    if (at(i) < 0x20 || at(i) == 0x7F) plain[i] = ' ';
-  }
-  return plain;
-}
-
 inline std::string json_list(const std::vector<std::string>& items,
                              std::string (*spell)(std::string_view)) {
   std::string list;
@@ -118,18 +108,8 @@ namespace dlpar::io {
 
 inline std::string PlanReport::table() const {
   using detail::without_controls;
-  const detail::TextTable cells = detail::cells_of(*this);
-  std::vector<std::size_t> widths(cells[0].size());
-  for (const std::vector<std::string>& row : cells) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
   std::string lines = without_controls(title) + "\n\n";
-  for (const std::vector<std::string>& row : cells) {
-    lines += without_controls(row[0]) + std::string(widths[0] - row[0].size(), ' ');
-    for (std::size_t i = 1; i < row.size(); ++i)
-      lines += std::string(2 + widths[i] - row[i].size(), ' ') + row[i];
-    lines += '\n';
-  }
+  for (const std::string& row : detail::aligned(detail::cells_of(*this))) lines += row + '\n';
   lines += '\n';
   for (const std::string& note : notes) lines += without_controls(note) + '\n';
   for (const std::string& warning : warnings)

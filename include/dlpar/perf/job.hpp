@@ -22,15 +22,11 @@ struct Job {
 namespace dlpar::detail {
 
 inline void validate(const perf::Job& job) {
-  const auto require = [](const char* name, Index value, Index least, Index most) {
-    if (value >= least && value <= most) return;
-    throw Error(text(name, " must be from ", least, " to ", most, ", not ", value));
-  };
-  require("the workers", job.workers, 1, perf::Job::max_workers);
-  require("the batch", job.batch, 1, perf::Job::max_batch);
-  require("micro_batches", job.micro_batches, 1, 65'536);
-  require("optimizer_states", job.optimizer_states, 0, 16);
-  require("scalar_bytes", job.scalar_bytes, 1, 16);
+  require_count("the workers", job.workers, 1, perf::Job::max_workers);
+  require_count("the batch", job.batch, 1, perf::Job::max_batch);
+  require_count("micro_batches", job.micro_batches, 1, 65'536);
+  require_count("optimizer_states", job.optimizer_states, 0, 16);
+  require_count("scalar_bytes", job.scalar_bytes, 1, 16);
   if (job.communication.bucket_bytes < 0) throw Error("bucket_bytes must not be negative");
 }
 

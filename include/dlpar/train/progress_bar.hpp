@@ -4,14 +4,10 @@
 #include <array>
 #include <cmath>
 #include <cstdio>
-#include <cstdlib>
 #include <string>
-#include <string_view>
-
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <dlpar/core/error.hpp>
+#include <dlpar/core/terminal.hpp>
 #include <dlpar/train/callback.hpp>
 
 namespace dlpar {
@@ -41,9 +37,7 @@ class ProgressBar {
   }
 
   void on_start(const Progress& progress) {
-    const char* terminal = std::getenv("TERM");
-    live_ =
-        isatty(fileno(out_)) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+    live_ = detail::Terminal(out_).is_live;
     last_shown_ = progress.seconds;
   }
 
@@ -66,11 +60,6 @@ class ProgressBar {
     return line.data();
   }
 
-  Index terminal_width() const {
-    winsize size{};
-    return ioctl(fileno(out_), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-  }
-
   void show(const Progress& progress, const char* ending) {
     last_shown_ = progress.seconds;
     const std::string head = detail::text("epoch ", progress.epoch, '/', progress.epochs, ' ');
@@ -79,7 +68,7 @@ class ProgressBar {
     std::string line = head + tail;
     if (live_) {
       // A line that wraps cannot be drawn over.
-      const Index room = terminal_width() - 1;
+      const Index room = detail::Terminal(out_).width - 1;
       const Index cells = std::min<Index>(room - std::ssize(line) - 3, 20);
       if (cells > 0) {
         const Index full = cells * progress.step / progress.steps;

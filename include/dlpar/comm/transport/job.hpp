@@ -16,6 +16,16 @@
 
 namespace dlpar::detail {
 
+inline std::string message_of(const std::exception_ptr& failure) {
+    try {
+      std::rethrow_exception(failure);
+    } catch (const std::exception& error) {
+      return error.what();
+    } catch (...) {
+      return "an exception of unknown type";
+    }
+  }
+
 /// What the threads of one process share during a `launch`: their mailboxes, the wire to the other
 /// processes if there are any, and the first failure. Every process has as many consecutive ranks.
 class Job {
@@ -79,7 +89,7 @@ class Job {
 
   /// Fails the job in every process. Only the first failure is kept.
   void fail(int rank, const std::exception_ptr& reason, bool stalled = false) noexcept {
-    if (record(rank, reason, describe(reason), stalled) && wire_) wire_->announce(reason_);
+    if (record(rank, reason, message_of(reason), stalled) && wire_) wire_->announce(reason_);
   }
 
   void hear_of_failure(int rank, const std::string& reason, bool stalled) {
@@ -99,16 +109,6 @@ class Job {
  private:
   static CommError stopped_by(int rank, const std::string& reason) {
     return CommError{text("stopped by a failure on rank ", rank, ": ", reason)};
-  }
-
-  static std::string describe(const std::exception_ptr& failure) {
-    try {
-      std::rethrow_exception(failure);
-    } catch (const std::exception& error) {
-      return error.what();
-    } catch (...) {
-      return "an exception of unknown type";
-    }
   }
 
   bool record(int rank, const std::exception_ptr& failure, std::string reason, bool stalled) {

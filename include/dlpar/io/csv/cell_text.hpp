@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include <dlpar/io/json_text.hpp>
+#include <dlpar/core/utf8.hpp>
 
 namespace dlpar::detail {
 

@@ -1,0 +1,8 @@
+// Searches for settings: Hyperband and its kin.
+#pragma once
+
+// IWYU pragma: begin_exports
+#include <dlpar/tune/bohb.hpp>
+#include <dlpar/tune/leaderboard.hpp>
+#include <dlpar/tune/search.hpp>
+// IWYU pragma: end_exports

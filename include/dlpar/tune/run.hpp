@@ -1,0 +1,143 @@
+// One worker's part in one call of `search`, without the user's types.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <dlpar/comm/courier.hpp>
+#include <dlpar/comm/patience.hpp>
+#include <dlpar/tune/coordinator.hpp>
+#include <dlpar/tune/crew.hpp>
+#include <dlpar/tune/options.hpp>
+
+namespace dlpar::detail {
+
+struct Outcome {
+  tune::History history;
+  tune::Evaluation best;
+  std::filesystem::path saved_state;
+};
+
+class SearchRun {
+ public:
+  SearchRun(Group& world, std::vector<tune::Dimension> dimensions, tune::Schedule schedule,
+            const tune::SearchOptions& options, bool trials_are_savable)
+      : world_(world),
+        history_{std::move(dimensions), std::move(schedule)},
+        options_(options),
+        disk_(trials_are_savable ? options.journal : tune::Journal{}) {}
+
+  Outcome run(MakeTrial make) {
+    check_setup();
+    Group crew = world_.split(world_.rank() / options_.workers_per_trial);
+    Group neighbours = split_by_process(crew);
+    fail_together<Error>(world_, [&] {
+      if (neighbours.size() * crew.processes() == crew.size()) return;
+      throw Error("search: a trial must have as many workers in each of its processes");
+    });
+    open_ledger();
+    work(crew, neighbours, make);
+    return outcome();
+  }
+
+ private:
+  SearchIdentity identity() const {
+    SearchIdentity parts{{"brackets", describe(history_.schedule)},
+                         {"sampler", options_.sampler.name},
+                         {"seed", text(options_.seed)},
+                         {"label", options_.label},
+                         {"settings", text(history_.dimensions.size())}};
+    Index number = 0;
+    for (const tune::Dimension& side : history_.dimensions)
+      parts.emplace_back(text("setting ", ++number), describe(side));
+    return parts;
+  }
+
+  void check_setup() const {
+    const int crew = options_.workers_per_trial;
+    require_agreement(world_, "search",
+                      {{"the workers of a trial", crew},
+                       {"whether there is a journal", static_cast<bool>(options_.journal)}});
+    fail_together<Error>(world_, [&] { validate(history_.schedule); });
+    std::string lines;
+    for (const auto& [name, value] : identity()) lines += text(name, ' ', value, '\n');
+    require_same_lines(world_, "search", "the search", lines);
+    if (crew < 1 || world_.size() % crew != 0)
+      throw Error(text("search: ", world_.size(), " workers cannot be divided into trials of ", crew));
+    if (!Courier::is_possible(world_))
+      throw Error("search: MPI must be initialised with MPI_THREAD_MULTIPLE");
+  }
+
+  void open_ledger() {
+    work_patiently<FileError>(world_, [&] {
+      if (world_.rank() != 0) return;
+      ledger_.emplace(
+          Scheduler(history_.dimensions, history_.schedule, options_.sampler, options_.seed),
+          options_.journal, identity());
+    });
+    fail_together<FileError>(world_, [&] {
+      if (!disk_ || std::filesystem::exists(disk_.file)) return;
+      throw FileError(text(disk_.file.native(), ": rank ", world_.rank(),
+                           " does not see it; put it where all machines do"));
+    });
+  }
+
+  void work(Group& crew, Group& neighbours, MakeTrial make) {
+    Membership& all = world_.membership();
+    std::vector<Address> speakers;
+    for (int rank = 0; rank < world_.size(); rank += crew.size()) speakers.push_back(all.members[rank]);
+    speakers.push_back(all.members[0].on(Lane::background));
+    const std::uint64_t id = all.next_id();
+
+    std::optional<SearchLine> line;
+    if (crew.rank() == 0) line.emplace(Membership(all.endpoint, speakers, id));
+    Workshop workshop(crew, neighbours, history_.schedule, make, disk_);
+    std::optional<Courier> courier;
+    try {
+      if (world_.rank() == 0) {
+        courier.emplace(world_, "a search").post([&] {
+          const Membership own({all.endpoint.job(), speakers.back()}, speakers, id);
+          Coordinator(SearchLine(own), *ledger_, !disk_, options_.watch).run();
+        });
+      }
+      follow_orders(crew, line, workshop);
+      if (courier) courier->wait(1);
+    } catch (...) {
+      all.endpoint.abort(std::current_exception());  // Even one worker has a coordinator to stop.
+      throw;
+    }
+  }
+
+  Outcome outcome() {
+    std::string bytes;
+    if (ledger_) {
+      history_ = ledger_->scheduler().history();
+      bytes = packed(history_.evaluations) + packed(history_.resource_spent);
+      ledger_.reset();  // Unlocks the journal before any worker returns.
+    }
+    bytes = words_of(world_, 0, std::move(bytes));
+    std::string_view rest = bytes;
+    unpack(history_.evaluations, rest);
+    unpack(history_.resource_spent, rest);
+    history_.is_finished = true;
+
+    const tune::Evaluation best = history_.leaders(1).at(0);
+    if (best.has_failed())
+      throw Error(text("search: every trial has failed; the first said: ", best.failure));
+    std::filesystem::path state = disk_.state_of(best.trial, best.resource);
+    const bool is_there = world_.rank() == 0 && std::filesystem::exists(state);
+    if (words_of(world_, 0, is_there ? "there" : "").empty()) state.clear();
+    return {std::move(history_), best, state};
+  }
+
+  Group& world_;
+  tune::History history_;
+  const tune::SearchOptions& options_;
+  tune::Journal disk_;  // if paused trials wait beside it
+  std::optional<Ledger> ledger_;  // on rank 0
+};
+
+}  // namespace dlpar::detail

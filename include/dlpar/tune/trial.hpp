@@ -1,0 +1,64 @@
+#pragma once
+
+#include <concepts>
+#include <filesystem>
+#include <span>
+#include <utility>
+
+#include <dlpar/tune/methods.hpp>
+
+namespace dlpar::tune {
+
+/// `train_to(resource)` trains on until it has had that much in all, and returns its loss.
+/// On a group of workers all calls are collective, and it is rank 0's loss that counts.
+template <class T>
+concept Trial = requires(T& trial, Index resource) {
+  { trial.train_to(resource) } -> std::convertible_to<double>;
+};
+
+/// One that can wait on disk. `save` makes a file or a folder of that name; `load` is called on a
+/// new trial with the same settings.
+template <class T>
+concept SavableTrial = Trial<T> && requires(T& trial, const std::filesystem::path& path) {
+  trial.save(path);
+  trial.load(path);
+};
+
+}  // namespace dlpar::tune
+
+namespace dlpar::detail {
+
+class AnyTrial {
+ public:
+  virtual ~AnyTrial() = default;
+  virtual double train_to(Index resource) = 0;
+  /// Both are only for a `SavableTrial`.
+  virtual void save(const std::filesystem::path& path) = 0;
+  virtual void load(const std::filesystem::path& path) = 0;
+};
+
+/// `T` may be a reference.
+template <tune::Trial T>
+class TrialOf : public AnyTrial {
+ public:
+  /// Made in place, so a trial need not be movable.
+  explicit TrialOf(const std::invocable auto& make) : trial_(make()) {}
+
+  double train_to(Index resource) override { return static_cast<double>(trial_.train_to(resource)); }
+  void save([[maybe_unused]] const std::filesystem::path& path) override {
+    if constexpr (tune::SavableTrial<T>) trial_.save(path);
+  }
+  void load([[maybe_unused]] const std::filesystem::path& path) override {
+    if constexpr (tune::SavableTrial<T>) trial_.load(path);
+  }
+
+ private:
+  T trial_;
+};
+
+/// Takes a new trial through the rungs that an earlier one has climbed, one by one as that did.
+inline void retrain(AnyTrial& trial, std::span<const tune::Rung> rungs) {
+  for (const tune::Rung& rung : rungs) trial.train_to(rung.resource);
+}
+
+}  // namespace dlpar::detail

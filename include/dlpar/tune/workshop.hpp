@@ -1,0 +1,101 @@
+// Where the workers of one crew make, train, pause and forget trials. Each trial has a job of its
+// own, so its failure ends nothing else.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cmath>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+
+#include <dlpar/comm/agreement.hpp>
+#include <dlpar/comm/inner_job.hpp>
+#include <dlpar/tune/journal.hpp>
+#include <dlpar/tune/trial.hpp>
+
+namespace dlpar::detail {
+
+using MakeTrial = FunctionRef<std::unique_ptr<AnyTrial>(const tune::Point&, Group&)>;
+
+/// All its calls are collective.
+class Workshop {
+ public:
+  /// Trials wait in the folder of `disk` if that is set, and else here.
+  Workshop(Group& crew, Group& neighbours, const tune::Schedule& schedule, MakeTrial make,
+           tune::Journal disk)
+      : crew_(crew), neighbours_(neighbours), schedule_(schedule), make_(make), disk_(std::move(disk)) {}
+
+  /// Before `run`. Of all its calls, only this one uses the crew's own group.
+  void prepare(Index trial) { benches_.try_emplace(trial, crew_, neighbours_); }
+
+  /// Fills in the result. A failure to save or load is not the trial's, and is thrown.
+  void run(tune::Evaluation& task) {
+    const Clock::time_point start = Clock::now();
+    Bench& bench = benches_.at(task.trial);
+    double loss = 0;
+    std::exception_ptr failure = bench.trial ? nullptr : bring_back(bench, task);
+    if (!failure) {
+      failure = bench.job.attempt([&] {
+        loss = bench.trial->train_to(task.resource);
+        if (bench.job.group().rank() == 0 && !std::isfinite(loss))
+          throw DivergenceError(text("the loss is ", std::isnan(loss) ? "NaN" : "infinite"));
+      });
+    }
+    if (failure) {
+      task.failure = message_of(failure);
+    } else {
+      task.loss = loss;
+      if (disk_) insist(bench, [&] { bench.trial->save(disk_.state_of(task.trial, task.resource)); });
+    }
+    if (failure || disk_) forget(task.trial);
+    task.seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  }
+
+  void forget(Index trial) { benches_.erase(trial); }
+
+ private:
+  struct Bench {
+    Bench(Group& crew, Group& neighbours) : job(crew, neighbours) {}
+
+    InnerJob job;
+    std::unique_ptr<AnyTrial> trial;
+  };
+
+  static void insist(Bench& bench, FunctionRef<void()> work) {
+    if (const std::exception_ptr failure = bench.job.attempt(work)) std::rethrow_exception(failure);
+  }
+
+  /// If that cannot be told, loading it will say why.
+  static bool may_exist(const std::filesystem::path& state) {
+    std::error_code error;
+    return std::filesystem::exists(state, error) || error;
+  }
+
+  /// To where it was before `task`.
+  std::exception_ptr bring_back(Bench& bench, const tune::Evaluation& task) {
+    const auto climbed = std::span(schedule_.brackets[task.bracket]).first(task.rung);
+    const std::filesystem::path state =
+        climbed.empty() ? "" : disk_.state_of(task.trial, climbed.back().resource);
+    std::array is_saved{0};
+    std::exception_ptr failure = bench.job.attempt([&] {
+      Group& group = bench.job.group();
+      if (group.rank() == 0 && may_exist(state)) is_saved[0] = 1;
+      Butterfly::broadcast(group, is_saved, 0);
+      bench.trial = make_(task.point, group);
+      if (is_saved[0] == 0) retrain(*bench.trial, climbed);
+    });
+    if (!failure && is_saved[0] != 0) insist(bench, [&] { bench.trial->load(state); });
+    return failure;
+  }
+
+  Group& crew_;
+  Group& neighbours_;
+  const tune::Schedule& schedule_;
+  MakeTrial make_;
+  tune::Journal disk_;
+  std::map<Index, Bench> benches_;
+};
+
+}  // namespace dlpar::detail
