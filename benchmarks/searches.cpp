@@ -55,7 +55,8 @@ void record(const Settings& settings) {
   tune::SearchOptions options{.watch = tune::Leaderboard{}};
   if (!settings.journal.empty()) options.journal = io::journal(settings.journal);
   launch(settings.cluster.launch_options(), [&](Group& world) {
-    const auto result = tune::search(world, fashion::space(), EveryRung{settings.record}, study, options);
+    const auto result =
+        tune::search(world, fashion::space(), EveryRung{settings.record}, study, options);
     if (world.rank() != 0) return;
     std::vector<Curve> curves(settings.record);
     for (const tune::Evaluation& one : result.history.evaluations) {
@@ -63,13 +64,15 @@ void record(const Settings& settings) {
       if (!one.has_failed()) curves[one.trial].errors[one.resource] = one.loss;
     }
     std::ostringstream table;
-    table << "# A point of examples/fashion_search.hpp, and its validation error after 1, 3, 9, 27 and 81\n"
+    table << "# A point of examples/fashion_search.hpp, and its validation error after 1, 3, 9, 27 "
+             "and 81\n"
           << "# of 81 parts of " << settings.epochs << " epochs; 1 once it has diverged.\n"
           << std::fixed << std::setprecision(4);
     for (Curve& curve : curves) {
       for (const double coordinate : curve.point) table << coordinate << ' ';
       for (const Index resource : rungs)
-        table << curve.errors.try_emplace(resource, 1).first->second << (resource < max_resource ? ' ' : '\n');
+        table << curve.errors.try_emplace(resource, 1).first->second
+              << (resource < max_resource ? ' ' : '\n');
     }
     detail::save_text(settings.curves, table.str());
   });
@@ -84,7 +87,8 @@ std::vector<Curve> read_curves(const std::string& path) {
     Curve& curve = curves.emplace_back();
     for (double& coordinate : curve.point) numbers >> coordinate;
     for (const Index resource : rungs) numbers >> curve.errors[resource];
-    if (!numbers) throw FileError(detail::text(path, ": curve ", curves.size(), " needs 11 numbers"));
+    if (!numbers)
+      throw FileError(detail::text(path, ": curve ", curves.size(), " needs 11 numbers"));
   }
   if (curves.empty()) throw FileError(path + ": there are no curves; make some with --record");
   return curves;
@@ -98,7 +102,8 @@ struct Replayed {
     double least = dimensions + 1;
     for (const Curve& curve : curves) {
       double squares = 0;
-      for (std::size_t d = 0; d < dimensions; ++d) squares += std::pow(curve.point[d] - point[d], 2);
+      for (std::size_t d = 0; d < dimensions; ++d)
+        squares += std::pow(curve.point[d] - point[d], 2);
       if (squares >= least) continue;
       least = squares;
       nearest = &curve;
@@ -149,7 +154,8 @@ void replay(const Settings& settings) {
     for (std::uint64_t seed = 0; std::cmp_less(seed, settings.seeds); ++seed) {
       const auto run = [&](const char* name, const tune::Method auto& method,
                            const tune::AnySampler& sampler = tune::RandomSampler{}) {
-        print_progress(name, tune::search(world, unit_cube(), method, make, {seed, sampler}).history);
+        print_progress(name,
+                       tune::search(world, unit_cube(), method, make, {seed, sampler}).history);
       };
       // Each gets about 16,000 units.
       const tune::Hyperband hyperband{.max_resource = max_resource, .sweeps = 10};
@@ -169,10 +175,12 @@ int main(int argc, char** argv) {
   CommandLine command_line("Replays searches on recorded learning curves, or records some.");
   command_line.path("--curves", settings.curves, "The table");
   command_line.count("--seeds", settings.seeds, 1, 1'000'000, "Of the replay");
-  command_line.count("--record", settings.record, 1, 100'000, "Trains so many trials, and writes the table");
+  command_line.count("--record", settings.record, 1, 100'000,
+                     "Trains so many trials, and writes the table");
   command_line.count("--epochs", settings.epochs, 1, 1'000'000, "Of each");
   command_line.count("--workers", settings.cluster.workers, 1, 4096, "That record");
   command_line.path("--data", settings.data, "Folder with the MNIST-format files");
   command_line.path("--journal", settings.journal, "Folder from which a recording goes on");
-  return command_line.run(argc, argv, [&] { settings.record > 0 ? record(settings) : replay(settings); });
+  return command_line.run(argc, argv,
+                          [&] { settings.record > 0 ? record(settings) : replay(settings); });
 }

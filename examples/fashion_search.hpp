@@ -58,11 +58,12 @@ struct Study {
   auto operator()(const Knobs& knobs, dlpar::Group& group) const {
     using namespace dlpar;
     const Sgd sgd{.lr = knobs.lr, .momentum = knobs.momentum, .weight_decay = knobs.decay};
-    return tune::TrainerTrial(
-        make_trainer<Cpu<float>>(plan, group, network(knobs), SoftmaxCrossEntropy{}, sgd,
-                                 {.seed = seed}),
-        data.train, data.validation,
-        {{.epochs = epochs, .batch = batch, .schedule = CosineDecay{}}, max_resource, tune::Measure::error});
+    return tune::TrainerTrial(make_trainer<Cpu<float>>(plan, group, network(knobs),
+                                                       SoftmaxCrossEntropy{}, sgd, {.seed = seed}),
+                              data.train, data.validation,
+                              {{.epochs = epochs, .batch = batch, .schedule = CosineDecay{}},
+                               max_resource,
+                               tune::Measure::error});
   }
 };
 

@@ -102,11 +102,11 @@ void search(Group& world, const Settings& settings, fashion::Study study) {
   for (const std::string& file : {settings.csv, settings.html, settings.save}) {
     if (world.rank() == 0 && !file.empty()) io::require_writable(file);
   }
-  tune::SearchOptions options{
-      .seed = settings.seed,
-      .workers_per_trial = static_cast<int>(settings.workers_per_trial),
-      .label = std::to_string(study.epochs) + " epochs of " + std::to_string(study.data.train.size()) + " images",
-      .watch = tune::Leaderboard{}};
+  tune::SearchOptions options{.seed = settings.seed,
+                              .workers_per_trial = static_cast<int>(settings.workers_per_trial),
+                              .label = std::to_string(study.epochs) + " epochs of " +
+                                       std::to_string(study.data.train.size()) + " images",
+                              .watch = tune::Leaderboard{}};
   if (settings.sampler == "bohb") options.sampler = tune::Bohb{};
   if (!settings.journal.empty()) options.journal = io::journal(settings.journal);
   if (settings.efficiency != 0) {
@@ -121,7 +121,8 @@ void search(Group& world, const Settings& settings, fashion::Study study) {
   if (world.rank() == 0) {
     report(result, settings.json);
     if (!settings.csv.empty()) io::save_search_csv(result.history, settings.csv);
-    if (!settings.html.empty()) io::save_search_html(result.history, settings.html, "A CNN on Fashion-MNIST");
+    if (!settings.html.empty())
+      io::save_search_html(result.history, settings.html, "A CNN on Fashion-MNIST");
   }
   if (settings.save.empty() || world.rank() >= group.size()) return;
   auto winner = study(result.settings, group);
@@ -136,17 +137,22 @@ int main(int argc, char** argv) {
   Settings settings;
   MethodFlags& method = settings.method;
   CommandLine command_line("Tunes a CNN on a validation split of Fashion-MNIST.");
-  command_line.choice("--method", method.name, {"hyperband", "halving", "asha", "random"}, "Of the search");
+  command_line.choice("--method", method.name, {"hyperband", "halving", "asha", "random"},
+                      "Of the search");
   command_line.count("--max-resource", method.max_resource, 1, most, "Units in a whole run");
   command_line.count("--min-resource", method.min_resource, 1, most, "The least that a trial gets");
   command_line.count("--eta", method.eta, 2, most, "One trial in so many goes on");
-  command_line.count("--trials", method.trials, 1, tune::Schedule::max_trials, "Of the methods other than Hyperband");
+  command_line.count("--trials", method.trials, 1, tune::Schedule::max_trials,
+                     "Of the methods other than Hyperband");
   command_line.choice("--sampler", settings.sampler, {"random", "bohb"}, "Of new trials");
   command_line.count("--epochs", settings.epochs, 1, 1'000'000, "Of a whole run");
   command_line.seed("--seed", settings.seed, "Of the sampler and the trainers");
-  command_line.count("--workers", settings.cluster.workers, 1, 4096, "Of each process; by default one for each core");
-  command_line.count("--workers-per-trial", settings.workers_per_trial, 1, 65'536, "That train it together");
-  command_line.real("--efficiency", settings.efficiency, "Or as many as are predicted to keep this");
+  command_line.count("--workers", settings.cluster.workers, 1, 4096,
+                     "Of each process; by default one for each core");
+  command_line.count("--workers-per-trial", settings.workers_per_trial, 1, 65'536,
+                     "That train it together");
+  command_line.real("--efficiency", settings.efficiency,
+                    "Or as many as are predicted to keep this");
   command_line.path("--data", settings.data, "Folder with the MNIST-format files");
   command_line.path("--journal", settings.journal, "Folder that keeps the search; goes on from it");
   command_line.path("--csv", settings.csv, "Write all results here");
@@ -161,6 +167,7 @@ int main(int argc, char** argv) {
       throw Error("give --workers-per-trial or --efficiency, not both");
     const fashion::Study study{fashion::Study::read(settings.data), settings.epochs,
                                method.max_resource, settings.seed};
-    launch(settings.cluster.launch_options(), [&](Group& world) { search(world, settings, study); });
+    launch(settings.cluster.launch_options(),
+           [&](Group& world) { search(world, settings, study); });
   });
 }

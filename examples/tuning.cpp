@@ -1,4 +1,5 @@
-// The snippets of docs/tuning.md: a search for a trainer's settings, and one for a trial of your own.
+// The snippets of docs/tuning.md: a search for a trainer's settings, and one for a trial of your
+// own.
 
 #include <cmath>
 #include <filesystem>
@@ -17,7 +18,8 @@ namespace {
 ArrayDataset<float, Index> circle(Index count) {
   const auto points = Tensor<float>::uniform({count, 2}, Random(1));
   Tensor<Index> inside({count});
-  for (Index i = 0; i < count; ++i) inside(i) = std::hypot(points(i, 0), points(i, 1)) < 0.8F ? 1 : 0;
+  for (Index i = 0; i < count; ++i)
+    inside(i) = std::hypot(points(i, 0), points(i, 1)) < 0.8F ? 1 : 0;
   return {points, inside};
 }
 
@@ -80,7 +82,8 @@ int main() {
   launch({.workers = 2}, [&](Group& world) {
     const double accuracy = tune_a_trainer(world, folder);
     const double lr = tune_a_descent(world);
-    if (world.rank() == 0) std::cout << "accuracy " << accuracy << "; the best rate is " << lr << '\n';
+    if (world.rank() == 0)
+      std::cout << "accuracy " << accuracy << "; the best rate is " << lr << '\n';
     if (accuracy < 0.9 || std::abs(lr - 0.5) > 0.1) throw Error("a search has missed its mark");
   });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 // IWYU pragma: begin_exports
+#include <dlpar/comm/launch.hpp>
 #include <dlpar/tune/bohb.hpp>
 #include <dlpar/tune/leaderboard.hpp>
 #include <dlpar/tune/search.hpp>

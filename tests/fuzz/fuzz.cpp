@@ -154,7 +154,8 @@ constexpr std::array<Target, 9> targets{{{"--target=numpy", fuzz_numpy},
                                          {"--target=idx", fuzz_idx},
                                          {"--target=safetensors", fuzz_safetensors},
                                          {"--target=image", fuzz_image},
-                                         {"--target=json", fuzz_json}, {"--target=journal", fuzz_journal},
+                                         {"--target=json", fuzz_json},
+                                         {"--target=journal", fuzz_journal},
                                          {"--target=transform", fuzz_transform}}};
 const Target* chosen = nullptr;
 

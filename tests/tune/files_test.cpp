@@ -22,7 +22,9 @@ namespace fs = std::filesystem;
 namespace {
 
 struct SavableToy : Toy {
-  void save(const fs::path& path) const { std::ofstream(path) << std::setprecision(17) << had << ' ' << noise; }
+  void save(const fs::path& path) const {
+    std::ofstream(path) << std::setprecision(17) << had << ' ' << noise;
+  }
   void load(const fs::path& path) {
     if (!(std::ifstream(path) >> had >> noise)) throw FileError(path.string() + " is damaged");
   }
@@ -38,7 +40,9 @@ template <class T = SavableToy>
 Run run(const SearchOptions& options, Index max_resource = 9, const Space<Place>& space = line()) {
   Run done;
   const auto make = [&](const Place& at) { return T{Toy{at.x, &done.units}}; };
-  launch({.workers = 1}, [&](Group& world) { done.result = search(world, space, Hyperband{max_resource}, make, options); });
+  launch({.workers = 1}, [&](Group& world) {
+    done.result = search(world, space, Hyperband{max_resource}, make, options);
+  });
   return done;
 }
 
@@ -47,7 +51,8 @@ void break_off(const fs::path& folder, std::size_t results) {
   const auto stop = [&](const History& history) {
     if (history.evaluations.size() == results) throw Error("broken off");
   };
-  check_throws<Error>([&] { run({.journal = io::journal(folder), .watch = stop}); }, {"broken off"});
+  check_throws<Error>([&] { run({.journal = io::journal(folder), .watch = stop}); },
+                      {"broken off"});
 }
 
 std::set<std::string> names_in(const fs::path& folder) {
@@ -56,7 +61,9 @@ std::set<std::string> names_in(const fs::path& folder) {
   return names;
 }
 
-bool contains(const std::string& text, std::string_view words) { return text.find(words) != std::string::npos; }
+bool contains(const std::string& text, std::string_view words) {
+  return text.find(words) != std::string::npos;
+}
 
 History hostile_history() {
   History history{{{"=cmd|<b>"}, {"kind", Dimension::Kind::choice, 0, 1, {"-1", "@a,\"<i>\""}}},
@@ -81,7 +88,8 @@ TEST_CASE("a search that is broken off anywhere trains only what is missing") {
     const Run resumed = run({.journal = io::journal(folder.path())});
     CHECK(results_of(resumed.result.history) == results_of(whole.result.history));
     CHECK(resumed.units == whole.units - spent);
-    CHECK(names_in(folder.path()) == std::set<std::string>{"journal.jsonl", resumed.result.saved_state.filename()});
+    CHECK(names_in(folder.path()) ==
+          std::set<std::string>{"journal.jsonl", resumed.result.saved_state.filename()});
 
     SavableToy winner{{resumed.result.settings.x}};
     resumed.result.restore(winner);
@@ -96,7 +104,8 @@ TEST_CASE("a journal that is cut at any byte, and has lost its states, gives the
   for (std::size_t size = 0; size <= bytes.size(); size += size + 120 < bytes.size() ? 7 : 1) {
     const TemporaryFolder folder;
     folder.write("journal.jsonl", bytes.substr(0, size));
-    CHECK(results_of(run({.journal = io::journal(folder.path())}, 3).result.history) == results_of(whole.result.history));
+    CHECK(results_of(run({.journal = io::journal(folder.path())}, 3).result.history) ==
+          results_of(whole.result.history));
     CHECK(run<Toy>({.journal = io::journal(folder.path())}, 3).units == 0);
   }
 }
@@ -142,7 +151,8 @@ TEST_CASE("a damaged or busy journal is refused, with its line") {
   break_off(folder.path(), 9);
   const std::string good = folder.read("journal.jsonl");
   const SearchOptions options{.journal = io::journal(folder.path())};
-  const auto refused = [&](const std::string& bytes, std::initializer_list<std::string_view> words) {
+  const auto refused = [&](const std::string& bytes,
+                           std::initializer_list<std::string_view> words) {
     folder.write("journal.jsonl", bytes);
     check_throws<FileError>([&] { run(options); }, words);
     CHECK(folder.read("journal.jsonl") == bytes);
@@ -182,16 +192,20 @@ TEST_CASE("a journal's line gives back every digit and letter") {
   const detail::SearchIdentity identity{{"label", "a \"b\"\n\\ é"}};
   for (int round = 0; round < 300; ++round) {
     const auto real = [&] { return detail::fine_uniform(draw.fork(), 0); };
-    Evaluation written{.trial = draw.between(0, 999'999), .resource = draw.between(1, 1'000'000'000),
-                       .seconds = real(), .point = {real(), real() * 1e-200}};
+    Evaluation written{.trial = draw.between(0, 999'999),
+                       .resource = draw.between(1, 1'000'000'000),
+                       .seconds = real(),
+                       .point = {real(), real() * 1e-200}};
     if (draw.one_in(2)) {
       written.loss = std::ldexp(real() - 0.5, static_cast<int>(draw.between(-900, 900)));
     } else {
-      for (Index i = draw.between(0, 20); i > 0; --i) written.failure += static_cast<char>(draw.between(0, 127));
+      for (Index i = draw.between(0, 20); i > 0; --i)
+        written.failure += static_cast<char>(draw.between(0, 127));
     }
     Evaluation read;
     const std::string bytes = detail::journal_heading(identity) + detail::journal_line(written);
-    CHECK(detail::replay_journal("j", bytes, identity, [&](const Evaluation& one) { read = one; }) == bytes.size());
+    CHECK(detail::replay_journal("j", bytes, identity,
+                                 [&](const Evaluation& one) { read = one; }) == bytes.size());
     CHECK(detail::packed(read) == detail::packed(written));
   }
 }
@@ -201,8 +215,8 @@ TEST_CASE("names and failures stay text in the CSV file and on the page") {
   io::save_search_csv(hostile_history(), folder.path() / "all.csv");
   const std::string csv = folder.read("all.csv");
   CHECK(csv ==
-        "trial,bracket,resource,loss,seconds,\"'=cmd|<b>\",kind,failure\n"
-        "0,0,1,,1,0.5,\"'@a,\"\"<i>\"\"\",\"'+<script>\x1b[2J\nx\"\n"
+        "trial,bracket,resource,loss,seconds,\"'=cmd|<b>\",\"kind\",failure\n"
+        "0,0,1,,1,0.5,\"'@a,\"\"<i>\"\"\",\"'+<script> [2J x\"\n"
         "1,0,1,0.5,2,0.25,-1,\n"
         "1,0,3,-0.125,4,0.25,-1,\n");
 
@@ -210,7 +224,8 @@ TEST_CASE("names and failures stay text in the CSV file and on the page") {
   const std::string page = folder.read("page.html");
   for (const char* markup : {"<b>", "<i>", "<script", "<u>", "src=", "href=", "nan", "inf"})
     CHECK_MESSAGE(!contains(page, markup), std::string(markup));
-  for (const char* words : {"=cmd|&lt;b&gt;", "+&lt;script&gt;", "<svg", "trial 1", "2 of 3 trials, 1 failed"})
+  for (const char* words :
+       {"=cmd|&#60;b&#62;", "+&#60;script&#62;", "<svg", "trial 1", "2 of 3 trials, 1 failed"})
     CHECK_MESSAGE(contains(page, words), std::string(words));
 }
 

@@ -42,7 +42,8 @@ struct InOrder {
   Index parallel = 1;
 
   static std::string name() { return "in order"; }
-  static Point propose(std::span<const Dimension> /*space*/, std::span<const Evaluation* const> known, Random /*random*/) {
+  static Point propose(std::span<const Dimension> /*space*/,
+                       std::span<const Evaluation* const> known, Random /*random*/) {
     return {static_cast<double>(known.size()) / 10};
   }
 };
@@ -58,7 +59,8 @@ const FitOptions whole_run{.epochs = 3, .batch = 8, .schedule = CosineDecay{}};
 
 TEST_SUITE("everywhere") {
   TEST_CASE("a seed fixes the result for any number of parallel trials") {
-    for (const AnySampler& sampler : {AnySampler(RandomSampler{}), AnySampler(Bohb{.candidates = 4})}) {
+    for (const AnySampler& sampler :
+         {AnySampler(RandomSampler{}), AnySampler(Bohb{.candidates = 4})}) {
       const auto run = [&](Group& world, std::uint64_t seed) {
         return search(world, line(), Hyperband{27}, make_toy, {seed, sampler});
       };
@@ -93,10 +95,10 @@ TEST_SUITE("everywhere") {
       // A crew lies in one process, or spans whole ones.
       const int threads = processes() % crew == 0 ? 1 : 2 * crew;
       launch_at_least(threads * processes(), [&](Group& world) {
-        const auto result = search(
-            world, line(), Asha{9, 3, 1, 20},
-            [](const Place& at, Group& group) { return Together{group, at.x}; },
-            {.workers_per_trial = crew});
+        const auto result =
+            search(world, line(), Asha{9, 3, 1, 20},
+                   [](const Place& at, Group& group) { return Together{group, at.x}; },
+                   {.workers_per_trial = crew});
         int failures = 0;
         for (const Evaluation& one : result.history.evaluations) {
           if (one.point[0] >= 0.3) {
@@ -120,7 +122,8 @@ TEST_SUITE("everywhere") {
     };
     launch_at_least(2, [&](Group& world) {
       const auto alone = search(world, line(), SuccessiveHalving{9}, make);
-      const auto together = search(world, line(), SuccessiveHalving{9}, make, {.workers_per_trial = world.size()});
+      const auto together =
+          search(world, line(), SuccessiveHalving{9}, make, {.workers_per_trial = world.size()});
       CHECK(together.best.trial == alone.best.trial);
       CHECK(together.best.loss == doctest::Approx(alone.best.loss).epsilon(1e-10));
     });
@@ -134,8 +137,11 @@ TEST_CASE("NaN and a throwing trial rank last, in every order") {
   std::array order{0, 1, 2, 3, 4};
   on_one_worker([&](Group& world) {
     do {
-      const auto make = [&](const Place& at) { return Scripted{outcomes.at(order.at(std::lround(10 * at.x)))}; };
-      const auto result = search(world, line(), SuccessiveHalving{3, 3, 1, 5}, make, {.sampler = InOrder{}});
+      const auto make = [&](const Place& at) {
+        return Scripted{outcomes.at(order.at(std::lround(10 * at.x)))};
+      };
+      const auto result =
+          search(world, line(), SuccessiveHalving{3, 3, 1, 5}, make, {.sampler = InOrder{}});
       CHECK(result.best.loss == 0.054);
       REQUIRE(result.history.evaluations.size() == 6);
       CHECK(result.history.evaluations.back().loss == 0.054);
@@ -151,7 +157,8 @@ TEST_CASE("the winner is the least loss at any rung, and is restored to that run
     double train_to(Index resource) { return std::abs(static_cast<double>((had = resource) - 3)); }
   };
   on_one_worker([](Group& world) {
-    const auto result = search(world, line(), SuccessiveHalving{9}, [](const Place&) { return Overfitting{}; });
+    const auto result =
+        search(world, line(), SuccessiveHalving{9}, [](const Place&) { return Overfitting{}; });
     CHECK(result.best.resource == 3);
     CHECK(result.best.trial == 0);
     Overfitting winner;
@@ -181,7 +188,9 @@ TEST_CASE("a trial may take longer than the deadline, while others are idle") {
       return 1.0;
     }};
   };
-  launch({3, 1s}, [&](Group& world) { CHECK(search(world, line(), RandomSearch{1, 1}, slow).best.loss == 1); });
+  launch({3, 1s}, [&](Group& world) {
+    CHECK(search(world, line(), RandomSearch{1, 1}, slow).best.loss == 1);
+  });
 }
 
 TEST_CASE("a search that cannot work says why") {
@@ -189,14 +198,25 @@ TEST_CASE("a search that cannot work says why") {
     check_throws<Error>([&] { launch({.workers = 3}, work); }, {words});
   };
   const auto together = [](const Place& at, Group& group) { return Together{group, at.x}; };
-  refused([&](Group& world) { search(world, line(), Hyperband{3}, together, {.workers_per_trial = 2}); },
-          "3 workers cannot be divided into trials of 2");
-  refused([](Group& world) { search(world, line(), Hyperband{3}, make_toy, {.workers_per_trial = 3}); },
-          "must be made with their Group");
-  refused([](Group& world) { search(world, line(), Hyperband{3}, make_toy, {world.rank() == 2 ? 1U : 0U}); },
-          "seed");
-  refused([](Group& world) { search(world, line(), Hyperband{3}, [](const Place&) -> Toy { throw Error("no data"); }); },
-          "every trial has failed; the first said: no data");
+  refused(
+      [&](Group& world) {
+        search(world, line(), Hyperband{3}, together, {.workers_per_trial = 2});
+      },
+      "3 workers cannot be divided into trials of 2");
+  refused(
+      [](Group& world) { search(world, line(), Hyperband{3}, make_toy, {.workers_per_trial = 3}); },
+      "must be made with their Group");
+  refused(
+      [](Group& world) {
+        search(world, line(), Hyperband{3}, make_toy, {world.rank() == 2 ? 1U : 0U});
+      },
+      "seed");
+  refused(
+      [](Group& world) {
+        search(world, line(), Hyperband{3}, [](const Place&) -> Toy { throw Error("no data"); });
+      },
+      "every trial has failed; the first said: no data");
   const auto stop = [](const History&) { throw Error("seen enough"); };
-  refused([&](Group& world) { search(world, line(), Hyperband{3}, make_toy, {.watch = stop}); }, "seen enough");
+  refused([&](Group& world) { search(world, line(), Hyperband{3}, make_toy, {.watch = stop}); },
+          "seen enough");
 }

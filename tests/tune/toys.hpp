@@ -34,7 +34,8 @@ inline constexpr auto make_toy = [](const Place& at) { return Toy{at.x}; };
 /// By trial and resource, and without the times.
 inline auto results_of(const tune::History& history) {
   std::map<std::pair<Index, Index>, std::pair<double, tune::Point>> results;
-  for (const tune::Evaluation& one : history.evaluations) results[{one.trial, one.resource}] = {one.loss, one.point};
+  for (const tune::Evaluation& one : history.evaluations)
+    results[{one.trial, one.resource}] = {one.loss, one.point};
   return results;
 }
 

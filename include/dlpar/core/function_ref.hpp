@@ -17,12 +17,22 @@ class FunctionRef<Result(Arguments...)> {
   FunctionRef() = default;
 
   template <class Function>
-    requires(!std::same_as<Function, FunctionRef> &&
+    requires(!std::same_as<Function, FunctionRef> && !std::is_function_v<Function> &&
              std::is_invocable_r_v<Result, const Function&, Arguments...>)
   FunctionRef(const Function& function)
       : object_(std::addressof(function)), call_([](const void* object, Arguments... arguments) {
           return static_cast<Result>(
               (*static_cast<const Function*>(object))(std::forward<Arguments>(arguments)...));
+        }) {}
+
+  /// POSIX lets the address of a function pass through `void*`.
+  template <class Function>
+    requires(std::is_function_v<Function> && std::is_invocable_r_v<Result, Function&, Arguments...>)
+  FunctionRef(Function& function)
+      : object_(reinterpret_cast<const void*>(&function)),
+        call_([](const void* object, Arguments... arguments) {
+          return static_cast<Result>(reinterpret_cast<Function*>(const_cast<void*>(object))(
+              std::forward<Arguments>(arguments)...));
         }) {}
 
   explicit operator bool() const { return call_ != nullptr; }

@@ -30,7 +30,8 @@ inline std::string exact_text(double value) {
 inline std::string short_text(double value, int significant) {
   std::array<char, 32> digits{};
   return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value,
-                                       std::chars_format::general, significant).ptr};
+                                       std::chars_format::general, significant)
+                             .ptr};
 }
 
 }  // namespace dlpar::detail

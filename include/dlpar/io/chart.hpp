@@ -66,7 +66,7 @@ class Drawing {
 struct Curve {
   std::string name;
   std::vector<std::array<double, 2>> points = {};  ///< x is positive.
-  bool is_faint = false;  ///< Grey, and not in the legend.
+  bool is_faint = false;                           ///< Grey, and not in the legend.
 };
 
 enum class Scale : std::uint8_t { from_zero, fitted };
@@ -93,7 +93,8 @@ inline std::array<double, 2> extent_of(const std::vector<Curve>& curves, Scale s
   }
   std::sort(ys.begin(), ys.end());
   const double lowest = scale == Scale::fitted ? ys[0] : 0;
-  return {lowest, std::max({highest, ys[ys.size() * 9 / 10], lowest + 1e-9 + 1e-4 * std::abs(lowest)})};
+  return {lowest,
+          std::max({highest, ys[ys.size() * 9 / 10], lowest + 1e-9 + 1e-4 * std::abs(lowest)})};
 }
 
 /// The x axis is logarithmic.

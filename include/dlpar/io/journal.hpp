@@ -17,7 +17,8 @@ inline constexpr Index journal_version = 1;
 
 inline std::string journal_heading(const SearchIdentity& identity) {
   std::string line = text(R"({"dlpar.journal": )", journal_version);
-  for (const auto& [name, value] : identity) line += text(", ", json_string(name), ": ", json_string(value));
+  for (const auto& [name, value] : identity)
+    line += text(", ", json_string(name), ": ", json_string(value));
   return line + "}\n";
 }
 

@@ -15,9 +15,11 @@
 namespace dlpar::detail {
 
 /// Each trial's, from its first rung.
-inline std::map<Index, std::vector<const tune::Evaluation*>> by_trial(const tune::History& history) {
+inline std::map<Index, std::vector<const tune::Evaluation*>> by_trial(
+    const tune::History& history) {
   std::map<Index, std::vector<const tune::Evaluation*>> trials;
-  for (const tune::Evaluation& result : history.evaluations) trials[result.trial].push_back(&result);
+  for (const tune::Evaluation& result : history.evaluations)
+    trials[result.trial].push_back(&result);
   return trials;
 }
 
@@ -30,7 +32,8 @@ inline std::vector<Curve> learning_curves(const tune::History& history) {
   for (const tune::Evaluation& leader : history.leaders(most)) {
     Curve curve{.name = text("trial ", leader.trial), .is_faint = std::ssize(curves) >= coloured};
     for (const tune::Evaluation* result : trials[leader.trial]) {
-      if (!result->has_failed()) curve.points.push_back({static_cast<double>(result->resource), result->loss});
+      if (!result->has_failed())
+        curve.points.push_back({static_cast<double>(result->resource), result->loss});
     }
     if (!curve.points.empty()) curves.push_back(std::move(curve));
   }
@@ -46,7 +49,8 @@ inline Curve progress_curve(const tune::History& history) {
     if (!result.has_failed() && (curve.points.empty() || result.loss < curve.points.back()[1]))
       curve.points.push_back({spent, result.loss});
   }
-  if (!curve.points.empty() && curve.points.back()[0] < spent) curve.points.push_back({spent, curve.points.back()[1]});
+  if (!curve.points.empty() && curve.points.back()[0] < spent)
+    curve.points.push_back({spent, curve.points.back()[1]});
   return curve;
 }
 
@@ -87,11 +91,13 @@ inline void save_search_html(const tune::History& history, const std::filesystem
   page.heading("Learning curves");
   page.figure(line_chart(learning_curves(history), "resource of the trial", "loss", Scale::fitted));
   page.heading("Progress");
-  page.figure(line_chart({progress_curve(history)}, "resource of all trials", "loss", Scale::fitted));
+  page.figure(
+      line_chart({progress_curve(history)}, "resource of all trials", "loss", Scale::fitted));
 
   TextTable failures{{"failure", "trial", "resource"}};
   for (const tune::Evaluation& result : history.evaluations) {
-    if (result.has_failed()) failures.push_back({result.failure, text(result.trial), text(result.resource)});
+    if (result.has_failed())
+      failures.push_back({result.failure, text(result.trial), text(result.resource)});
   }
   if (failures.size() > 1) {
     page.heading("Failures");

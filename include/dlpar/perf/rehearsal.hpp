@@ -91,7 +91,7 @@ class Rehearsal {
     const auto close = [&] {
       if (sizes.empty()) return;
       const Task& task = assignment_.tasks[owner];
-      Parcel& parcel = stops_[owner].parcel.emplace();
+      Parcel& parcel = stops_[owner].parcel.emplace(Parcel{});
       const double weights = std::accumulate(sizes.begin(), sizes.end(), 0.0);
       if (!task.streams()) parcel.update = price(work_.update(weights * assignment_.served(task)));
       if (task.replicas.count > 1) {

@@ -52,7 +52,8 @@ class Coordinator {
     const auto sooner = [](const CrewState& a, const CrewState& b) {
       return std::pair(a.is_idle, a.heard) < std::pair(b.is_idle, b.heard);
     };
-    return static_cast<int>(std::min_element(crews_.begin(), crews_.end(), sooner) - crews_.begin());
+    return static_cast<int>(std::min_element(crews_.begin(), crews_.end(), sooner) -
+                            crews_.begin());
   }
 
   void hear(int crew) {

@@ -20,7 +20,8 @@ using SearchIdentity = std::vector<std::pair<std::string, std::string>>;
 inline std::string describe(const tune::Dimension& side) {
   constexpr std::array kinds{"uniform", "log-uniform", "integer", "choice"};
   std::string words = text(side.name, ": ", kinds.at(static_cast<std::size_t>(side.kind)));
-  if (side.options.empty()) return text(words, ' ', exact_text(side.low), ' ', exact_text(side.high));
+  if (side.options.empty())
+    return text(words, ' ', exact_text(side.low), ' ', exact_text(side.high));
   for (const std::string& option : side.options) words += text(" [", option, ']');
   return words;
 }
@@ -33,7 +34,8 @@ inline std::string describe(const tune::Schedule& schedule) {
     for (const tune::Rung& rung : bracket)
       words += text(words.empty() ? "" : " ", rung.trials, 'x', rung.resource);
   }
-  return schedule.asynchronous_eta ? text(words, ", asynchronous ", *schedule.asynchronous_eta) : words;
+  return schedule.asynchronous_eta ? text(words, ", asynchronous ", *schedule.asynchronous_eta)
+                                   : words;
 }
 
 class OpenJournal {

@@ -73,7 +73,8 @@ class Ledger {
   void discard_states() {
     for (const auto& [trial, resource] : std::exchange(unwanted_, {})) {
       std::error_code only_wastes_space;
-      if (journal_) std::filesystem::remove_all(journal_.state_of(trial, resource), only_wastes_space);
+      if (journal_)
+        std::filesystem::remove_all(journal_.state_of(trial, resource), only_wastes_space);
     }
   }
 

@@ -66,7 +66,8 @@ class SearchRun {
     for (const auto& [name, value] : identity()) lines += text(name, ' ', value, '\n');
     require_same_lines(world_, "search", "the search", lines);
     if (crew < 1 || world_.size() % crew != 0)
-      throw Error(text("search: ", world_.size(), " workers cannot be divided into trials of ", crew));
+      throw Error(
+          text("search: ", world_.size(), " workers cannot be divided into trials of ", crew));
     if (!Courier::is_possible(world_))
       throw Error("search: MPI must be initialised with MPI_THREAD_MULTIPLE");
   }
@@ -88,7 +89,8 @@ class SearchRun {
   void work(Group& crew, Group& neighbours, MakeTrial make) {
     Membership& all = world_.membership();
     std::vector<Address> speakers;
-    for (int rank = 0; rank < world_.size(); rank += crew.size()) speakers.push_back(all.members[rank]);
+    for (int rank = 0; rank < world_.size(); rank += crew.size())
+      speakers.push_back(all.members[rank]);
     speakers.push_back(all.members[0].on(Lane::background));
     const std::uint64_t id = all.next_id();
 
@@ -136,7 +138,7 @@ class SearchRun {
   Group& world_;
   tune::History history_;
   const tune::SearchOptions& options_;
-  tune::Journal disk_;  // if paused trials wait beside it
+  tune::Journal disk_;            // if paused trials wait beside it
   std::optional<Ledger> ledger_;  // on rank 0
 };
 

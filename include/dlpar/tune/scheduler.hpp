@@ -23,7 +23,8 @@ class Scheduler {
     for (const tune::Bracket& rungs : history_.schedule.brackets) {
       const Index first = std::ssize(trials_);
       trials_.resize(first + rungs[0].trials, {.bracket = std::ssize(brackets_)});
-      brackets_.push_back({{first, std::ssize(trials_)}, first, std::vector<Standings>(rungs.size())});
+      brackets_.push_back(
+          {{first, std::ssize(trials_)}, first, std::vector<Standings>(rungs.size())});
     }
   }
 
@@ -58,7 +59,8 @@ class Scheduler {
     const Entry entry{result.loss, result.trial};
     const Index rank = rung.rank_of(entry);
     rung.ranked.insert(rung.ranked.begin() + rank, entry);
-    const Index places = result.rung + 1 < std::ssize(rungs) ? most_promoted(rungs, result.rung) : 0;
+    const Index places =
+        result.rung + 1 < std::ssize(rungs) ? most_promoted(rungs, result.rung) : 0;
     std::vector<Index> ended;
     if (rank >= places || result.has_failed()) {
       ended.push_back(result.trial);
@@ -129,11 +131,12 @@ class Scheduler {
     const Index decided = eta() ? std::ssize(rungs_of(bracket)) : full_rungs(bracket);
     for (Index rung = decided - 1; rung >= 0; --rung) {
       Standings& standings = brackets_[bracket].rungs[rung];
-      for (const Entry entry : standings.paused) {
-        if (eta() && standings.rank_of(entry) >= std::ssize(standings.ranked) / *eta()) break;
-        if (!is_at_hand(entry.second)) continue;
+      for (auto entry = standings.paused.begin(); entry != standings.paused.end(); ++entry) {
+        if (eta() && standings.rank_of(*entry) >= std::ssize(standings.ranked) / *eta()) break;
+        const Index trial = entry->second;
+        if (!is_at_hand(trial)) continue;
         standings.paused.erase(entry);
-        return task(entry.second, latest(entry.second)->point);
+        return task(trial, latest(trial)->point);
       }
     }
     return std::nullopt;

@@ -42,10 +42,11 @@ concept MakesTrialAlone = tune::Trial<std::invoke_result_t<const Make&, const Se
 
 namespace dlpar::tune {
 
-/// Returns a `Trial` for `(const Settings&, Group&)`, or for the settings alone if it needs no group.
-/// The group lives as long as the trial.
+/// Returns a `Trial` for `(const Settings&, Group&)`, or for the settings alone if it needs no
+/// group. The group lives as long as the trial.
 template <class Make, class Settings>
-concept TrialMaker = detail::MakesTrialOnGroup<Make, Settings> || detail::MakesTrialAlone<Make, Settings>;
+concept TrialMaker =
+    detail::MakesTrialOnGroup<Make, Settings> || detail::MakesTrialAlone<Make, Settings>;
 
 /// Collective: runs trials on all of `world`, and gives every worker the same result. A trial that
 /// throws, or whose loss is not finite, ranks last; if all do, the search throws.
@@ -75,9 +76,11 @@ SearchResult<Settings> search(Group& world, const Space<Settings>& space, const 
   const auto make_any = [&](const Point& point, Group& group) -> std::unique_ptr<detail::AnyTrial> {
     return std::make_unique<Made>(space.at(point), group, make);
   };
-  detail::Outcome outcome = detail::SearchRun(world, space.dimensions(), method.schedule(), options,
-                                              SavableTrial<T>).run(make_any);
-  return {space.at(outcome.best.point), outcome.best, std::move(outcome.history), outcome.saved_state};
+  detail::Outcome outcome =
+      detail::SearchRun(world, space.dimensions(), method.schedule(), options, SavableTrial<T>)
+          .run(make_any);
+  return {space.at(outcome.best.point), outcome.best, std::move(outcome.history),
+          outcome.saved_state};
 }
 
 }  // namespace dlpar::tune

@@ -32,8 +32,12 @@ template <Backend B, class Target, class Train, class Validation>
            DatasetOf<std::remove_const_t<Validation>, typename B::Scalar, Target>
 class TrainerTrial {
  public:
-  TrainerTrial(Trainer<B, Target> trainer, Train& train, Validation& validation, TrialOptions options)
-      : trainer_(std::move(trainer)), train_(&train), validation_(&validation), options_(std::move(options)) {
+  TrainerTrial(Trainer<B, Target> trainer, Train& train, Validation& validation,
+               TrialOptions options)
+      : trainer_(std::move(trainer)),
+        train_(&train),
+        validation_(&validation),
+        options_(std::move(options)) {
     detail::require_count("max_resource", options_.max_resource, 1, Schedule::max_resource);
     if (options_.fit.checkpoints.save || options_.fit.stop)
       throw Error("a trial takes no checkpoints or stop request; give the search a journal");
@@ -44,7 +48,8 @@ class TrainerTrial {
   double train_to(Index resource) {
     const Index most = options_.max_resource;
     if (resource < 1 || resource > most)
-      throw Error(detail::text("a resource of ", resource, " is beyond the trial's max_resource of ", most));
+      throw Error(detail::text("a resource of ", resource,
+                               " is beyond the trial's max_resource of ", most));
     if (std::exchange(has_begun_, true)) trainer_.resume(trainer_.state());
     trainer_.fit(*train_, options_.fit, StopAt{resource, most});
     const Metrics metrics = trainer_.evaluate(*validation_, {.batch = options_.fit.batch});
@@ -67,7 +72,8 @@ class TrainerTrial {
     Control on_start(const Progress& now) const { return on_step(now); }
     Control on_step(const Progress& now) const {
       // In two parts, so that no product overflows.
-      const Index last = now.steps / most * resource + detail::ceil_div(now.steps % most * resource, most);
+      const Index last =
+          now.steps / most * resource + detail::ceil_div(now.steps % most * resource, most);
       return now.step >= last ? Control::stop : Control::proceed;
     }
   };

@@ -44,7 +44,9 @@ class TrialOf : public AnyTrial {
   /// Made in place, so a trial need not be movable.
   explicit TrialOf(const std::invocable auto& make) : trial_(make()) {}
 
-  double train_to(Index resource) override { return static_cast<double>(trial_.train_to(resource)); }
+  double train_to(Index resource) override {
+    return static_cast<double>(trial_.train_to(resource));
+  }
   void save([[maybe_unused]] const std::filesystem::path& path) override {
     if constexpr (tune::SavableTrial<T>) trial_.save(path);
   }

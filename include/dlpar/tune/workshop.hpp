@@ -25,7 +25,11 @@ class Workshop {
   /// Trials wait in the folder of `disk` if that is set, and else here.
   Workshop(Group& crew, Group& neighbours, const tune::Schedule& schedule, MakeTrial make,
            tune::Journal disk)
-      : crew_(crew), neighbours_(neighbours), schedule_(schedule), make_(make), disk_(std::move(disk)) {}
+      : crew_(crew),
+        neighbours_(neighbours),
+        schedule_(schedule),
+        make_(make),
+        disk_(std::move(disk)) {}
 
   /// Before `run`. Of all its calls, only this one uses the crew's own group.
   void prepare(Index trial) { benches_.try_emplace(trial, crew_, neighbours_); }
@@ -47,7 +51,8 @@ class Workshop {
       task.failure = message_of(failure);
     } else {
       task.loss = loss;
-      if (disk_) insist(bench, [&] { bench.trial->save(disk_.state_of(task.trial, task.resource)); });
+      if (disk_)
+        insist(bench, [&] { bench.trial->save(disk_.state_of(task.trial, task.resource)); });
     }
     if (failure || disk_) forget(task.trial);
     task.seconds = std::chrono::duration<double>(Clock::now() - start).count();

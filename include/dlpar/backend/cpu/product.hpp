@@ -186,6 +186,7 @@ class Multiplication {
     constexpr Index max_width = 2 * panel_width;
     constexpr Index height = 8 * Index{tile_rows};
     std::array<T, height * max_width> sums;
+    if (strip.accumulate) sums.fill(0);
     std::array<Index, height> sum_rows;
     Axis::strided(max_width).list({0, height}, sum_rows.data());
 
@@ -196,23 +197,24 @@ class Multiplication {
     wide.result = sums.data();
     wide.result_rows = sum_rows.data();
     wide.result_panel_stride = panel_width;
-    wide.accumulate = false;
-    wide.activation = {strip.activation.bias == nullptr ? nullptr : bias.data()};
+    if (strip.activation.bias != nullptr) wide.activation.bias = bias.data();
     if (columns <= panel_width) wide.right_panel_stride = 0;  // There is no second panel to read.
 
     for (Index first = 0; first < strip.rows; first += height) {
       wide.rows = std::min(height, strip.rows - first);
       wide.left_rows = strip.left_rows + first;
-      kernels_.strip(wide);
-      for (Index i = 0; i < wide.rows; ++i) {
-        for (Index j = 0; j < columns; ++j) {
-          T& result = strip.result[strip.result_rows[first + i] +
-                                   panel_offset(j, strip.result_panel_stride)];
-          T sum = strip.accumulate ? sums[i * max_width + j] + result : sums[i * max_width + j];
-          if (strip.activation.relu) rectify(sum);
-          result = sum;
+      const auto for_each_piece = [&](auto copy) {
+        for (Index j = 0; j < columns; j += panel_width) {
+          T* const panel = strip.result + panel_offset(j, strip.result_panel_stride);
+          const Index width = std::min(columns - j, panel_width);
+          for (Index i = 0; i < wide.rows; ++i)
+            copy(panel + strip.result_rows[first + i], &sums[i * max_width + j], width);
         }
-      }
+      };
+      if (strip.accumulate)
+        for_each_piece([](T* result, T* sum, Index width) { std::copy_n(result, width, sum); });
+      kernels_.strip(wide);
+      for_each_piece([](T* result, T* sum, Index width) { std::copy_n(sum, width, result); });
     }
   }
 

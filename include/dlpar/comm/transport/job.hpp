@@ -17,14 +17,14 @@
 namespace dlpar::detail {
 
 inline std::string message_of(const std::exception_ptr& failure) {
-    try {
-      std::rethrow_exception(failure);
-    } catch (const std::exception& error) {
-      return error.what();
-    } catch (...) {
-      return "an exception of unknown type";
-    }
+  try {
+    std::rethrow_exception(failure);
+  } catch (const std::exception& error) {
+    return error.what();
+  } catch (...) {
+    return "an exception of unknown type";
   }
+}
 
 /// What the threads of one process share during a `launch`: their mailboxes, the wire to the other
 /// processes if there are any, and the first failure. Every process has as many consecutive ranks.
