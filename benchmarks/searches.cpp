@@ -31,7 +31,7 @@ struct Settings {
   std::string journal;
   Index record = 0;
   Index epochs = 2;
-  Index seeds = 100;
+  Index seeds = 50;
 };
 
 /// Takes every trial through every rung.
