@@ -17,8 +17,9 @@ from pathlib import Path
 
 import torch
 from PIL import Image
-from resnet import ResNet18
 from safetensors.torch import load_file
+
+from resnet import ResNet18
 
 TOLERANCE = 1e-3
 FASHION = Path("/usr/share/datasets/fashion-mnist")

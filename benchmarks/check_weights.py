@@ -12,8 +12,9 @@ import json
 from pathlib import Path
 
 import torch
-from pytorch_peer import make_network
 from safetensors.torch import load_file
+
+from pytorch_peer import make_network
 
 
 def read_idx(path: Path, header_bytes: int) -> torch.Tensor:

@@ -119,6 +119,7 @@ struct Coordinates {
 
 tune::Space<Coordinates> unit_cube() {
   std::vector<tune::Setting<Coordinates>> sides;
+  sides.reserve(dimensions);
   for (std::size_t d = 0; d < dimensions; ++d)
     sides.push_back({{std::to_string(d)}, [d](Coordinates& all, double x) { all.point[d] = x; }});
   return tune::Space(sides);

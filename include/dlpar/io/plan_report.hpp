@@ -163,6 +163,7 @@ inline std::string PlanReport::html() const {
 
   page.heading("Where a step's time goes");
   std::vector<detail::Bar> bars;
+  bars.reserve(rows.size());
   for (const perf::Choice& row : rows) {
     bars.push_back({detail::text(row.job.workers, ": ", row.name),
                     {1e3 * row.step.compute_seconds, 1e3 * row.step.waiting_seconds()}});

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <new>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <dlpar/io/byte_stream.hpp>
@@ -52,7 +53,7 @@ class ZipStream final : public ByteStream {
     member_.method == stored ? fetch(bytes) : inflate_into(bytes);
     crc_ = crc32_z(crc_, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
     produced_ += std::ssize(bytes);
-    if (produced_ == member_.bytes && static_cast<Index>(crc_) != member_.crc) {
+    if (produced_ == member_.bytes && std::cmp_not_equal(crc_, member_.crc)) {
       reject_file(place_, "is damaged: its checksum is wrong");
     }
     return std::ssize(bytes);

@@ -132,7 +132,8 @@ class ZipArchive {
       if (directory.number(extra, 2) != zip64) continue;
       Index next = extra + 4;
       for (Index* field : {&member.bytes, &member.stored_bytes, &member.header_start}) {
-        if (*field == 0xFFFFFFFF) *field = directory.number(std::exchange(next, next + 8), 8);
+        if (*field == Index{0xFFFFFFFF})
+          *field = directory.number(std::exchange(next, next + 8), 8);
       }
     }
     return extra_end + directory.number(at + 32, 2);

@@ -70,8 +70,8 @@ class Sequential {
   constexpr explicit Sequential(const Parts&... parts) : parts_(parts...) {}
 
   /// Of one sample.
-  constexpr const Shape& input_shape() const { return of_network(input_); }
-  constexpr const Shape& output_shape() const { return of_network(output_); }
+  constexpr const Shape& input_shape() const { return as_network().input_; }
+  constexpr const Shape& output_shape() const { return as_network().output_; }
 
   /// Without running statistics, as in PyTorch.
   constexpr Index parameter_count() const {
@@ -117,9 +117,9 @@ class Sequential {
     }
   };
 
-  constexpr const Shape& of_network(const Shape& shape) const {
+  constexpr const Sequential& as_network() const {
     if (input_.rank() == 0) throw ShapeError("a whole network starts with an Input");
-    return shape;
+    return *this;
   }
 
   template <class Visit>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <numeric>
+#include <ranges>
 #include <vector>
 
 #include <dlpar/backend/cpu/weight_layout.hpp>
@@ -159,9 +160,9 @@ struct Assignment {
       task.runs_backward = task.passes_gradient || !task.trained.empty();
     }
     std::vector<bool> written(tasks.size() + 1);
-    for (auto task = tasks.rbegin(); task != tasks.rend(); ++task) {
-      for (const Index read : task->leg.reads) {
-        task->gradients_added += written[read] && needs_gradient(read) ? 1 : 0;
+    for (Task& task : std::views::reverse(tasks)) {
+      for (const Index read : task.leg.reads) {
+        task.gradients_added += written[read] && needs_gradient(read) ? 1 : 0;
         written[read] = true;
       }
     }

@@ -39,9 +39,10 @@ class LinkTimer {
     double longer = timer.seconds_for(count, 3);
     while (count < longest && longer < long_enough)
       shorter = std::exchange(longer, timer.seconds_for(count *= 4, 5));
-    const auto bytes = static_cast<double>((timer.path(count) - timer.path(count / 4)).bytes);
+    const Index quarter = count / 4;
+    const auto bytes = static_cast<double>((timer.path(count) - timer.path(quarter)).bytes);
     perf::Link link{bytes / std::max(longer - shorter, longer / 2), latency};
-    const auto sent = static_cast<double>(timer.path(count / 4).bytes);
+    const auto sent = static_cast<double>(timer.path(quarter).bytes);
     if (group.processes() > 1)
       link.burst_bytes = std::max(sent - shorter * link.bytes_per_second, 0.0);
     return link;

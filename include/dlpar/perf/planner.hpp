@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -69,8 +71,14 @@ inline void sort_by(Goal goal, std::vector<Choice>& choices) {
   const auto merit = [&](const Choice& choice) {
     return static_cast<float>(goal == Goal::time ? choice.speedup : choice.efficiency());
   };
-  std::stable_sort(choices.begin(), choices.end(),
-                   [&](const Choice& a, const Choice& b) { return merit(a) > merit(b); });
+  // Clang warns of the insides of std::stable_sort in libstdc++ 12.
+  std::multimap<float, Choice, std::greater<>> sorted;
+  for (Choice& choice : choices) {
+    const float key = merit(choice);
+    sorted.emplace(key, std::move(choice));
+  }
+  choices.clear();
+  for (auto& [key, choice] : sorted) choices.push_back(std::move(choice));
 }
 
 /// The best first. Throws, with the reason, if nothing is left.

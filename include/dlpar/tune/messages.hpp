@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <cstring>
 #include <ranges>
 #include <string>
 #include <type_traits>
@@ -61,8 +60,7 @@ void pack(const T& value, std::string& bytes) {
 template <class T>
 void unpack(T& value, std::string_view& bytes) {
   if constexpr (std::is_scalar_v<T>) {
-    std::memcpy(&value, bytes.data(), sizeof(T));
-    bytes.remove_prefix(sizeof(T));
+    bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&value), sizeof(T)));
   } else if constexpr (std::ranges::range<T>) {
     std::size_t size = 0;
     unpack(size, bytes);
