@@ -5,6 +5,8 @@
 #include <array>
 #include <limits>
 
+#include <Eigen/Core>
+
 #include <dlpar/backend/cpu/context.hpp>
 
 namespace dlpar::detail::cpu {
@@ -186,7 +188,6 @@ class Multiplication {
     constexpr Index max_width = 2 * panel_width;
     constexpr Index height = 8 * Index{tile_rows};
     std::array<T, height * max_width> sums;
-    if (strip.accumulate) sums.fill(0);
     std::array<Index, height> sum_rows;
     Axis::strided(max_width).list({0, height}, sum_rows.data());
 
@@ -197,25 +198,33 @@ class Multiplication {
     wide.result = sums.data();
     wide.result_rows = sum_rows.data();
     wide.result_panel_stride = panel_width;
-    if (strip.activation.bias != nullptr) wide.activation.bias = bias.data();
+    // Rows of the result may overlap, so each is added to it in its turn.
+    wide.accumulate = false;
+    wide.activation = {strip.activation.bias == nullptr ? nullptr : bias.data(),
+                       strip.activation.relu && !strip.accumulate};
     if (columns <= panel_width) wide.right_panel_stride = 0;  // There is no second panel to read.
 
     for (Index first = 0; first < strip.rows; first += height) {
       wide.rows = std::min(height, strip.rows - first);
       wide.left_rows = strip.left_rows + first;
-      const auto for_each_piece = [&](auto copy) {
-        for (Index j = 0; j < columns; j += panel_width) {
-          T* const panel = strip.result + panel_offset(j, strip.result_panel_stride);
-          const Index width = std::min(columns - j, panel_width);
-          for (Index i = 0; i < wide.rows; ++i)
-            copy(panel + strip.result_rows[first + i], &sums[i * max_width + j], width);
-        }
-      };
-      if (strip.accumulate)
-        for_each_piece([](T* result, T* sum, Index width) { std::copy_n(result, width, sum); });
       kernels_.strip(wide);
-      for_each_piece([](T* result, T* sum, Index width) { std::copy_n(sum, width, result); });
+      for (Index j = 0; j < columns; j += panel_width) {
+        T* const panel = strip.result + panel_offset(j, strip.result_panel_stride);
+        const Index width = std::min(columns - j, panel_width);
+        for (Index i = 0; i < wide.rows; ++i)
+          deliver(strip, &sums[i * max_width + j], width, panel + strip.result_rows[first + i]);
+      }
     }
+  }
+
+  static void deliver(const Strip<T>& strip, const T* sums, Index count, T* result) {
+    if (!strip.accumulate) {
+      std::copy_n(sums, count, result);
+      return;
+    }
+    using Row = Eigen::Array<T, Eigen::Dynamic, 1>;
+    Eigen::Map<Row>(result, count) += Eigen::Map<const Row>(sums, count);
+    if (strip.activation.relu) std::for_each(result, result + count, [](T& sum) { rectify(sum); });
   }
 
   const KernelTable<T>& kernels_;
