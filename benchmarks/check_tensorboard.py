@@ -5,6 +5,7 @@ It needs the tensorboard package, and starts it on the loopback address with eac
 
 import csv
 import json
+import shlex
 import socket
 import struct
 import subprocess
@@ -39,6 +40,8 @@ def differing(folder: Path, expected: dict[str, Points], fast: str) -> list[str]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
         for _ in range(60):
             time.sleep(1)
+            if server.poll() is not None:
+                sys.exit(f"TensorBoard has ended; to see why, run: {shlex.join(command)}")
             wrong = [name for name, points in expected.items() if served(port, name) != points]
             if not wrong:
                 break

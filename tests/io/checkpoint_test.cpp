@@ -318,6 +318,14 @@ TEST_CASE("two fits, each with its checkpoint, share a log through a crash") {
   CHECK(steps == "12345678");
 }
 
+TEST_CASE("a log that a spreadsheet has saved goes on") {
+  const TemporaryFolder folder;
+  const std::string kept = "\xEF\xBB\xBFstep,name,value\r\n1,a,0.5\r\n\r\n";
+  folder.write("log", kept + "2,a,0.25\r\n");
+  detail::CsvRows(folder.path() / "log", 1).add(2, "a", 3);
+  CHECK(folder.read("log") == kept + "2,\"a\",3\n");
+}
+
 TEST_CASE("early stopping counts on through a checkpoint") {
   const TemporaryFolder folder;
   const std::array scores{3.0, 1.0, 2.0, 0.95, 2.0, 0.0};

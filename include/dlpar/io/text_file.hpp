@@ -17,6 +17,8 @@
 
 namespace dlpar::detail {
 
+inline constexpr std::string_view utf8_mark = "\xEF\xBB\xBF";
+
 /// Without white space at its ends, the no-break space included.
 constexpr std::string_view trimmed(std::string_view word) {
   constexpr std::string_view no_break = "\xC2\xA0";
@@ -70,7 +72,6 @@ inline std::string to_utf8(const std::filesystem::path& path, std::string bytes,
 
 /// A byte-order mark overrules `encoding`.
 inline std::string read_text(const std::filesystem::path& path, std::string encoding = "UTF-8") {
-  constexpr std::string_view utf8_mark = "\xEF\xBB\xBF";
   std::string bytes = read_decompressed(path);
   if (bytes.starts_with("PK\3\4")) {
     reject_file(path, "is a ZIP archive or a spreadsheet; unpack it, or save it as text");
