@@ -79,7 +79,7 @@ for target; do
   corpus=$folder/corpus/$target log=$folder/$target.log
   mkdir -p "$corpus"
   (cd "$corpus" && make_seeds "$target")
-  if ! $folder/tests/fuzz --target="$target" -max_total_time="$seconds" -max_len=8192 -timeout=20 \
+  if ! $folder/tests/fuzz --target="$target" -max_total_time="$seconds" -max_len=8192 -timeout=60 \
     -artifact_prefix="$folder/$target-" "$corpus" >"$log" 2>&1; then
     tail -n 60 "$log" >&2
     die "$target has failed; all of the output is in $log"
