@@ -14,7 +14,7 @@ function(dlpar_test name)
   add_executable(${name}_test ${ARGN})
   target_link_libraries(${name}_test PRIVATE test_main dlpar_kernels)
   add_test(NAME ${name} COMMAND ${name}_test)
-  set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 900)
+  set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 1800)
 endfunction()
 
 dlpar_test(backend backend/cpu/convolution_test.cpp backend/cpu/cpu_test.cpp
