@@ -27,8 +27,10 @@ say "clang-tidy"
 # Version 22 passes over system headers, which makes it three times as fast as 19.
 # Headers are checked through the sources that include them. Files that are not in the build, such
 # as the tests' separate projects, borrow the flags of their nearest neighbour.
+# doctest's macros use __COUNTER__, which counts as an extension from C2y.
+tidy=(clang-tidy-22 -p build --quiet --extra-arg=-Wno-c2y-extensions)
 without_toolkit=()
 grep -q cuda_test build/compile_commands.json || without_toolkit=(':!*cuda*' ':!*gpu*')
-sources '*.cpp' ${without_toolkit[@]+"${without_toolkit[@]}"} | xargs -0 -n 1 -P "$(job_count)" clang-tidy-22 -p build --quiet 2> >(
+sources '*.cpp' ${without_toolkit[@]+"${without_toolkit[@]}"} | xargs -0 -n 1 -P "$(job_count)" "${tidy[@]}" 2> >(
   grep -v ' generated\.$' >&2
 )
