@@ -14,6 +14,8 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
+import figures
+
 EXAMPLE = Path(__file__).resolve().parent.parent / "build" / "examples" / "fashion_mnist"
 IMAGES_A_WORKER = 128
 RATE_A_WORKER = 0.02
@@ -52,7 +54,7 @@ def train(workers: int, batch: int, *more: str) -> Curve:
 
 
 def draw(plain: list[Curve], variable: list[Curve], strong: Curve, picture: Path) -> None:
-    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "dlpar", "font.size": 9})
+    plt.rcParams["font.size"] = 9
     figure, (by_batch, by_time) = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
     for curves, label, colour in (
         (plain, "one update a step", PLAIN),
@@ -89,9 +91,8 @@ def draw(plain: list[Curve], variable: list[Curve], strong: Curve, picture: Path
         xlabel="seconds of training, on two cores", ylabel="test accuracy after each epoch, %"
     )
     for axes in by_batch, by_time:
-        axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False, fontsize=8)
-    figure.savefig(picture, metadata={"Date": None, "Creator": None})
+    figures.save(figure, picture)
 
 
 def main() -> None:

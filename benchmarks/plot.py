@@ -6,6 +6,8 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
+import figures
+
 BARS = {"lead, 1 core": ("one core", "#7aa6c2"), "lead, 2 cores": ("two cores", "#1f4e79")}
 
 
@@ -16,7 +18,6 @@ def main() -> None:
     args = parser.parse_args()
     rows = json.loads(args.tables.read_text())["steps"]
 
-    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "dlpar"})
     figure, axes = plt.subplots(figsize=(7, 3), layout="constrained")
     for shift, (key, (label, colour)) in zip((-0.2, 0.2), BARS.items(), strict=True):
         places = [place + shift for place in range(len(rows))]
@@ -27,9 +28,8 @@ def main() -> None:
     axes.invert_yaxis()
     axes.margins(x=0.1)
     axes.set_xlabel("training speed over PyTorch's on the same cores")
-    axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)
-    figure.savefig(args.picture, metadata={"Date": None, "Creator": None})
+    figures.save(figure, args.picture)
 
 
 if __name__ == "__main__":

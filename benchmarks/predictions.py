@@ -14,6 +14,8 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
+import figures
+
 HERE = Path(__file__).resolve().parent
 PROGRAM = str(HERE.parent / "build/benchmarks/predictions")
 PLANS = ["data auto", "hybrid auto", "model auto"]
@@ -122,7 +124,6 @@ def summarise(results: list[Result]) -> None:
 
 
 def plot(results: list[Result], picture: Path) -> None:
-    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "dlpar"})
     figure, axes = plt.subplots(figsize=(6, 4.5), layout="constrained")
     times = [1e3 * r.figures["seconds"] for r in results]
     ends = [min(times) / 1.5, max(times) * 1.5]
@@ -134,9 +135,8 @@ def plot(results: list[Result], picture: Path) -> None:
         x, y = ([1e3 * f[key] for f in own] for key in ("seconds", "predicted_seconds"))
         axes.scatter(x, y, 22, marker=marker, label=machine)
     axes.set(xscale="log", yscale="log", xlabel="measured ms a step", ylabel="predicted")
-    axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
-    figure.savefig(picture, metadata={"Date": None, "Creator": None})
+    figures.save(figure, picture)
 
 
 def main() -> None:

@@ -15,6 +15,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import optuna
 
+import figures
+
 HERE = Path(__file__).resolve().parent
 PROGRAM = HERE.parent / "build/benchmarks/searches"
 DIMENSIONS = 6
@@ -95,7 +97,6 @@ def print_table(table: Table, runs: dict[str, list[Progress]]) -> None:
 
 
 def plot(table: Table, runs: dict[str, list[Progress]], picture: Path) -> None:
-    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "dlpar"})
     figure, axes = plt.subplots(figsize=(7.5, 4), layout="constrained")
     targets = sorted(set(table.best(PLOTTED_SHARE)[len(table.best(min(SHARES))) - 1 :]))
     for method, progress in runs.items():
@@ -109,9 +110,8 @@ def plot(table: Table, runs: dict[str, list[Progress]], picture: Path) -> None:
     axes.set(yscale="log", xlabel="validation error to reach, %")
     axes.set_ylabel("median resource; a whole run is 81")
     axes.invert_xaxis()
-    axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
-    figure.savefig(picture, metadata={"Date": None, "Creator": None})
+    figures.save(figure, picture)
 
 
 def main() -> None:
