@@ -32,8 +32,8 @@ std::string describe(const Conv2d& conv) {
               conv.padding.height, " d", conv.dilation.height, " g", conv.groups);
 }
 std::string describe(const Linear& linear) { return text("Linear ", linear.features); }
-template <PoolProblem::Kind Kind>
-std::string describe(const Pool2d<Kind>& pool) {
+template <detail::PoolProblem::Kind Kind>
+std::string describe(const detail::Pool2d<Kind>& pool) {
   return text(pool.name, " k", pool.kernel.height, " s", pool.stride.height);
 }
 std::string describe(const Layer auto& layer) { return std::string(layer.name); }

@@ -74,7 +74,7 @@ void record(const Settings& settings) {
         table << curve.errors.try_emplace(resource, 1).first->second
               << (resource < max_resource ? ' ' : '\n');
     }
-    detail::save_text(settings.curves, table.str());
+    io::save_text(settings.curves, table.str());
   });
 }
 

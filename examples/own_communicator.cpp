@@ -3,7 +3,6 @@
 #include <array>
 #include <iostream>
 
-#include <dlpar/comm/policies.hpp>
 #include <dlpar/mpi.hpp>
 
 using namespace dlpar;

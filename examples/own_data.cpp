@@ -7,12 +7,9 @@
 #include <string>
 #include <vector>
 
-#include <dlpar/data/augmented.hpp>
+#include <dlpar/dlpar.hpp>
 #include <dlpar/images.hpp>
-#include <dlpar/io/cifar.hpp>
-#include <dlpar/io/csv.hpp>
-#include <dlpar/io/npy.hpp>
-#include <dlpar/io/npy_dataset.hpp>
+#include <dlpar/io.hpp>
 
 using namespace dlpar;
 using Path = std::filesystem::path;

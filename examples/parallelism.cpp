@@ -25,7 +25,7 @@ Enumeration named(const std::vector<std::string>& names, const std::string& name
 /// Calls `visit` with every policy, set up as the flags say.
 void for_each_policy(const Cluster& flags, const auto& visit) {
   const auto servers = static_cast<int>(flags.servers);
-  AsynchronousOptions asynchronous{.servers = servers};
+  AsynchronousServerOptions asynchronous{.servers = servers};
   if (flags.staleness >= 0) asynchronous.staleness = flags.staleness;
   [&](const auto&... policy) { (visit(policy), ...); }(
       Automatic{}, Ring{}, Butterfly{}, HalvingDoubling{}, Tree{}, OneToAll{}, Native{},

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include <dlpar/perf/networks.hpp>
 #include <dlpar/perf_io.hpp>
+#include <dlpar/perf_networks.hpp>
 
 #include "parallelism.hpp"
 
@@ -263,7 +263,7 @@ int main(int argc, char** argv) {
   line.path("--html", settings.html, "Also write a page with charts here");
   return line.run(argc, argv, [&] {
     const io::PlanReport report = Study(settings).report();
-    if (!settings.html.empty()) detail::save_text(settings.html, report.html());
+    if (!settings.html.empty()) io::save_text(settings.html, report.html());
     std::cout << (settings.json ? report.json() : report.table());
   });
 }

@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include <dlpar/nn/models.hpp>
+#include <dlpar/dlpar.hpp>
 #include <dlpar/perf.hpp>
 
 using namespace dlpar;

@@ -5,9 +5,7 @@
 #include <dlpar/backend/cpu/conv2d.hpp>
 #include <dlpar/backend/cpu/cpu.hpp>
 #include <dlpar/backend/cpu/gemm.hpp>
-#include <dlpar/comm/check_communicator.hpp>
-#include <dlpar/comm/launch.hpp>
-#include <dlpar/comm/policies.hpp>
+#include <dlpar/comm.hpp>
 #include <dlpar/core/version.hpp>
 #include <dlpar/data/array_dataset.hpp>
 #include <dlpar/data/augmented.hpp>

@@ -2,6 +2,7 @@
 #pragma once
 
 // IWYU pragma: begin_exports
+#include <dlpar/io/atomic_file.hpp>
 #include <dlpar/io/network_file.hpp>
 #include <dlpar/io/plan_report.hpp>
 #include <dlpar/io/profile.hpp>

@@ -18,9 +18,11 @@ enum class ParameterRole : std::uint8_t { plain, conv_weight, linear_weight };
 
 /// Scalars in the memory of back end `B`.
 template <class B>
-using Values = typename Buffers<B>::Values;
+using Values = typename detail::Buffers<B>::Values;
 template <class B>
-using ConstValues = typename Buffers<B>::ConstValues;
+using ConstValues = typename detail::Buffers<B>::ConstValues;
+
+namespace detail {
 
 template <class Operation, class B, class Problem, class... Extra>
 concept OperationOf = std::constructible_from<Operation, B&, Problem> &&
@@ -29,6 +31,8 @@ concept OperationOf = std::constructible_from<Operation, B&, Problem> &&
                         operation.forward(buffers, extra...);
                         operation.backward(buffers, extra...);
                       };
+
+}  // namespace detail
 
 /// One object belongs to one thread of a worker and is its execution context. It is made from its
 /// options and the worker's rank on its machine. `Cpu` documents each member.
@@ -42,7 +46,7 @@ concept Backend =
       { backend.template allocate<typename B::Scalar>(n).span() } -> std::same_as<Values<B>>;
       { B::layout(ParameterRole{}, shape, n).size() } -> std::same_as<Index>;
       { B::layout(ParameterRole{}, shape, n).offset(n, n) } -> std::same_as<Index>;
-      { backend.stream() } -> std::convertible_to<DeviceStream*>;
+      { backend.stream() } -> std::convertible_to<detail::DeviceStream*>;
       { backend.options_for_second_thread() } -> std::same_as<typename B::Options>;
       backend.write(values, on_host);
       backend.read(values, on_host);
@@ -57,9 +61,9 @@ concept Backend =
       backend.copy_rows(n, n, values, n, values, n);
       backend.transpose(n, n, n, values, values);
     } &&
-    OperationOf<typename B::Convolution, B, ConvProblem, Weights<B>> &&
-    OperationOf<typename B::Linear, B, LinearProblem, Weights<B>> &&
-    OperationOf<typename B::Pooling, B, PoolProblem>;
+    detail::OperationOf<typename B::Convolution, B, detail::ConvProblem, detail::Weights<B>> &&
+    detail::OperationOf<typename B::Linear, B, detail::LinearProblem, detail::Weights<B>> &&
+    detail::OperationOf<typename B::Pooling, B, detail::PoolProblem>;
 
 namespace detail {
 

@@ -7,7 +7,7 @@
 
 #include <dlpar/backend/functors.hpp>
 
-namespace dlpar {
+namespace dlpar::detail {
 
 class DeviceStream {
  public:
@@ -43,4 +43,4 @@ class DeviceStream {
                        const std::byte* right, Index count, Index size) = 0;
 };
 
-}  // namespace dlpar
+}  // namespace dlpar::detail

@@ -12,6 +12,17 @@ namespace dlpar {
 
 enum class Mode : std::uint8_t { inference, training };
 
+/// The memory that an operation needs for a batch, in scalars, beside its input and output.
+struct Needs {
+  Index saved = 0;  ///< Written by the forward pass for the backward pass.
+  Index forward_scratch = 0;
+  Index backward_scratch = 0;
+  bool reads_input = true;   ///< In the backward pass; if not, the buffer is reused sooner.
+  bool reads_output = true;  ///< Likewise.
+};
+
+namespace detail {
+
 /// Following layers that a product applies to its result while that is still in cache.
 struct Epilogue {
   bool relu = false;
@@ -57,15 +68,6 @@ struct PoolProblem {
   Window window = {};
 };
 
-/// The memory that an operation needs for a batch, in scalars, beside its input and output.
-struct Needs {
-  Index saved = 0;  ///< Written by the forward pass for the backward pass.
-  Index forward_scratch = 0;
-  Index backward_scratch = 0;
-  bool reads_input = true;   ///< In the backward pass; if not, the buffer is reused sooner.
-  bool reads_output = true;  ///< Likewise.
-};
-
 /// The buffers of one pass over `samples` samples. Gradients are overwritten, never added to.
 template <class B>
 struct Buffers {
@@ -106,4 +108,5 @@ struct Weights {
   GradientSink<B>* sink = nullptr;  ///< For a linear layer, in place of `weight_gradient`.
 };
 
+}  // namespace detail
 }  // namespace dlpar

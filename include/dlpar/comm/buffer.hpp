@@ -13,8 +13,12 @@
 
 namespace dlpar {
 
+namespace detail {
+
 template <class R>
 concept OnDevice = requires { requires std::remove_cvref_t<R>::on_device; };
+
+}  // namespace detail
 
 /// Numbers without gaps: a span, a vector, an array, a `Tensor`, a contiguous view, or a span of a
 /// device's memory.
@@ -22,7 +26,8 @@ template <class R>
 concept ReadableNumbers = requires(R& values) {
   std::size(values);
   requires std::is_arithmetic_v<std::remove_pointer_t<decltype(std::data(values))>>;
-  requires TensorLike<R> || OnDevice<R> || std::contiguous_iterator<decltype(std::begin(values))>;
+  requires TensorLike<R> || detail::OnDevice<R> ||
+               std::contiguous_iterator<decltype(std::begin(values))>;
 };
 
 template <ReadableNumbers R>
@@ -64,7 +69,8 @@ struct Buffer {
       if (!values.contiguous()) throw ShapeError("a collective needs a view without gaps");
     }
     return {const_cast<std::byte*>(reinterpret_cast<const std::byte*>(std::data(values))),
-            static_cast<Index>(std::size(values)), NumberType::of<NumberOf<R>>(), OnDevice<R>};
+            static_cast<Index>(std::size(values)), NumberType::of<NumberOf<R>>(),
+            detail::OnDevice<R>};
   }
 
   template <class T>

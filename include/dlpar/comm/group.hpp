@@ -48,7 +48,7 @@ class Group {
 
   /// Lets collectives work on a device's memory: they are then queued on `stream`, a back end's,
   /// which must outlive that use. Trainers see to this for themselves.
-  void use(DeviceStream* stream) {
+  void use(detail::DeviceStream* stream) {
     self_.endpoint.attach(stream);
     self_.levels.reset();
   }

@@ -5,6 +5,8 @@
 
 namespace dlpar::detail {
 
+inline constexpr std::string_view utf8_mark = "\xEF\xBB\xBF";
+
 /// The bytes of the UTF-8 character that `bytes` start with, or 0 if they start with none.
 constexpr std::size_t utf8_length(std::string_view bytes) {
   const auto at = [&](std::size_t i) {

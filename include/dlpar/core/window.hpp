@@ -19,6 +19,8 @@ struct Size2 {
   constexpr bool operator==(const Size2&) const = default;
 };
 
+namespace detail {
+
 /// A kernel that slides over a zero-padded image.
 struct Window {
   Size2 kernel = 1;
@@ -52,4 +54,5 @@ struct Window {
   }
 };
 
+}  // namespace detail
 }  // namespace dlpar

@@ -25,7 +25,7 @@ struct Augmentation {
   double max_aspect = 4.0 / 3;
 
   /// For outputs of that size.
-  void check(Index height, Index width) const {
+  void validate(Index height, Index width) const {
     if (shift < 0 || (shift > 0 && shift >= std::min(height, width))) {
       throw Error(detail::text("Augmentation: a shift of ", shift, " does not fit images of ",
                                height, " by ", width));

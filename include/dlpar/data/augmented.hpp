@@ -27,8 +27,8 @@ class Augmented {
     if (augmentation.resized_crop) {
       throw Error("Augmented only flips and shifts; resized_crop is for io::ImageFolder");
     }
-    augmentation.check(image_[1], image_[2]);
-    normalisation.check(image_[0]);
+    augmentation.validate(image_[1], image_[2]);
+    normalisation.validate(image_[0]);
   }
 
   const D& source() const { return source_; }

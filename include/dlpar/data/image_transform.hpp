@@ -50,7 +50,7 @@ struct ImageTransform {
   constexpr Normalisation normalisation() const { return {mean, deviation}; }
   constexpr bool operator==(const ImageTransform&) const = default;
 
-  void check() const {
+  void validate() const {
     using detail::text;
     if (channels != 1 && channels != 3) {
       throw Error(text("ImageTransform: channels must be 1 or 3, not ", channels));
@@ -63,13 +63,13 @@ struct ImageTransform {
     if (resize_to < 0 || resize_to > most) {
       throw Error(text("ImageTransform: resize_to must be from 0 to ", most, ", not ", resize_to));
     }
-    normalisation().check(channels);
+    normalisation().validate(channels);
   }
 
   /// Model files keep this text, so its keys and their meanings never change. A key that is added
   /// must be written only when it differs from what its absence means.
   std::string to_string() const {
-    check();
+    validate();
     return detail::text("channels=", channels, " height=", height, " width=", width,
                         " resize=", resize_names[static_cast<int>(resize)],
                         " resize_to=", resize_to,
@@ -90,7 +90,7 @@ struct ImageTransform {
     transform.mean = take_per_channel(settings, "mean");
     transform.deviation = take_per_channel(settings, "deviation");
     settings.require_all_taken();
-    transform.check();
+    transform.validate();
     return transform;
   }
 

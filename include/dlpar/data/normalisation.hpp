@@ -28,7 +28,7 @@ struct Normalisation {
   PerChannel mean = 0;
   PerChannel deviation = 1;
 
-  void check(Index channels) const {
+  void validate(Index channels) const {
     if (channels != 3 && !(mean.uniform() && deviation.uniform())) {
       throw Error(detail::text("a mean or deviation for each of 3 channels does not fit images of ",
                                channels));

@@ -86,8 +86,8 @@ void resize_and_crop(const ImageTransform& how, const ImageView& image, AxisCrop
 template <std::floating_point Scalar>
 void preprocess(const ImageView& image, const ImageTransform& transform, std::span<Scalar> output,
                 const Augmentation& augmentation = {}, Random random = Random()) {
-  transform.check();
-  augmentation.check(transform.height, transform.width);
+  transform.validate();
+  augmentation.validate(transform.height, transform.width);
   detail::require_room(std::ssize(output), transform.output_shape());
   const Shape& shape = image.shape();
   if (shape.rank() != 3 || (shape[0] != 1 && shape[0] != 3) || image.size() == 0) {

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <dlpar/core/lower_case.hpp>
 #include <dlpar/data/array_dataset.hpp>
 #include <dlpar/io/folder.hpp>
 #include <dlpar/io/split.hpp>

@@ -8,14 +8,13 @@
 #include <dlpar/io/csv/cell_text.hpp>
 #include <dlpar/io/log.hpp>
 #include <dlpar/io/log_file.hpp>
-#include <dlpar/io/text_file.hpp>
 
 namespace dlpar {
 namespace detail {
 
-class CsvRows {
+class CsvLogFile {
  public:
-  CsvRows(const std::filesystem::path& path, Index steps_done) : file_(path) {
+  CsvLogFile(const std::filesystem::path& path, Index steps_done) : file_(path) {
     const Index kept = bytes_up_to(path, steps_done);
     file_.cut_to(kept);
     if (kept == 0) file_.append(text(heading, '\n'));
@@ -37,7 +36,7 @@ class CsvRows {
     if (InputFile(path).size() == 0) return 0;
     std::ifstream in(path, std::ios::binary);
     // A spreadsheet may have saved it, with a byte order mark and CRLF.
-    std::string line(heading.size() + 6, '\0');
+    std::string line(utf8_mark.size() + heading.size() + sizeof "\r\n", '\0');
     in.getline(line.data(), std::ssize(line));
     const std::string_view first(line.c_str());
     const std::size_t mark = first.starts_with(utf8_mark) ? utf8_mark.size() : 0;
@@ -62,7 +61,7 @@ class CsvRows {
 
 namespace io {
 
-using CsvLog = Log<detail::CsvRows>;
+using CsvLog = Log<detail::CsvLogFile>;
 
 }  // namespace io
 }  // namespace dlpar

@@ -9,13 +9,6 @@
 
 namespace dlpar::detail {
 
-inline std::string lower_case(std::string word) {
-  for (char& c : word) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return word;
-}
-
 struct FolderEntry {
   std::string name;
   bool is_folder = false;

@@ -13,6 +13,7 @@
 #include <string_view>
 #include <utility>
 
+#include <dlpar/core/lower_case.hpp>
 #include <dlpar/io/file.hpp>
 
 namespace dlpar::detail {
@@ -29,8 +30,8 @@ struct MnistName {
 
   static std::optional<MnistName> parse(std::string name) {
     if (name.starts_with('.')) return std::nullopt;  // Such as the "._" twins that macOS makes.
+    name = lower_case(name);
     for (char& c : name) {
-      if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
       if (c == '.' || c == '_') c = '-';
     }
     for (const std::string_view split : {"train", "t10k", "test"}) {

@@ -8,11 +8,11 @@
 #include <string>
 #include <vector>
 
+#include <dlpar/core/lower_case.hpp>
 #include <dlpar/io/json_file.hpp>
 #include <dlpar/nn/activations.hpp>
 #include <dlpar/nn/layer_norm.hpp>
 #include <dlpar/nn/models.hpp>
-#include <dlpar/perf/catalog.hpp>
 #include <dlpar/perf/network.hpp>
 
 namespace dlpar::detail {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include <dlpar/core/number_text.hpp>
+#include <dlpar/io/atomic_file.hpp>
 #include <dlpar/io/json_file.hpp>
 #include <dlpar/io/json_text.hpp>
 #include <dlpar/perf/machine.hpp>
@@ -108,13 +109,12 @@ namespace dlpar::io {
 inline void save_profile(const perf::Machine& machine, const std::filesystem::path& path) {
   using detail::json_of_fields;
   detail::validate(machine);
-  detail::save_text(
-      path,
-      detail::text("{\n  \"version\": ", detail::profile_version,
-                   ",\n  \"device\": ", json_of_fields(machine.device),
-                   ",\n  \"workers_per_node\": ", machine.workers_per_node,
-                   ",\n  \"inside_node\": ", json_of_fields(machine.inside_node),
-                   ",\n  \"between_nodes\": ", json_of_fields(machine.between_nodes), "\n}\n"));
+  save_text(path, detail::text("{\n  \"version\": ", detail::profile_version,
+                               ",\n  \"device\": ", json_of_fields(machine.device),
+                               ",\n  \"workers_per_node\": ", machine.workers_per_node,
+                               ",\n  \"inside_node\": ", json_of_fields(machine.inside_node),
+                               ",\n  \"between_nodes\": ", json_of_fields(machine.between_nodes),
+                               "\n}\n"));
 }
 
 inline perf::Machine read_profile(const std::filesystem::path& path) {

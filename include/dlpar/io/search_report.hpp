@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include <dlpar/io/atomic_file.hpp>
 #include <dlpar/io/chart.hpp>
 #include <dlpar/io/csv/cell_text.hpp>
-#include <dlpar/io/file.hpp>
 #include <dlpar/tune/leaderboard.hpp>
 
 namespace dlpar::detail {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <dlpar/comm/patience.hpp>
+#include <dlpar/io/atomic_file.hpp>
 #include <dlpar/io/safetensors.hpp>
 #include <dlpar/train/parameters.hpp>
 

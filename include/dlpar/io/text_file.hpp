@@ -11,13 +11,12 @@
 #include <string>
 #include <string_view>
 
+#include <dlpar/core/utf8.hpp>
 #include <dlpar/io/byte_stream.hpp>
 #include <dlpar/io/memory_limit.hpp>
 #include <dlpar/io/sniff.hpp>
 
 namespace dlpar::detail {
-
-inline constexpr std::string_view utf8_mark = "\xEF\xBB\xBF";
 
 /// Without white space at its ends, the no-break space included.
 constexpr std::string_view trimmed(std::string_view word) {

@@ -11,7 +11,7 @@
 
 #include <dlpar/comm/patience.hpp>
 #include <dlpar/core/number_text.hpp>
-#include <dlpar/io/file.hpp>
+#include <dlpar/io/atomic_file.hpp>
 #include <dlpar/io/json_text.hpp>
 #include <dlpar/train/trainer.hpp>
 
@@ -68,10 +68,7 @@ inline void save_trace(Group& group, const Trace& trace, const std::filesystem::
     if (group.rank() == 0) all += events + (rank + 1 < group.size() ? ",\n" : "\n]}\n");
   }
   work_patiently<FileError>(group, [&] {
-    if (group.rank() != 0) return;
-    AtomicFile file(path);
-    file.write(std::as_bytes(std::span(all)));
-    file.commit();
+    if (group.rank() == 0) io::save_text(path, all);
   });
 }
 

@@ -37,7 +37,7 @@ struct BatchNorm {
   }
 
   static constexpr Index flops(const Shape& input) { return 7 * input.elements(); }
-  static constexpr bool absorbs(const Epilogue& epilogue) { return !epilogue.max_pool; }
+  static constexpr bool absorbs(const detail::Epilogue& epilogue) { return !epilogue.max_pool; }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

@@ -33,11 +33,11 @@ struct Conv2d {
     return 2 * convolution(input).output().area() * convolution(input).weight_shape().elements();
   }
 
-  static constexpr bool absorbs(const Epilogue& /*epilogue*/) { return true; }
+  static constexpr bool absorbs(const detail::Epilogue& /*epilogue*/) { return true; }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
-    ConvProblem own = convolution(setup.input);
+    detail::ConvProblem own = convolution(setup.input);
     own.in_channels = setup.inputs.size();
     own.out_channels = setup.outputs.size();
     if (groups > 1) own.groups = own.out_channels / (channels / groups);
@@ -45,7 +45,7 @@ struct Conv2d {
     return std::make_unique<detail::OperationStage<B, typename B::Convolution>>(setup, own);
   }
 
-  constexpr ConvProblem convolution(const Shape& input) const {
+  constexpr detail::ConvProblem convolution(const Shape& input) const {
     return {
         detail::image_size(input), input[0], channels, groups, {kernel, stride, padding, dilation}};
   }

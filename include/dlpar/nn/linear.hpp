@@ -81,13 +81,13 @@ struct Linear {
 
   constexpr Index flops(const Shape& input) const { return 2 * features * input[0]; }
 
-  static constexpr bool absorbs(const Epilogue& epilogue) { return !epilogue.max_pool; }
+  static constexpr bool absorbs(const detail::Epilogue& epilogue) { return !epilogue.max_pool; }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
     if (setup.by_inputs) return std::make_unique<detail::LinearTermStage<B>>(setup, features);
     return std::make_unique<detail::OperationStage<B, typename B::Linear>>(
-        setup, LinearProblem{setup.input[0], setup.outputs.size(), setup.epilogue.relu});
+        setup, detail::LinearProblem{setup.input[0], setup.outputs.size(), setup.epilogue.relu});
   }
 };
 

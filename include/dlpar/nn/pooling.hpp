@@ -5,7 +5,8 @@
 
 namespace dlpar {
 
-/// See `MaxPool2d` and `AvgPool2d`.
+namespace detail {
+
 template <PoolProblem::Kind Kind>
 struct Pool2d {
   static constexpr bool takes_max = Kind == PoolProblem::Kind::max;
@@ -17,7 +18,7 @@ struct Pool2d {
   Size2 padding = 0;
 
   constexpr Shape output_shape(const Shape& input) const {
-    const Size2 output = window().output(detail::image_size(input));
+    const Size2 output = window().output(image_size(input));
     if (2 * padding.height > kernel.height || 2 * padding.width > kernel.width) {
       throw ShapeError("the padding must be at most half the kernel");
     }
@@ -38,18 +39,20 @@ struct Pool2d {
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
-    return std::make_unique<detail::OperationStage<B, typename B::Pooling>>(
-        setup, PoolProblem{Kind, detail::image_size(setup.input), setup.inputs.size(), window()});
+    return std::make_unique<OperationStage<B, typename B::Pooling>>(
+        setup, PoolProblem{Kind, image_size(setup.input), setup.inputs.size(), window()});
   }
 
  private:
   constexpr Window window() const { return {kernel, stride, padding}; }
 };
 
+}  // namespace detail
+
 /// PyTorch's `MaxPool2d`. Padding never wins.
-using MaxPool2d = Pool2d<PoolProblem::Kind::max>;
+using MaxPool2d = detail::Pool2d<detail::PoolProblem::Kind::max>;
 
 /// PyTorch's `AvgPool2d`. Padding counts as zeros.
-using AvgPool2d = Pool2d<PoolProblem::Kind::average>;
+using AvgPool2d = detail::Pool2d<detail::PoolProblem::Kind::average>;
 
 }  // namespace dlpar

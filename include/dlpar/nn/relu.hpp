@@ -64,7 +64,7 @@ struct ReLU {
   static constexpr Index flops(const Shape& input) { return input.elements(); }
 
   /// Even after max pooling, with which it commutes.
-  static constexpr bool join(Epilogue& epilogue) { return epilogue.relu = true; }
+  static constexpr bool join(detail::Epilogue& epilogue) { return epilogue.relu = true; }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

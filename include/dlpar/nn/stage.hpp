@@ -18,8 +18,8 @@ struct Parameter {
   /// For `backward` to overwrite with the sum over its samples. Empty if it is frozen, or if
   /// there is a sink.
   Values<B> gradient = {};
-  GradientSink<B>* sink = nullptr;  ///< Only ever for a `linear_weight`.
-  Values<B> statistic = {};         ///< The values again, if the forward pass is to change them.
+  detail::GradientSink<B>* sink = nullptr;  ///< Only ever for a `linear_weight`.
+  Values<B> statistic = {};  ///< The values again, if the forward pass is to change them.
 };
 
 template <Backend B>
@@ -29,7 +29,7 @@ struct StageSetup {
   Range inputs;   ///< The part of its first axis that this worker is given.
   Range outputs;  ///< The part of the output's first axis that it makes.
   std::span<const Parameter<B>> parameters;  ///< Valid as long as the stage.
-  Epilogue epilogue = {};                    ///< Only what the layer has offered to absorb.
+  detail::Epilogue epilogue = {};            ///< Only what the layer has offered to absorb.
   /// Then it makes a term of every output, and `outputs` are just the rows of its other parameters.
   bool by_inputs = false;
   /// Collective, in place: among the workers that make the same outputs for other samples. Only for
@@ -50,7 +50,7 @@ struct Workload {
 };
 
 template <Backend B>
-struct Pass : Buffers<B> {
+struct Pass : detail::Buffers<B> {
   Workload workload = {};
   /// Each sample's place in the step's batch, which is the same under every plan.
   typename B::template Span<const Index> places = {};

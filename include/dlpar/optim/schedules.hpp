@@ -16,7 +16,7 @@ struct SchedulePoint {
   Index epoch = 0;  ///< Epochs before this one.
 };
 
-using Schedule = std::function<double(const SchedulePoint&)>;
+using RateSchedule = std::function<double(const SchedulePoint&)>;
 
 struct ConstantRate {
   constexpr double operator()(const SchedulePoint& /*point*/) const { return 1; }
@@ -58,7 +58,7 @@ struct QuarterlyDecay {
 struct WarmUp {
   Index steps = 0;
   double first = 0;
-  Schedule then = ConstantRate{};
+  RateSchedule then = ConstantRate{};
 
   double operator()(const SchedulePoint& point) const {
     if (steps < 0) throw Error(detail::text("WarmUp: steps must not be negative, not ", steps));

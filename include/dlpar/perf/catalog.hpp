@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include <dlpar/core/lower_case.hpp>
 #include <dlpar/core/number_text.hpp>
 #include <dlpar/perf/machine.hpp>
 
@@ -56,12 +56,6 @@ inline constexpr std::array<ListedLink, 11> listed_links{{
     {"nvlink3", 2400, 5},
     {"nvlink4", 3600, 5},
 }};
-
-inline std::string lower_case(std::string_view word) {
-  std::string lower(word);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lower;
-}
 
 /// The entry of that name, in any case. `besides` ends the message if there is none.
 template <class Table>

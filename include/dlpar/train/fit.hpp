@@ -32,7 +32,7 @@ struct FitOptions {
   Index epochs = 1;
   Index batch = 128;  ///< Of all workers together. The last of an epoch may be short.
   bool shuffle = true;
-  Schedule schedule = ConstantRate{};
+  RateSchedule schedule = ConstantRate{};
   Checkpointing checkpoints = {};
   std::optional<StopRequest> stop = std::nullopt;
 };
@@ -74,7 +74,8 @@ class Fit {
     check_options();
     progress_ = {.rank = world_.rank(),
                  .epochs = options_.epochs,
-                 .steps = options_.epochs * steps_per_epoch()};
+                 .steps = options_.epochs * steps_per_epoch(),
+                 .input_shape = engine_.input_shape()};
     if (options_.checkpoints.load)
       options_.checkpoints.load([&](const FitPosition& saved) { check_continues(saved); });
     if (std::exchange(bookmark_.is_to_be_continued, false) && bookmark_.position)

@@ -25,10 +25,12 @@ struct LayerInfo {
   std::optional<Index> other_source;  ///< Of a join.
   Index integer_inputs = 0;
   Index flops = 0;  ///< Forward, for one sample.
-  std::optional<ConvProblem> convolution;
+
+  // For the library.
+  std::optional<detail::ConvProblem> convolution;
   /// For fusion: a layer may add itself to the epilogue of an earlier one that absorbs it.
-  std::function<bool(Epilogue&)> join;
-  bool (*absorbs)(const Epilogue&) = nullptr;
+  std::function<bool(detail::Epilogue&)> join;
+  bool (*absorbs)(const detail::Epilogue&) = nullptr;
 
   Index groups() const { return parameters.empty() ? 1 : parameters[0].groups; }
   bool reads(Index layer) const { return source == layer || other_source == layer; }

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include <dlpar/core/index.hpp>
+#include <dlpar/core/shape.hpp>
 
 namespace dlpar {
 
@@ -46,6 +46,7 @@ struct Progress {
   Metrics this_epoch = {};
   StopReason reason = StopReason::finished;  ///< For which `fit` has returned.
   Index earlier_steps = 0;                   ///< That the trainer had taken before this `fit`.
+  Shape input_shape = {};                    ///< Of one sample.
 
   double samples_per_second() const {
     return seconds > 0 ? static_cast<double>(samples) / seconds : 0;

@@ -54,9 +54,10 @@ class ProgressBar {
                     left % 60);
     }
     std::array<char, 128> line{};
-    std::snprintf(line.data(), line.size(), "%3d%%  loss %.4f  %.*f images/s  %s left",
+    std::snprintf(line.data(), line.size(), "%3d%%  loss %.4f  %.*f %s/s  %s left",
                   static_cast<int>(100 * progress.step / progress.steps),
-                  progress.this_epoch.loss(), speed < 100 ? 1 : 0, speed, time.data());
+                  progress.this_epoch.loss(), speed < 100 ? 1 : 0, speed,
+                  progress.input_shape.rank() == 3 ? "images" : "samples", time.data());
     return line.data();
   }
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <dlpar/backend/device_stream.hpp>
-#include <dlpar/comm/transport/call.hpp>
+#include <dlpar/comm/transport/mailbox.hpp>
 #include <dlpar/core/doorbell.hpp>
 #include <dlpar/core/function_ref.hpp>
 

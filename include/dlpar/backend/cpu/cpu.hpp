@@ -36,7 +36,7 @@ class Cpu {
 
   static Options options_for_second_thread() { return {}; }
   /// None: its work is done when a call returns.
-  static DeviceStream* stream() { return nullptr; }
+  static detail::DeviceStream* stream() { return nullptr; }
 
   /// Zeroed.
   template <class U>

@@ -85,7 +85,7 @@ class Cuda {
 
   int device() const { return context_.stream.device(); }
   Options options_for_second_thread() const { return context_.options; }
-  DeviceStream* stream() { return &context_.stream; }
+  detail::DeviceStream* stream() { return &context_.stream; }
 
   template <class U>
   Array<U> allocate(Index size) {
@@ -182,7 +182,7 @@ class Cuda {
   detail::gpu::Context<T> context_;
   detail::gpu::Feeder feeder_;
   detail::HostArray<std::byte> readable_;
-  std::unique_ptr<DeviceStream::Event> arrived_;
+  std::unique_ptr<detail::DeviceStream::Event> arrived_;
   std::shared_ptr<std::byte> requested_memory_;
   Index requested_room_ = 0;
   std::span<T> requested_;

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include <dlpar/comm/group.hpp>
+#include <dlpar/comm/mpi/closing.hpp>
 #include <dlpar/comm/mpi/communicators.hpp>
 #include <dlpar/comm/mpi/letters.hpp>
 #include <dlpar/comm/mpi/native_collective.hpp>
@@ -162,8 +162,13 @@ class MpiWire final : public Wire {
 
   void close() noexcept override {
     if (is_finalised()) return;
-    if (!job_->failed()) meet_the_others();
-    if (collect_letters() && check_all_was_read()) return held_->comms.free();
+    if (!job_->failed()) Closing::meet_the_others(*job_);
+    sealed_ = true;
+    const auto await = [&](FunctionRef<bool()> done) { return poll_until(done, job_->deadline()); };
+    MPI_Comm comm = held_->comms.letters;
+    if (!lost_a_process && held_->closing.collect_letters(letters(), comm, await) &&
+        await([&] { return drained_; }) && held_->closing.check_all_was_read(*job_, comm, await))
+      return held_->comms.free();
     job_->fail(job_->first_rank(),
                std::make_exception_ptr(CommError("a process stopped answering as the job ended")));
   }
@@ -191,9 +196,7 @@ class MpiWire final : public Wire {
     std::optional<OutgoingParcels> parcels;
     ParcelSink sink;
     std::vector<Thread> threads;
-    MPI_Request closing = MPI_REQUEST_NULL;
-    Index letters_due = 0;
-    int first_with_mail = 0;
+    Closing closing;
   };
 
   Letters& letters() { return *held_->letters; }
@@ -283,61 +286,6 @@ class MpiWire final : public Wire {
     // Still reachable, for MPI and for leak checkers alike.
     static auto* const abandoned = new std::vector<std::shared_ptr<Held>>;
     abandoned->push_back(held_);
-  }
-
-  /// With our own messages, so that a process that does not come is named.
-  void meet_the_others() {
-    Endpoint own(*job_, {job_->first_rank(), Lane::main});
-    try {
-      std::vector<Address> firsts(processes());
-      for (int i = 0; i < processes(); ++i) firsts[i] = {i * job_->local_ranks(), Lane::main};
-      Group group({own, firsts, ~std::uint64_t{0}});
-      group.collective({.operation = "last barrier"}, [&] { group.meet(); });
-    } catch (...) {
-      own.abort(std::current_exception());
-    }
-  }
-
-  bool await_closing(int started) {
-    return poll_until([&] { return check(started), completed(held_->closing); }, job_->deadline());
-  }
-
-  /// Afterwards nothing is under way, and every process knows of a failure in any.
-  bool collect_letters() {
-    if (lost_a_process) return false;
-    sealed_ = true;
-    return await_closing(MPI_Ireduce_scatter_block(letters().sent().data(), &held_->letters_due, 1,
-                                                   MPI_INT64_T, MPI_SUM, held_->comms.letters,
-                                                   &held_->closing)) &&
-           poll_until(
-               [&] {
-                 return letters().received() == held_->letters_due && letters().all_gone() &&
-                        drained_;
-               },
-               job_->deadline());
-  }
-
-  /// A short message is sent without waiting, so a rank that skipped its call shows only now.
-  bool check_all_was_read() {
-    Message unread;
-    held_->first_with_mail = job_->size();
-    for (int i = 2 * job_->local_ranks() - 1; i >= 0; --i) {
-      const Message found = job_->mailboxes()[i].find([](const Message&) { return true; });
-      if (!found.sender) continue;
-      unread = found;
-      held_->first_with_mail = job_->first_rank() + i / 2;
-    }
-    if (!await_closing(MPI_Iallreduce(MPI_IN_PLACE, &held_->first_with_mail, 1, MPI_INT, MPI_MIN,
-                                      held_->comms.letters, &held_->closing))) {
-      return false;
-    }
-    const int rank = held_->first_with_mail;
-    if (rank == job_->size()) return true;
-    const std::string call = job_->is_local({rank, Lane::main}) ? text(unread.call) : "a call";
-    job_->fail(rank, std::make_exception_ptr(
-                         CommError(text("rank ", rank, " has finished without its part in ", call,
-                                        "; every rank must make every collective call"))));
-    return true;
   }
 
   std::shared_ptr<Held> held_ = std::make_shared<Held>();

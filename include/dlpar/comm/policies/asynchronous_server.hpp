@@ -12,7 +12,7 @@
 
 namespace dlpar {
 
-struct AsynchronousOptions {
+struct AsynchronousServerOptions {
   /// Ranks that only serve, the last of the group. With none, every worker serves a shard.
   int servers = 0;
   /// If set, the weights for a worker's step c hold all gradients from before step c - staleness.
@@ -24,7 +24,8 @@ class AsynchronousServer : public Policy<AsynchronousServer> {
   static constexpr std::string_view name = "asynchronous-server";
 
   constexpr AsynchronousServer() = default;
-  constexpr explicit AsynchronousServer(const AsynchronousOptions& options) : options_(options) {}
+  constexpr explicit AsynchronousServer(const AsynchronousServerOptions& options)
+      : options_(options) {}
 
   constexpr detail::ExchangeTraits traits() const {
     return detail::ExchangeTraits::of_asynchronous_servers(
@@ -38,7 +39,7 @@ class AsynchronousServer : public Policy<AsynchronousServer> {
   }
 
  private:
-  AsynchronousOptions options_;
+  AsynchronousServerOptions options_;
 };
 
 }  // namespace dlpar

@@ -14,7 +14,7 @@
 
 namespace dlpar {
 
-struct ServerOptions {
+struct ParameterServerOptions {
   /// Ranks that only serve, the last of the group. With none, every worker serves a shard.
   int servers = 0;
 };
@@ -24,7 +24,7 @@ class ParameterServer : public Policy<ParameterServer> {
   static constexpr std::string_view name = "parameter-server";
 
   constexpr ParameterServer() = default;
-  constexpr explicit ParameterServer(const ServerOptions& options) : options_(options) {}
+  constexpr explicit ParameterServer(const ParameterServerOptions& options) : options_(options) {}
 
   constexpr detail::ExchangeTraits traits() const {
     return detail::ExchangeTraits::of_servers(options_.servers);
@@ -57,7 +57,7 @@ class ParameterServer : public Policy<ParameterServer> {
   }
 
  private:
-  ServerOptions options_;
+  ParameterServerOptions options_;
 };
 
 }  // namespace dlpar

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
+#include <dlpar/core/lower_case.hpp>
 #include <dlpar/io/csv/table.hpp>
-#include <dlpar/io/folder.hpp>
 
 namespace dlpar::detail {
 

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include <dlpar/core/lower_case.hpp>
 #include <dlpar/io/folder.hpp>
 
 namespace dlpar::detail {

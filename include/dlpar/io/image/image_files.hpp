@@ -18,7 +18,7 @@ class ImageFiles {
 
   ImageFiles(std::vector<std::filesystem::path> paths, const ImageTransform& transform)
       : paths_(std::move(paths)), transform_(transform) {
-    transform.check();
+    transform.validate();
   }
 
   Index size() const { return std::ssize(paths_); }

@@ -111,8 +111,8 @@ class ImageFolder {
 
   ImageFolder(Group* group, const std::filesystem::path& folder, const ImageFolderOptions& options)
       : transform_(options.transform), augmentation_(options.augmentation) {
-    transform_.check();
-    augmentation_.check(transform_.height, transform_.width);
+    transform_.validate();
+    augmentation_.validate(transform_.height, transform_.width);
     if (options.threads < 0) throw Error("ImageFolder: the number of threads is negative");
     auto contents = std::make_shared<Contents>(folder, options.class_names);
     if (group != nullptr) detail::require_same_photos(*group, folder, contents->photos);

@@ -4,14 +4,12 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
-#include <exception>
 #include <span>
 #include <string>
-#include <thread>
-#include <vector>
 
 #include <dlpar/comm/policies/tree.hpp>
 #include <dlpar/core/partition.hpp>
+#include <dlpar/core/team.hpp>
 #include <dlpar/io/image/read_image.hpp>
 
 namespace dlpar::detail {
@@ -28,24 +26,12 @@ inline std::string photo_failure(const std::string& path) {
 
 /// Sets `corrupt` to 1 for those `photos` that fail.
 inline void mark_corrupt(std::span<const std::string> photos, std::span<int> corrupt, int threads) {
+  // Photos differ in size, so each thread takes the next one, and not a share.
   std::atomic<Index> next = 0;
-  std::vector<std::exception_ptr> errors(threads);
-  const auto work = [&](int thread) {
-    try {
-      for (Index i = next++; i < std::ssize(photos); i = next++) {
-        corrupt[i] = photo_failure(photos[i]).empty() ? 0 : 1;
-      }
-    } catch (...) {
-      errors[thread] = std::current_exception();
-    }
-  };
-  std::vector<std::jthread> others;
-  for (int thread = 1; thread < threads; ++thread) others.emplace_back(work, thread);
-  work(0);
-  others.clear();
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
+  Team(threads).split(threads, [&](Range /*own*/, int /*thread*/) {
+    for (Index i = next++; i < std::ssize(photos); i = next++)
+      corrupt[i] = photo_failure(photos[i]).empty() ? 0 : 1;
+  });
 }
 
 /// Collective: the ranks divide the work. They meet often, so that none waits past its deadline.

@@ -1,7 +1,6 @@
 // Whether Winograd's algorithm applies to a convolution, and what it would cost.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <utility>
 
@@ -51,10 +50,6 @@ struct WinogradTiling {
             filter_transform * weights / static_cast<double>(std::max<Index>(samples, 1)));
   }
 };
-
-/// The outputs and taps for which there are kernels.
-inline constexpr std::array<std::pair<int, int>, 6> winograd_sizes{
-    {{2, 3}, {4, 3}, {6, 3}, {7, 3}, {5, 4}, {4, 5}}};
 
 /// None, if none costs less than `rival`.
 constexpr std::optional<WinogradTiling> cheapest_tiling(const ConvGroup& group, Index samples,

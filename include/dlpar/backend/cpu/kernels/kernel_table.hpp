@@ -5,6 +5,7 @@
 #include <array>
 #include <concepts>
 #include <span>
+#include <utility>
 
 #include <dlpar/backend/cpu/isa.hpp>
 #include <dlpar/backend/cpu/kernels/depthwise.hpp>
@@ -94,11 +95,19 @@ constexpr WinogradKernels<T> winograd_kernels() {
           winograd_kernel<T, Target, output, spread, points, Outputs>};
 }
 
+/// The outputs and taps for which there are kernels.
+inline constexpr std::array<std::pair<int, int>, 6> winograd_sizes{
+    {{2, 3}, {4, 3}, {6, 3}, {7, 3}, {5, 4}, {4, 5}}};
+
+template <class T, class Target, std::size_t... Size>
+constexpr auto winograd_kernels_of(std::index_sequence<Size...> /*sizes*/) {
+  return std::array{
+      winograd_kernels<T, Target, winograd_sizes[Size].first, winograd_sizes[Size].second>()...};
+}
+
 template <class T, class Target>
-inline constexpr std::array all_winograd_kernels{
-    winograd_kernels<T, Target, 2, 3>(), winograd_kernels<T, Target, 4, 3>(),
-    winograd_kernels<T, Target, 6, 3>(), winograd_kernels<T, Target, 7, 3>(),
-    winograd_kernels<T, Target, 5, 4>(), winograd_kernels<T, Target, 4, 5>()};
+inline constexpr auto all_winograd_kernels =
+    winograd_kernels_of<T, Target>(std::make_index_sequence<winograd_sizes.size()>());
 
 template <class T, class Target>
 constexpr KernelTable<T> image_kernels() {
@@ -133,7 +142,7 @@ constexpr KernelTable<T> portable_kernels() {
   return table;
 }
 
-/// Most of the library's compile time is here; see <dlpar/backend/cpu/extern_kernels.hpp>.
+/// Most of the library's compile time is here; see <dlpar/extern_kernels.hpp>.
 template <class T>
 KernelTable<T> kernels_for([[maybe_unused]] Isa isa) {
   if constexpr (HasVectors<T>) {
