@@ -2,6 +2,7 @@
 
 option(DLPAR_WERROR "Treat warnings as errors" OFF)
 option(DLPAR_NVCC "Also build the programs for a real GPU, with nvcc" OFF)
+option(DLPAR_CHECK_HEADERS "Add a target that compiles each header alone" OFF)
 set(DLPAR_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
 set(dlpar_headers_only_hint
@@ -27,17 +28,21 @@ if(DLPAR_SANITIZE)
   add_link_options(-fsanitize=${DLPAR_SANITIZE})
 endif()
 
+# For programs that do next to no arithmetic. It halves the time that they take to compile.
+add_library(dlpar_unoptimised INTERFACE)
+target_compile_options(dlpar_unoptimised INTERFACE -O0)
+
 # The vector kernels, compiled once for all programs here. Linking this turns on extern_kernels.hpp.
 add_library(dlpar_kernels STATIC)
 foreach(scalar float double)
   set(source ${PROJECT_BINARY_DIR}/kernels_${scalar}.cpp)
   file(CONFIGURE OUTPUT ${source} CONTENT
-    "#include <dlpar/backend/cpu/extern_kernels.hpp>\nDLPAR_COMPILE_KERNELS(${scalar});\n")
+    "#include <dlpar/extern_kernels.hpp>\nDLPAR_COMPILE_KERNELS(${scalar});\n")
   target_sources(dlpar_kernels PRIVATE ${source})
 endforeach()
 target_link_libraries(dlpar_kernels PUBLIC dlpar::dlpar)
 target_compile_options(dlpar_kernels INTERFACE
-  "SHELL:-include dlpar/backend/cpu/extern_kernels.hpp")
+  "SHELL:-include dlpar/extern_kernels.hpp")
 
 # What dlpar::mpi adds, compiled once for all programs here; or nothing, if there is no MPI.
 add_library(dlpar_mpi_if_found INTERFACE)

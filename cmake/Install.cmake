@@ -11,3 +11,12 @@ install(FILES cmake/dlparConfig.cmake cmake/dlparIo.cmake cmake/dlparMpi.cmake
   cmake/dlparCuda.cmake cmake/dlparImages.cmake
   ${PROJECT_BINARY_DIR}/dlparConfigVersion.cmake DESTINATION ${package_dir})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
+# A parent project has its own.
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_PACKAGE_FILE_NAME dlpar-${PROJECT_VERSION})
+  set(CPACK_SOURCE_GENERATOR TGZ)
+  set(CPACK_SOURCE_IGNORE_FILES "/[.]git/" "${PROJECT_SOURCE_DIR}/build" "_cache/" "__pycache__")
+  include(CPack)
+endif()

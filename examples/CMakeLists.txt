@@ -13,19 +13,22 @@ add_executable(fashion_mnist fashion_mnist.cpp)
 target_link_libraries(fashion_mnist PRIVATE dlpar::io dlpar_command_line dlpar_kernels
   dlpar_mpi_if_found)
 
+add_executable(regression regression.cpp)
+target_link_libraries(regression PRIVATE dlpar::io dlpar_kernels dlpar_mpi_if_found)
+
 add_executable(quick_start quick_start.cpp)
 target_link_libraries(quick_start PRIVATE dlpar::io dlpar_kernels dlpar_mpi_if_found)
 
 if(TARGET dlpar::images)
   add_executable(own_data own_data.cpp)
-  target_link_libraries(own_data PRIVATE dlpar::io dlpar::images)
+  target_link_libraries(own_data PRIVATE dlpar::io dlpar::images dlpar_unoptimised)
 endif()
 
 add_executable(tour tour.cpp)
-target_link_libraries(tour PRIVATE dlpar::io dlpar_kernels)
+target_link_libraries(tour PRIVATE dlpar::io dlpar_kernels dlpar_unoptimised)
 
 add_executable(embedding embedding.cpp)
-target_link_libraries(embedding PRIVATE dlpar_kernels)
+target_link_libraries(embedding PRIVATE dlpar_kernels dlpar_unoptimised)
 
 if(TARGET dlpar::images)
   add_executable(image_classifier image_classifier.cpp)
@@ -37,14 +40,14 @@ add_executable(planner planner.cpp)
 target_link_libraries(planner PRIVATE dlpar::io dlpar_command_line)
 
 add_executable(planning planning.cpp)
-target_link_libraries(planning PRIVATE dlpar::dlpar)
+target_link_libraries(planning PRIVATE dlpar::dlpar dlpar_unoptimised)
 
 add_executable(hyperband hyperband.cpp)
 target_link_libraries(hyperband PRIVATE dlpar::io dlpar_command_line dlpar_kernels
   dlpar_mpi_if_found)
 
 add_executable(tuning tuning.cpp)
-target_link_libraries(tuning PRIVATE dlpar::io dlpar_kernels)
+target_link_libraries(tuning PRIVATE dlpar::io dlpar_kernels dlpar_unoptimised)
 
 add_executable(calibrate calibrate.cpp)
 target_link_libraries(calibrate PRIVATE dlpar::io dlpar_command_line dlpar_kernels

@@ -41,7 +41,7 @@ struct Settings {
   std::string csv;
   std::string html;
   std::string save;
-  Index epochs = 4;
+  Index epochs = 2;
   Index workers_per_trial = 1;
   double efficiency = 0;  // until it is given
   std::uint64_t seed = 0;

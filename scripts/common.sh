@@ -85,6 +85,7 @@ find_missing() {
   need_command cmake cmake
   has "${CXX:-c++}" || has g++ || has clang++ || missing+=(g++)
   has ninja || has make || missing+=(ninja-build)
+  [[ $1 == OFF ]] || need_command git git
   if ((${#missing[@]} == 0)); then
     find_missing_libraries "$1"
     return

@@ -10,15 +10,22 @@ file(GLOB tensor_fixtures CONFIGURE_DEPENDS fixtures/*.safetensors)
 file(COPY ${tensor_fixtures} DESTINATION fixtures)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tensor_fixtures})
 
+# dlpar_unit_test(NAME PROGRAM [DOCTEST_FLAG...])
+function(dlpar_unit_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 1800
+    FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+endfunction()
+
 function(dlpar_test name)
   add_executable(${name}_test ${ARGN})
   target_link_libraries(${name}_test PRIVATE test_main dlpar_kernels)
-  add_test(NAME ${name} COMMAND ${name}_test)
-  set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 1800)
+  dlpar_unit_test(${name} ${name}_test)
 endfunction()
 
-dlpar_test(backend backend/cpu/convolution_test.cpp backend/cpu/cpu_test.cpp
-  backend/cpu/kernel_sets.cpp backend/cpu/products_test.cpp)
+# A suite includes many files of tests, each in a namespace of its own, and so compiles the library
+# once for all of them.
+dlpar_test(backend backend_suite.cpp backend/cpu/kernel_sets.cpp)
 # A cross build, for the kernels of another processor, may have no zlib.
 if(CMAKE_CROSSCOMPILING)
   return()
@@ -28,20 +35,18 @@ if(NOT TARGET dlpar::io)
   message(FATAL_ERROR "The tests need ${dlpar_io_MISSING}. ${dlpar_headers_only_hint}")
 endif()
 target_link_libraries(test_main INTERFACE dlpar::io)
-dlpar_test(basics core/core_test.cpp data/data_test.cpp optim/sgd_test.cpp tensor/tensor_test.cpp)
-dlpar_test(comm comm/failure_test.cpp comm/group_test.cpp comm/policies_test.cpp)
-dlpar_test(io io/checkpoint_test.cpp io/mnist_test.cpp io/weights_test.cpp)
-dlpar_test(nn nn/layers_test.cpp nn/pytorch_test.cpp)
-dlpar_test(perf io/perf_files_test.cpp perf/model_test.cpp perf/trainer_test.cpp)
-dlpar_test(train train/blocks_test.cpp train/exchanges_test.cpp train/one_weird_trick_test.cpp
-  train/plans_test.cpp train/trainer_test.cpp)
-dlpar_test(tune tune/files_test.cpp tune/schedule_test.cpp tune/search_test.cpp)
+add_executable(unit_test tools_suite.cpp training_suite.cpp parts_suite.cpp)
+target_link_libraries(unit_test PRIVATE test_main dlpar_kernels dlpar_mpi_if_found)
+foreach(folder train comm core data io nn optim perf tensor tune)
+  dlpar_unit_test(${folder} unit_test --source-file=*tests/${folder}/*)
+endforeach()
 # The thread sanitizer brings its own operator new.
 if(NOT DLPAR_SANITIZE MATCHES thread)
   dlpar_test(memory train/memory_test.cpp)
 endif()
 
 include(io/Tests.cmake)
+include(frozen/Tests.cmake)
 
 add_library(shared_library SHARED package/shared_library.cpp)
 target_link_libraries(shared_library PRIVATE dlpar::io)
@@ -65,6 +70,10 @@ if(TARGET dlpar::cuda)
   include(cuda/Tests.cmake)
 endif()
 
+if(DLPAR_CHECK_HEADERS)
+  include(Headers.cmake)
+endif()
+
 function(dlpar_compile_error mistake max_lines)
   add_test(NAME error_${mistake} COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER}
     ${include_folder} -DMISTAKE=${mistake} -DMAX_LINES=${max_lines} "-DWORDS=${ARGN}"
@@ -81,6 +90,7 @@ if(DLPAR_INSTALL)
   set_tests_properties(package PROPERTIES ENVIRONMENT
     "NVCC=${CMAKE_CUDA_COMPILER};${mpi_environment}")
 endif()
+add_test(NAME suites COMMAND ${CMAKE_COMMAND} -DTESTS=${here} -P ${here}/suites.cmake)
 add_test(NAME scripts COMMAND bash ${here}/programs/scripts.sh ${PROJECT_SOURCE_DIR})
 add_test(NAME snippets COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -P ${here}/snippets.cmake)
 if(DLPAR_BUILD_EXAMPLES)

@@ -10,11 +10,11 @@
 #include "support/check.hpp"
 #include "support/worlds.hpp"
 
+namespace test_of_comm_failure {
+
 using namespace dlpar;
 using namespace dlpar::test;
 using namespace std::chrono_literals;
-
-namespace {
 
 /// Checks that every worker gets a `CommError` with these words, and the caller too.
 void check_all_fail(int workers, FunctionRef<void(Group&)> work,
@@ -27,8 +27,6 @@ void check_all_fail(int workers, FunctionRef<void(Group&)> work,
       },
       words);
 }
-
-}  // namespace
 
 TEST_SUITE("everywhere") {
   TEST_CASE_TEMPLATE("ranks that disagree are told so", P, Automatic, Ring, HalvingDoubling, Tree,
@@ -171,3 +169,5 @@ TEST_CASE("bad arguments are refused") {
                              {"3 elements", "of 4"});
   });
 }
+
+}  // namespace test_of_comm_failure

@@ -10,10 +10,10 @@
 #include "support/check.hpp"
 #include "support/worlds.hpp"
 
+namespace test_of_comm_group {
+
 using namespace dlpar;
 using namespace dlpar::test;
-
-namespace {
 
 int larger(int a, int b) { return std::max(a, b); }
 
@@ -24,8 +24,6 @@ void reduce_views(Group& world) {
   check_throws<ShapeError>([&] { Ring::all_reduce(world, values.view().slice(1, {0, 1})); },
                            {"gaps"});
 }
-
-}  // namespace
 
 TEST_CASE("plain functions and contiguous views will do; views with gaps are refused") {
   launch({.workers = 2}, reduce_views);
@@ -71,3 +69,5 @@ TEST_SUITE("everywhere") {
     });
   }
 }
+
+}  // namespace test_of_comm_group

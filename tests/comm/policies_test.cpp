@@ -10,11 +10,11 @@
 #include "support/check.hpp"
 #include "support/worlds.hpp"
 
+namespace test_of_comm_policies {
+
 using namespace dlpar;
 using namespace dlpar::test;
 using namespace std::chrono_literals;
-
-namespace {
 
 struct AllDefaults : Policy<AllDefaults> {
   static constexpr std::string_view name = "defaults";
@@ -53,8 +53,6 @@ void all_reduce(const detail::AnyCommunicator& policy, Group& group, R& values,
                 Combine combine = {}) {
   policy.execute(group, AllReduce{Buffer::of(values), Reduction::of<NumberOf<R>>(combine)});
 }
-
-}  // namespace
 
 TEST_SUITE("everywhere") {
   TEST_CASE("every policy's collectives are right, and send what its cost says") {
@@ -147,8 +145,6 @@ TEST_CASE("the textbook costs of an all-reduce") {
   CHECK(cost(ParameterServer{}) == Traffic{14, 1400});
 }
 
-namespace {
-
 enum class Flaw : std::uint8_t { forgets_a_rank, hides_its_cost, always_sums, hangs };
 
 template <Flaw Kind>
@@ -173,8 +169,6 @@ void check_finds(std::string_view words, std::chrono::milliseconds deadline = 1m
   CHECK_MESSAGE(check.problem.find(words) != std::string::npos, check.problem);
 }
 
-}  // namespace
-
 TEST_CASE("check_communicator finds what is wrong with a policy") {
   CHECK(check_communicator<AllDefaults>());
   check_finds<Flaw::forgets_a_rank>("of 7: the sum is wrong");
@@ -182,3 +176,5 @@ TEST_CASE("check_communicator finds what is wrong with a policy") {
   check_finds<Flaw::always_sums>("a maximum is wrong");
   check_finds<Flaw::hangs>("deadline", 200ms);
 }
+
+}  // namespace test_of_comm_policies

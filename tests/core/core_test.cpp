@@ -3,12 +3,15 @@
 #include <set>
 
 #include <dlpar/core/cores.hpp>
+#include <dlpar/core/number_text.hpp>
 #include <dlpar/core/partition.hpp>
 #include <dlpar/core/shape.hpp>
 #include <dlpar/core/window.hpp>
 
 #include "support/check.hpp"
 #include "support/temporary_folder.hpp"
+
+namespace test_of_core_core {
 
 using namespace dlpar;
 using namespace dlpar::test;
@@ -35,10 +38,10 @@ TEST_CASE("a shape refuses what cannot be counted") {
 }
 
 TEST_CASE("a window rounds down, as in PyTorch") {
-  CHECK(Window{11, 4, 2}.output(224) == Size2{55});
-  CHECK(Window{{3, 1}, {2, 1}, 0, {2, 1}}.output({10, 4}) == Size2{3, 4});
-  check_throws<ShapeError>([] { Window{3, 0}.output(5); }, {"stride"});
-  check_throws<ShapeError>([] { Window{3, 1, 0, 3}.output(5); }, {"larger than"});
+  CHECK(detail::Window{11, 4, 2}.output(224) == Size2{55});
+  CHECK(detail::Window{{3, 1}, {2, 1}, 0, {2, 1}}.output({10, 4}) == Size2{3, 4});
+  check_throws<ShapeError>([] { detail::Window{3, 0}.output(5); }, {"stride"});
+  check_throws<ShapeError>([] { detail::Window{3, 1, 0, 3}.output(5); }, {"larger than"});
 }
 
 TEST_CASE("random numbers are uniform, and forks are unrelated") {
@@ -79,3 +82,19 @@ TEST_CASE("the tightest cgroup quota limits the cores") {
   CHECK(cores("5:cpuset:/box\n") == detail::no_quota);
   CHECK(available_cores() >= 1);
 }
+
+TEST_CASE("a real is read alike with from_chars and without") {
+  for (const char* word :
+       {"1.5", "-0.25", ".5", "5.", "1e3", "1E+3", "inf", "-Infinity", "5e-324"}) {
+    INFO(std::string(word));
+    REQUIRE(detail::parse_with_strtod<double>(word).has_value());
+    CHECK(*detail::parse_with_strtod<double>(word) == detail::parse_number<double>(word).value());
+  }
+  for (const char* word : {"", "+1", " 1", "1 ", "0x10", "1,5", "1e", "-", "1e999", "1e-999"}) {
+    INFO(std::string(word));
+    CHECK_FALSE(detail::parse_with_strtod<double>(word).has_value());
+    CHECK_FALSE(detail::parse_number<double>(word).has_value());
+  }
+}
+
+}  // namespace test_of_core_core

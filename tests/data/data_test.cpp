@@ -7,6 +7,8 @@
 
 #include "support/check.hpp"
 
+namespace test_of_data_data {
+
 using namespace dlpar;
 using namespace dlpar::test;
 
@@ -54,3 +56,5 @@ TEST_CASE("every permutation is about equally likely") {
   CHECK(seen.size() == 6);
   for (const auto& entry : seen) CHECK(std::abs(entry.second - 1000) < 120);
 }
+
+}  // namespace test_of_data_data

@@ -10,10 +10,10 @@
 #include "support/check.hpp"
 #include "support/samples.hpp"
 
+namespace test_of_data_transforms {
+
 using namespace dlpar;
 using namespace dlpar::test;
-
-namespace {
 
 Tensor<float> transformed(const Tensor<std::uint8_t>& image, const ImageTransform& transform) {
   Tensor<float> output(transform.output_shape());
@@ -41,8 +41,6 @@ std::vector<float> moved(const std::vector<float>& image, bool flip, Index down,
   }
   return result;
 }
-
-}  // namespace
 
 TEST_CASE("resizing gives Pillow's pixels") {
   const io::Npz pillow(fixture("resized.npz"));
@@ -165,3 +163,5 @@ TEST_CASE("a split is seeded, loses no sample, and passes on what the dataset of
   check_throws<Error>([&] { split(data, 0.99); }, {"none to train on"});
   check_throws<ShapeError>([&] { Subset(data, {20}); }, {"no sample 20"});
 }
+
+}  // namespace test_of_data_transforms

@@ -1,19 +1,14 @@
-# The readers of datasets. They make no trainer, so they do without the kernels.
+# The readers of datasets.
 file(GLOB fixture_files CONFIGURE_DEPENDS fixtures/files/*)
 file(COPY ${fixture_files} DESTINATION fixtures/files)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${fixture_files})
-
-add_executable(readers_test data/transforms_test.cpp io/arrays_test.cpp io/csv_test.cpp)
-target_link_libraries(readers_test PRIVATE test_main)
-add_test(NAME readers COMMAND readers_test)
-set_tests_properties(readers PROPERTIES LABELS unit TIMEOUT 900)
 
 if(NOT TARGET dlpar::images)
   message(WARNING "Photos are not tested: that needs ${dlpar_images_MISSING}.")
   return()
 endif()
-target_sources(readers_test PRIVATE io/images_test.cpp)
-target_link_libraries(readers_test PRIVATE dlpar::images)
+target_sources(unit_test PRIVATE io/images_test.cpp)
+target_link_libraries(unit_test PRIVATE dlpar::images)
 if(DLPAR_BUILD_EXAMPLES)
   add_test(NAME own_data COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/programs/own_data.sh
     $<TARGET_FILE:own_data> ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/files)

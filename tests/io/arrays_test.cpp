@@ -8,11 +8,11 @@
 #include "support/samples.hpp"
 #include "support/temporary_folder.hpp"
 
+namespace test_of_io_arrays {
+
 using namespace dlpar;
 using namespace dlpar::test;
 using detail::text;
-
-namespace {
 
 std::string little(Index value, int bytes) {
   std::string result;
@@ -66,8 +66,6 @@ Tensor<float> counting() {
 std::string cifar_record(const std::string& labels) {
   return labels + std::string(1024, '\xFF') + std::string(1024, '\0') + std::string(1024, '\x33');
 }
-
-}  // namespace
 
 TEST_CASE("NumPy's own files") {
   CHECK(io::read_npy<float>(fixture("fortran.npy")) == counting());
@@ -246,3 +244,5 @@ TEST_CASE("CIFAR-100 has two labels, and bad files are refused") {
   refuses("test_batch.bin", cifar_record("\1") + cifar_record("\12"), "byte 3073 has the label 10");
   refuses("batches.meta.txt", "cat\n", "1 class names, not 10");
 }
+
+}  // namespace test_of_io_arrays

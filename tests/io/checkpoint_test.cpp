@@ -3,33 +3,13 @@
 #include <csignal>
 #include <thread>
 
-#include <dlpar/io.hpp>
+#include "io/small_run.hpp"
 
-#include "support/temporary_folder.hpp"
-#include "support/training.hpp"
+namespace test_of_io_checkpoint {
 
 using namespace dlpar;
 using namespace dlpar::test;
-
-namespace {
-
-using Path = std::filesystem::path;
-using Exact = Trainer<Cpu<double>>;
-
-// The fixture checkpoint_v1.safetensors is of this network, data and optimizer: none may change.
-// clang-format off
-constexpr auto net = Sequential{Input{2, 4, 4},
-    Conv2d{3, 3}, BatchNorm{}, ReLU{}, Flatten{}, Dropout{0.3}, Linear{6}, ReLU{}, Linear{4}};
-// clang-format on
-
-Exact make(Group& world, const AnyPlan& plan = DataParallel<>{},
-           const TrainerOptions<Cpu<double>>& options = {.seed = 5}) {
-  return make_trainer<Cpu<double>>(plan, world, net, SoftmaxCrossEntropy{},
-                                   AdamW{.lr = 0.01, .eps = 1e-4}, options);
-}
-
-auto samples() { return random_samples(net.input_shape(), 4, 18); }
-FitOptions four_epochs() { return {.epochs = 4, .batch = 5, .schedule = CosineDecay{}}; }
+using namespace dlpar::test::small_run;
 
 struct Record {
   std::vector<double> numbers;  ///< The rate and the losses of each step.
@@ -69,8 +49,6 @@ void check_continues(const Record& rest, const Record& whole, Index steps_done, 
         tolerance);
   CHECK(relative_error(rest.tensors, whole.tensors) <= tolerance);
 }
-
-}  // namespace
 
 TEST_CASE("a run that is stopped at any step ends bit for bit where an unbroken one does") {
   const TemporaryFolder folder;
@@ -294,38 +272,6 @@ TEST_CASE("a callback that saves keeps its own state of that moment") {
   });
 }
 
-TEST_CASE("two fits, each with its checkpoint, share a log through a crash") {
-  const TemporaryFolder folder;
-  const auto train = [&](Index crash) {
-    launch({.workers = 1}, [&](Group& world) {
-      Exact trainer = make(world);
-      io::CsvLog log(folder.path() / "log", 1);
-      for (const char* phase : {"warm-up", "main"}) {
-        trainer.fit(samples(),
-                    {2, 9, true, ConstantRate{}, io::checkpoints(trainer, folder.path() / phase)},
-                    log, OnStep{[&](const Progress& now) {
-                      if (now.earlier_steps + now.step == crash) throw Error("crash");
-                    }});
-      }
-    });
-  };
-  check_throws<Error>([&] { train(7); }, {"crash"});
-  train(-1);
-  std::string steps;
-  std::istringstream lines(folder.read("log"));
-  for (std::string line; std::getline(lines, line);)
-    steps += line.find("step/loss") != std::string::npos ? line.substr(0, 1) : "";
-  CHECK(steps == "12345678");
-}
-
-TEST_CASE("a log that a spreadsheet has saved goes on") {
-  const TemporaryFolder folder;
-  const std::string kept = "\xEF\xBB\xBFstep,name,value\r\n1,a,0.5\r\n\r\n";
-  folder.write("log", kept + "2,a,0.25\r\n");
-  detail::CsvRows(folder.path() / "log", 1).add(2, "a", 3);
-  CHECK(folder.read("log") == kept + "2,\"a\",3\n");
-}
-
 TEST_CASE("early stopping counts on through a checkpoint") {
   const TemporaryFolder folder;
   const std::array scores{3.0, 1.0, 2.0, 0.95, 2.0, 0.0};
@@ -356,136 +302,4 @@ TEST_CASE("early stopping counts on through a checkpoint") {
   }
 }
 
-TEST_CASE("a partial load takes what fits, and reports the rest") {
-  const TemporaryFolder folder;
-  const Path path = folder.path() / "weights";
-  launch({.workers = 2}, [&](Group& world) {
-    const auto trainer_of = [&](const auto& network, std::uint64_t seed) {
-      return make_trainer<ModelParallel<>, Cpu<double>>(world, network, SoftmaxCrossEntropy{},
-                                                        Sgd{}, {.seed = seed});
-    };
-    const Exact old =
-        trainer_of(Sequential{Input{3}, Linear{4}, Linear{9}, Named{"extra", Linear{2, false}}}, 1);
-    io::save_weights(old, path);
-    Exact tuned = trainer_of(
-        Sequential{Input{3}, Linear{4}, Linear{2, false}, Named{"head", Linear{2, false}}}, 2);
-    const Tensor<double> own = tuned.parameters().get("1.weight");
-    CHECK(detail::text(io::load_weights(tuned, path, {.partial = true})) ==
-          "loaded 2 tensors; not in the file: head.weight; of another shape: 1.weight; not in the "
-          "network: 1.bias, extra.weight");
-    CHECK(tuned.parameters().get("0.weight") == old.parameters().get("0.weight"));
-    CHECK(tuned.parameters().get("1.weight") == own);
-    Exact foreign = trainer_of(Sequential{Input{3}, Linear{5}}, 2);
-    check_throws<FileError>([&] { io::load_weights(foreign, path, {.partial = true}); },
-                            {"no tensor that fits"});
-  });
-}
-
-TEST_CASE("a model keeps what it was saved with, and serves many callers at once") {
-  const TemporaryFolder folder;
-  const Path path = folder.path() / "model";
-  const auto wrapped = Sequential{Input{1, 4, 4}, Conv2d{2, 1}, net};
-  const auto data = random_samples(wrapped.input_shape(), 4, 18);
-  ModelInfo info{{"ein \"Hund\"\n", "", "caf\xE9", "\xE7\x8C\xAB"},
-                 ImageTransform{.channels = 1, .height = 4, .width = 4, .mean = 0.1},
-                 {{"units", "cm"}}};
-  Tensor<double> expected;
-
-  launch({.workers = 3}, [&](Group& world) {
-    auto trainer = make_trainer<ModelParallel<>, Cpu<double>>(world, wrapped, SoftmaxCrossEntropy{},
-                                                              Sgd{.lr = 0.1});
-    trainer.fit(data, {.batch = 6});
-    check_throws<FileError>([&] { io::save_model(trainer, path, {.class_names = {"one"}}); },
-                            {"1 class names"});
-    io::save_model(trainer, path, info);
-    const Tensor<double> outputs = trainer.predict(data);
-    if (world.rank() == 0) expected = outputs;
-  });
-
-  const Model<Cpu<double>> model = io::load_model<Cpu<double>>(wrapped, path);
-  info.class_names[2] = "caf\xC3\xA9";
-  CHECK(model.info() == info);
-  std::array<double, 4> errors{};
-  std::vector<std::thread> callers;
-  callers.reserve(errors.size());
-  for (double& worst : errors) {
-    callers.emplace_back([&] {
-      for (Index batch = 1; batch < 20; ++batch)
-        worst += relative_error(model.predict(data, {batch}), expected);
-    });
-  }
-  for (std::thread& caller : callers) caller.join();
-  for (const double error : errors) CHECK(error < 1e-10);
-  check_throws<ShapeError>([&] { model.predict(samples()); }, {"takes samples of [1, 4, 4]"});
-  check_throws<FileError>([&] { io::load_model<Cpu<double>>(net, path); },
-                          {"the network takes [2, 4, 4]"});
-}
-
-TEST_CASE("logs have each step once, however the run was broken") {
-  const TemporaryFolder folder;
-  const auto fit = [&](const std::string& name, Index crash) {
-    launch({.workers = 2}, [&](Group& world) {
-      Exact trainer = make(world);
-      io::CsvLog log(folder.path() / (name + ".csv"), 1);
-      trainer.fit(
-          samples(),
-          {.epochs = 3, .batch = 9, .checkpoints = io::checkpoints(trainer, folder.path() / name)},
-          log, std::optional(io::TensorBoardLog(folder.path() / "board")),
-          std::optional<ProgressBar>(), OnStep{[&](const Progress& now) {
-            log.add(now, "=1+\"1\"\n", 0.5);
-            if (now.step == crash) throw Error("crash");
-          }});
-    });
-    std::string steady;
-    std::istringstream lines(folder.read(name + ".csv"));
-    for (std::string line; std::getline(lines, line);) {
-      if (line.find("per_second") == std::string::npos) steady += line + '\n';
-    }
-    return steady;
-  };
-  const std::string whole = fit("whole", -1);
-  CHECK(whole.starts_with("step,name,value\n1,\"step/loss\",1."));
-  CHECK(whole.ends_with("\n6,\"'=1+\"\"1\"\" \",0.5\n"));
-  check_throws<Error>([&] { fit("broken", 3); }, {"crash"});
-  CHECK(fit("broken", -1) == whole);
-  CHECK(std::distance(std::filesystem::directory_iterator(folder.path() / "board"), {}) == 3);
-  folder.write("mine.csv", "a,b\n1,2\n");
-  check_throws<FileError>([&] { fit("mine", -1); }, {"does not start as a log does"});
-  CHECK(folder.read("mine.csv") == "a,b\n1,2\n");
-}
-
-TEST_CASE("TensorBoard's records have the format's bytes") {
-  CHECK(detail::masked_crc("\x1A\x11"
-                           "CRC test, one two") == 0x5794D08A);
-  CHECK(detail::to_hex(detail::event_record(1, 7, detail::scalar_summary("loss", 0.5))) ==
-        "1a00000000000000129bd82d09000000000000f03f10072a0d0a0b0a046c6f7373150000003f862c9a2f");
-  CHECK(detail::to_hex(detail::scalar_summary(std::string(200, 'x'), 0))
-            .starts_with("2ad3010ad0010ac80178"));
-}
-
-TEST_CASE("a trace has the chosen steps of each worker's two threads") {
-  const TemporaryFolder folder;
-  launch({.workers = 2}, [&](Group& world) {
-    Exact trainer =
-        make(world, Hybrid<>{}, {.communication = {Overlap::on}, .traced_steps = {1, 3}});
-    check_throws<Error>([&] { io::save_trace(trainer, folder.path() / "trace"); },
-                        {"traced_steps"});
-    trainer.fit(samples(), four_epochs());
-    io::save_trace(trainer, folder.path() / "trace");
-  });
-  const std::string trace = folder.read("trace");
-  const auto count = [&](const std::string& words) {
-    Index found = 0;
-    for (auto at = trace.find(words); at != std::string::npos; at = trace.find(words, at + 1))
-      ++found;
-    return found;
-  };
-  CHECK(nlohmann::json::accept(trace));
-  CHECK(count("\"ts\":-") == 0);
-  for (const char* pid : {"0", "1"}) {
-    CHECK(count(detail::text(R"x("layer 0 (Conv2d) backward","cat":"compute","pid":)x", pid,
-                             R"(,"tid":0)")) == 2);
-    CHECK(count(detail::text(R"("push gradients","cat":"communication","pid":)", pid,
-                             R"(,"tid":1)")) == 2);
-  }
-}
+}  // namespace test_of_io_checkpoint

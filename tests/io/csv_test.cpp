@@ -4,12 +4,12 @@
 #include "support/samples.hpp"
 #include "support/temporary_folder.hpp"
 
+namespace test_of_io_csv {
+
 using namespace dlpar;
 using namespace dlpar::test;
 using Names = std::vector<std::string>;
 using Labels = std::vector<Index>;
-
-namespace {
 
 io::CsvDataset<double, Index> read(const std::string& content, const io::CsvOptions& options = {}) {
   return io::read_csv_classification<double>(TemporaryFolder().write("a.csv", content), options);
@@ -35,8 +35,6 @@ void check_refuses(const std::string& content, std::string_view place, std::stri
 
 const std::string body = "1.5,-2,dog\n3,4000.25,cat\n";
 const std::string clean = "a,b,kind\n" + body;
-
-}  // namespace
 
 TEST_CASE("tables as people save them") {
   check_reads(clean);
@@ -166,3 +164,5 @@ TEST_CASE("property: a table comes back to the bit, in any dialect") {
     CHECK(values_of(data.targets()) == targets);
   }
 }
+
+}  // namespace test_of_io_csv

@@ -3,10 +3,10 @@
 #include "support/check.hpp"
 #include "support/temporary_folder.hpp"
 
+namespace test_of_io_mnist {
+
 using namespace dlpar;
 using namespace dlpar::test;
-
-namespace {
 
 std::string idx(std::initializer_list<Index> sizes, const std::string& values) {
   std::string bytes{0, 0, 8, static_cast<char>(sizes.size())};
@@ -52,8 +52,6 @@ void check_refuses_images(const std::string& bytes, std::string_view cause) {
   check_throws<FileError>([&] { read({{images_name, bytes}, {labels_name, labels}}); },
                           {images_name, cause});
 }
-
-}  // namespace
 
 TEST_CASE("MNIST folders as people have them") {
   check_reads({{images_name, images}, {labels_name, labels}});
@@ -124,3 +122,5 @@ TEST_CASE("property: compressed data that is cut or changed is never misread") {
     check_refuses_images(changed, "");
   }
 }
+
+}  // namespace test_of_io_mnist

@@ -1,10 +1,12 @@
 #include <dlpar/nn/branches.hpp>
-#include <dlpar/perf/networks.hpp>
 #include <dlpar/perf_io.hpp>
+#include <dlpar/perf_networks.hpp>
 
 #include "support/check.hpp"
 #include "support/samples.hpp"
 #include "support/temporary_folder.hpp"
+
+namespace test_of_io_perf_files {
 
 using namespace dlpar;
 using test::check_throws;
@@ -121,3 +123,5 @@ TEST_CASE("names stay text in every form of a report") {
   CHECK(json.at("rows").at(0).at("plan").get<std::string>() == name);
   CHECK(json.at("rows").at(0).at("step_seconds").get<double>() == report.rows[0].step.step_seconds);
 }
+
+}  // namespace test_of_io_perf_files

@@ -7,10 +7,10 @@
 #include "support/temporary_folder.hpp"
 #include "support/training.hpp"
 
+namespace test_of_io_weights {
+
 using namespace dlpar;
 using namespace dlpar::test;
-
-namespace {
 
 constexpr auto net =
     Sequential{Input{2, 5, 5}, Conv2d{3, 3}, ReLU{}, Flatten{}, Linear{7}, Linear{2, false}};
@@ -35,8 +35,6 @@ void check_refuses(const std::string& bytes, std::string_view cause) {
   check_throws<FileError>([&] { io::Safetensors(folder.write("bad.bin", bytes)); },
                           {"bad.bin: ", cause});
 }
-
-}  // namespace
 
 TEST_CASE("weights are saved with PyTorch's names and shapes, the same under any plan") {
   const TemporaryFolder folder;
@@ -187,3 +185,30 @@ TEST_CASE("property: a file that is cut anywhere is refused") {
   const std::string whole = detail::safetensors_preamble<float>({{"w", Shape{2}}}) + "12345678";
   for (std::size_t size = 0; size < whole.size(); ++size) check_refuses(whole.substr(0, size), "");
 }
+
+TEST_CASE("a partial load takes what fits, and reports the rest") {
+  const TemporaryFolder folder;
+  const auto path = folder.path() / "weights";
+  launch({.workers = 2}, [&](Group& world) {
+    const auto trainer_of = [&](const auto& network, std::uint64_t seed) {
+      return make_trainer<ModelParallel<>, Cpu<double>>(world, network, SoftmaxCrossEntropy{},
+                                                        Sgd{}, {.seed = seed});
+    };
+    const auto old =
+        trainer_of(Sequential{Input{3}, Linear{4}, Linear{9}, Named{"extra", Linear{2, false}}}, 1);
+    io::save_weights(old, path);
+    auto tuned = trainer_of(
+        Sequential{Input{3}, Linear{4}, Linear{2, false}, Named{"head", Linear{2, false}}}, 2);
+    const Tensor<double> own = tuned.parameters().get("1.weight");
+    CHECK(detail::text(io::load_weights(tuned, path, {.partial = true})) ==
+          "loaded 2 tensors; not in the file: head.weight; of another shape: 1.weight; not in the "
+          "network: 1.bias, extra.weight");
+    CHECK(tuned.parameters().get("0.weight") == old.parameters().get("0.weight"));
+    CHECK(tuned.parameters().get("1.weight") == own);
+    auto foreign = trainer_of(Sequential{Input{3}, Linear{5}}, 2);
+    check_throws<FileError>([&] { io::load_weights(foreign, path, {.partial = true}); },
+                            {"no tensor that fits"});
+  });
+}
+
+}  // namespace test_of_io_weights

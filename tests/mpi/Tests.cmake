@@ -10,14 +10,14 @@ set(mpi_environment MPIEXEC=${MPIEXEC_EXECUTABLE}
 function(dlpar_mpi_test name)
   add_test(NAME mpi_${name} COMMAND ${ARGN})
   set_tests_properties(mpi_${name} PROPERTIES LABELS mpi TIMEOUT 300 PROCESSORS 2
-    ENVIRONMENT "${mpi_environment}")
+    ENVIRONMENT "${mpi_environment}" FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endfunction()
 
 set(on ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
-foreach(suite comm train tune)
-  target_link_libraries(${suite}_test PRIVATE dlpar_mpi_if_found)
+foreach(folder comm train tune)
   foreach(processes 2 3 4)
-    dlpar_mpi_test(${suite}_${processes} ${on} ${processes} $<TARGET_FILE:${suite}_test> -ts=everywhere)
+    dlpar_mpi_test(${folder}_${processes} ${on} ${processes} $<TARGET_FILE:unit_test>
+      -ts=everywhere --source-file=*tests/${folder}/*)
   endforeach()
 endforeach()
 

@@ -2,10 +2,10 @@
 
 #include "support/training.hpp"
 
+namespace test_of_nn_layers {
+
 using namespace dlpar;
 using namespace dlpar::test;
-
-namespace {
 
 /// x * x, written as a user would; `factor` is 2 if the backward pass is to be right.
 struct Square {
@@ -50,8 +50,6 @@ Tensor<double> outputs_of(const Network& network, const Tensor<double>& inputs) 
   });
   return outputs;
 }
-
-}  // namespace
 
 TEST_CASE("a network knows its shapes and costs at compile time") {
   constexpr auto net = Sequential{Input{3, 8, 8}, Conv2d{4, 3}, MaxPool2d{2}, Flatten{}, Linear{5}};
@@ -182,3 +180,5 @@ TEST_CASE("softmax cross-entropy takes huge logits, and ties go to the first cla
     CHECK(score(NAN, 3, 1).accuracy() == 0);
   });
 }
+
+}  // namespace test_of_nn_layers

@@ -4,10 +4,10 @@
 
 #include "support/training.hpp"
 
+namespace test_of_nn_pytorch {
+
 using namespace dlpar;
 using namespace dlpar::test;
-
-namespace {
 
 template <class T = double>
 Tensor<T> pytorch(const std::string& name) {
@@ -56,8 +56,6 @@ constexpr auto blocks = Sequential{Input{2, 7, 8},
     ReLU{}, BatchNorm{.frozen = true}, Concat{Tanh{}, Conv2d{2, 1}}, LayerNorm{}, GlobalAvgPool{},
     BatchNorm{.group = 2, .eps = 0.1}, Sigmoid{}, Linear{5}, LayerNorm{}};
 // clang-format on
-
-}  // namespace
 
 TEST_CASE_TEMPLATE("layers, loss and SGD follow PyTorch for three steps", T, float, double) {
   for (const Isa isa : supported_isas()) {
@@ -129,7 +127,7 @@ TEST_CASE_TEMPLATE("conv2d and its gradients match PyTorch", T, float, double) {
 }
 
 TEST_CASE("schedules match PyTorch's") {
-  const auto check = [](const std::string& name, const Schedule& schedule) {
+  const auto check = [](const std::string& name, const RateSchedule& schedule) {
     std::vector<double> factors(10);
     for (Index step = 0; step < 10; ++step) factors[step] = schedule({step, 10, step});
     CHECK(relative_error(factors, pytorch("schedules/" + name)) < 1e-14);
@@ -138,3 +136,5 @@ TEST_CASE("schedules match PyTorch's") {
   check("cosine", CosineDecay{.last = 0.1});
   check("warm_up", WarmUp{.steps = 4, .first = 0.25, .then = CosineDecay{}});
 }
+
+}  // namespace test_of_nn_pytorch

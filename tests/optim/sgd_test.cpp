@@ -9,6 +9,8 @@
 
 #include "support/check.hpp"
 
+namespace test_of_optim_sgd {
+
 using namespace dlpar;
 using namespace dlpar::test;
 
@@ -59,3 +61,5 @@ TEST_CASE("settings that make no sense are refused") {
   check_throws<Error>([] { StepDecay{.epochs = 0}({}); }, {"epochs"});
   check_throws<Error>([] { WarmUp{.steps = -1}({}); }, {"steps"});
 }
+
+}  // namespace test_of_optim_sgd

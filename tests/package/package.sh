@@ -14,8 +14,9 @@ consumer() {
   cmake -S "$source_folder/tests/package/consumer" -B "$folder" -DDLPAR_SOURCE="$source_folder" "$@"
 }
 
-succeeds cmake --install "$build_folder" --prefix first-place
-mv first-place "second place"
+succeeds cpack --config "$build_folder/CPackConfig.cmake" -B packed
+tar -xf packed/dlpar-*.tar.gz
+mv dlpar-* "second place"
 installed=(-DHOW=installed -DCMAKE_PREFIX_PATH="$PWD/second place")
 
 succeeds consumer installed "${installed[@]}" -DVERSION=0.1 -DCOMPONENTS=io
@@ -59,8 +60,21 @@ without_zlib=("${installed[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_ZLIB=ON)
 refuses "dlpar::io needs zlib" consumer no-io "${without_zlib[@]}" -DCOMPONENTS=io
 succeeds consumer only-core "${without_zlib[@]}"
 
-for how in subdirectory fetch; do
-  succeeds consumer $how -DHOW=$how
-  succeeds cmake --build $how --target small
-  succeeds $how/small
-done
+# A repository of the files as they are now, committed or not.
+mkdir repository
+cp -r "$source_folder"/{CMakeLists.txt,cmake,include} repository
+git -C repository init --quiet
+git -C repository add .
+git -C repository -c user.name=dlpar -c user.email= -c commit.gpgsign=false commit --quiet -m All
+succeeds consumer fetch -DHOW=fetch -DDLPAR_URL="file://$PWD/repository" \
+  -DDLPAR_COMMIT="$(git -C repository rev-parse HEAD)"
+succeeds cmake --build fetch --target quick_start
+rm model.safetensors
+succeeds fetch/quick_start data
+[[ -s model.safetensors ]] || fail "the fetched quick start saved nothing"
+
+# With nothing but Eigen.
+succeeds consumer subdirectory -DHOW=subdirectory \
+  -DCMAKE_DISABLE_FIND_PACKAGE_{ZLIB,nlohmann_json,JPEG,PNG,MPI,CUDAToolkit}=ON
+succeeds cmake --build subdirectory
+succeeds subdirectory/small

@@ -1,16 +1,16 @@
 // The model on paper: against Paleo's figures, and against what must hold of any such model.
 
-#include <dlpar/perf/networks.hpp>
 #include <dlpar/perf/planner.hpp>
 #include <dlpar/perf/unit_times.hpp>
+#include <dlpar/perf_networks.hpp>
 
 #include "support/check.hpp"
+
+namespace test_of_perf_model {
 
 using namespace dlpar;
 using namespace dlpar::perf;
 using test::check_throws;
-
-namespace {
 
 Machine cluster(const char* card, double compute_share, const char* link, double link_share = 1) {
   Machine machine{device_named(card), link_named(link)};
@@ -26,8 +26,6 @@ auto near(double value, double tolerance = 1e-9) {
 }
 
 const Machine k80s = cluster("K80", 0.62, "20Gbit");
-
-}  // namespace
 
 TEST_CASE("the networks have Paleo's parameters and FLOPs") {
   struct Counts {
@@ -196,3 +194,5 @@ TEST_CASE("unit times are found again from the times that they give") {
   for (std::size_t k = 0; k < truth.size(); ++k)
     CHECK(std::abs(found.at(k) - truth.at(k)) <= 1e-6 * truth.at(k) + 1e-18);
 }
+
+}  // namespace test_of_perf_model

@@ -6,9 +6,9 @@
 #include "support/training.hpp"
 #include "support/worlds.hpp"
 
-using namespace dlpar;
+namespace test_of_perf_trainer {
 
-namespace {
+using namespace dlpar;
 
 // All that is sent divides evenly among four workers.
 // clang-format off
@@ -42,8 +42,6 @@ Index check_bytes(const AnyPlan& plan, perf::Job job) {
   return memory;
 }
 
-}  // namespace
-
 TEST_CASE("predicted bytes equal counted bytes under every plan that the planner tries") {
   for (const int workers : {2, 4}) {
     const auto plans = perf::candidate_policies(perf::candidate_plans(net, workers));
@@ -71,3 +69,5 @@ TEST_CASE("predicted memory is near the trainer's") {
           doctest::Approx(1).epsilon(0.2).scale(0));
   }
 }
+
+}  // namespace test_of_perf_trainer

@@ -13,6 +13,7 @@ make_split data t10k 13
 succeeds "$example" --data data --epochs 6 --batch 16 --workers 3 --save trained --json
 holds "$(field test_accuracy) == 1 && $(field test_samples) == 13 && $(field images_per_second) > 0"
 holds "$(wc -l <out) == 1 && $(grep -c '^epoch' err) >= 6"
+grep -q " images/s " err || fail "the progress bar does not count images: $(cat err)"
 trained_loss=$(field test_loss)
 
 # Evaluating needs no training files, and saving again gives the same bytes.
@@ -81,6 +82,17 @@ refuses "a batch of 16" "${steady[@]}" --epochs 3 --batch 8 --checkpoint run
 refuses "needs --checkpoint" "${steady[@]}" --checkpoint-every 2
 refuses "not a checkpoint" "$example" --data data --checkpoint trained
 cmp trained again
+
+for ((i = 0; i < 400; ++i)); do
+  echo "$((i * 7 % 200));$((i % 5));$((i * 7 % 200 / 10 + 2 * (i % 5)))"
+done | sed '1i area;rooms;price' >houses.csv
+succeeds "$1/examples/regression" houses.csv price
+holds "$(sed -n 's/^validation error: //p' out) < 1"
+mv out first
+succeeds "$1/examples/regression" houses.csv price
+[[ ! -s err ]] || fail "a finished run has trained again: $(cat err)"
+cmp first out
+refuses 'no column named "cost"' "$1/examples/regression" houses.csv cost
 
 succeeds "$1/examples/embedding"
 read -r _ accuracy _ <out

@@ -7,6 +7,8 @@
 
 #include "support/check.hpp"
 
+namespace test_of_tensor_tensor {
+
 using namespace dlpar;
 using namespace dlpar::test;
 
@@ -67,3 +69,5 @@ TEST_CASE("Eigen maps copy nothing, in either direction") {
   as_view(matrix)(0, 2) = -1;
   CHECK(matrix(0, 2) == -1);
 }
+
+}  // namespace test_of_tensor_tensor

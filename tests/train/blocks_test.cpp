@@ -6,10 +6,10 @@
 
 #include "train/run.hpp"
 
+namespace test_of_train_blocks {
+
 using namespace dlpar;
 using namespace dlpar::test;
-
-namespace {
 
 std::vector<std::string> names_of(const Trainer<Cpu<double>>& trainer) {
   std::vector<std::string> names;
@@ -53,8 +53,6 @@ struct Noisy {
 struct SlowlyNoisy : Noisy {
   static constexpr bool reads_slowly = true;
 };
-
-}  // namespace
 
 TEST_CASE("a ResNet with BatchNorm equals one worker under every plan and policy" *
           doctest::test_suite("everywhere")) {
@@ -233,3 +231,5 @@ TEST_CASE("several threads read a batch that is sent in parts") {
                      [](double x, double y) { return y == std::max(x, 0.0); }));
   });
 }
+
+}  // namespace test_of_train_blocks

@@ -6,11 +6,11 @@
 
 #include "train/run.hpp"
 
+namespace test_of_train_exchanges {
+
 using namespace dlpar;
 using namespace dlpar::test;
 using namespace std::chrono_literals;
-
-namespace {
 
 using Watch = std::function<void(std::span<const double> pushes)>;
 
@@ -49,7 +49,7 @@ struct PushCounter {
 constexpr Index counted_steps = 8;
 
 /// Collective. Returns the most steps of any worker that this one's weights ever lacked.
-Index greatest_lag(Group& world, const AsynchronousOptions& options,
+Index greatest_lag(Group& world, const AsynchronousServerOptions& options,
                    FunctionRef<void(Index)> before_step) {
   const Index workers = world.size() - options.servers;
   Index step = 0;
@@ -76,8 +76,6 @@ Trainer<Cpu<double>> small_trainer(Group& world, const AnyPlan& plan, const Sgd&
   layers.add(Linear{3});
   return {plan, world, layers, SoftmaxCrossEntropy{}, sgd, {}};
 }
-
-}  // namespace
 
 TEST_SUITE("everywhere") {
   TEST_CASE("buckets of any size give one worker's result, and overlap does not change a bit") {
@@ -243,3 +241,5 @@ TEST_CASE("settings that cannot be honoured are refused") {
     refuses(Hybrid<ButterflyMixing>{}, {"layer 0 (Linear)", "use DataParallel"});
   });
 }
+
+}  // namespace test_of_train_exchanges

@@ -5,10 +5,10 @@
 
 #include "train/run.hpp"
 
+namespace test_of_train_one_weird_trick {
+
 using namespace dlpar;
 using namespace dlpar::test;
-
-namespace {
 
 /// Collective: the values that this worker sends in a step, less the few that any step sends.
 Index values_of_a_step(Group& world, const AnyPlan& plan, const Layers& layers, Index batch) {
@@ -71,8 +71,6 @@ struct SerialTrick {
   Weight front;
   Weight back;
 };
-
-}  // namespace
 
 TEST_CASE("a variable batch equals a plain serial program") {
   struct Case {
@@ -251,3 +249,5 @@ TEST_CASE("a plan that cannot apply is refused with the layer and the reason") {
     refuses(DataParallel<>{}, {"micro_batches"}, {.micro_batches = 0});
   });
 }
+
+}  // namespace test_of_train_one_weird_trick

@@ -2,10 +2,10 @@
 
 #include "train/draw.hpp"
 
+namespace test_of_train_plans {
+
 using namespace dlpar;
 using namespace dlpar::test;
-
-namespace {
 
 /// Passes its input on, and notes the elements that are zero, by their place in the whole batch.
 struct Spy {
@@ -38,8 +38,6 @@ struct Spy {
     return std::make_unique<Watching>(*zeros, setup.outputs);
   }
 };
-
-}  // namespace
 
 TEST_CASE("every plan and policy equals one worker, with dropout and a short last batch" *
           doctest::test_suite("everywhere")) {
@@ -140,3 +138,5 @@ TEST_CASE("first weights and dropout masks do not depend on how they are split")
   CHECK(Tensor<int>(masks.transpose()[0]) != Tensor<int>(masks.transpose()[1]));
   CHECK(std::abs(std::count(alone.second.begin(), alone.second.end(), 1) - 210) < 45);
 }
+
+}  // namespace test_of_train_plans

@@ -7,10 +7,10 @@
 #include "support/temporary_folder.hpp"
 #include "support/training.hpp"
 
+namespace test_of_train_trainer {
+
 using namespace dlpar;
 using namespace dlpar::test;
-
-namespace {
 
 constexpr auto net = Sequential{Input{4}, Linear{16}, ReLU{}, Linear{3}};
 
@@ -38,8 +38,6 @@ void fit_with_bar(std::FILE* out) {
   });
   std::fclose(out);
 }
-
-}  // namespace
 
 TEST_CASE("fit learns a small dataset by heart") {
   const auto data = random_samples({4}, 3, 12);
@@ -162,7 +160,7 @@ TEST_CASE("the progress bar writes plain lines to a file, from one worker") {
   fit_with_bar(std::fopen((folder.path() / "log").c_str(), "w"));
   const std::string log = folder.read("log");
   CHECK(log.starts_with("epoch 1/2  50%  loss "));
-  CHECK(log.ends_with(" images/s  0:00 left\n"));
+  CHECK(log.ends_with(" samples/s  0:00 left\n"));
   CHECK(std::count(log.begin(), log.end(), '\n') == 2);
   CHECK(log.find_first_of("\r\x1b") == std::string::npos);
 }
@@ -177,3 +175,5 @@ TEST_CASE("the progress bar redraws itself on a terminal") {
   close(terminal);
   CHECK(shown.find("\repoch 2/2 [####################] 100%") != std::string::npos);
 }
+
+}  // namespace test_of_train_trainer

@@ -14,12 +14,12 @@
 #include "support/temporary_folder.hpp"
 #include "tune/toys.hpp"
 
+namespace test_of_tune_files {
+
 using namespace dlpar;
 using namespace dlpar::test;
 using namespace dlpar::tune;
 namespace fs = std::filesystem;
-
-namespace {
 
 struct SavableToy : Toy {
   void save(const fs::path& path) const {
@@ -75,8 +75,6 @@ History hostile_history() {
   history.is_finished = true;
   return history;
 }
-
-}  // namespace
 
 TEST_CASE("a search that is broken off anywhere trains only what is missing") {
   const Run whole = run({});
@@ -239,3 +237,5 @@ TEST_CASE("the leaderboard ends with the best trials in order") {
   CHECK(log.find("-0.125") < log.rfind("failed"));
   CHECK(std::count(log.begin(), log.end(), '\n') == 4);
 }
+
+}  // namespace test_of_tune_files

@@ -13,13 +13,13 @@
 #include "support/check.hpp"
 #include "tune/toys.hpp"
 
+namespace test_of_tune_schedule {
+
 using namespace dlpar;
 using namespace dlpar::tune;
 using detail::Scheduler;
 using test::check_throws;
 using test::results_of;
-
-namespace {
 
 struct Knobs {
   double rate = 0;
@@ -85,8 +85,6 @@ std::set<Index> trials_at(const History& history, Index bracket, Index rung) {
   for (const Evaluation& one : ranked_at(history, bracket, rung)) trials.insert(one.trial);
   return trials;
 }
-
-}  // namespace
 
 TEST_CASE("Hyperband's brackets follow the paper's formula") {
   const Schedule schedule = Hyperband{81, 3}.schedule();
@@ -241,3 +239,5 @@ TEST_CASE("BOHB closes in on a minimum, among numbers and choices") {
   CHECK(late_median(Bohb{}) < late_median(RandomSampler{}) / 2);
   check_throws<Error>([] { AnySampler{Bohb{.good_share = 1}}; }, {"good_share"});
 }
+
+}  // namespace test_of_tune_schedule

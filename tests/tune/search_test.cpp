@@ -12,12 +12,12 @@
 #include "support/worlds.hpp"
 #include "tune/toys.hpp"
 
+namespace test_of_tune_search {
+
 using namespace dlpar;
 using namespace dlpar::test;
 using namespace dlpar::tune;
 using namespace std::chrono_literals;
-
-namespace {
 
 /// The loss is the sum of its workers' ranks and `x`.
 struct Together {
@@ -54,8 +54,6 @@ auto make_small_trainer(Group& group, double lr) {
 }
 
 const FitOptions whole_run{.epochs = 3, .batch = 8, .schedule = CosineDecay{}};
-
-}  // namespace
 
 TEST_SUITE("everywhere") {
   TEST_CASE("a seed fixes the result for any number of parallel trials") {
@@ -220,3 +218,5 @@ TEST_CASE("a search that cannot work says why") {
   refused([&](Group& world) { search(world, line(), Hyperband{3}, make_toy, {.watch = stop}); },
           "seen enough");
 }
+
+}  // namespace test_of_tune_search

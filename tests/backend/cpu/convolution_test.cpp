@@ -4,10 +4,10 @@
 #include "backend/cpu/reference.hpp"
 #include "support/check.hpp"
 
+namespace test_of_cpu_convolution {
+
 using namespace dlpar;
 using namespace dlpar::test;
-
-namespace {
 
 struct Results {
   Exact output, input_gradient, weight_gradient, bias_gradient;
@@ -15,7 +15,7 @@ struct Results {
 
 /// A problem, its operands and its exact results.
 struct Case {
-  Case(const ConvProblem& conv, Index count, Draw& draw) : problem(conv), samples(count) {
+  Case(const detail::ConvProblem& conv, Index count, Draw& draw) : problem(conv), samples(count) {
     const Size2 size = problem.output();
     const auto& pool = problem.epilogue.max_pool;
     const Size2 last = pool ? pool->output(size) : size;
@@ -33,7 +33,8 @@ struct Case {
     });
     for (double& value : y) value = problem.epilogue.relu && value < 0 ? 0 : value;
     Pooled pooled{y, gradient};
-    if (pool) pooled = reference_pool({PoolProblem::Kind::max, size, channels, *pool}, y, gradient);
+    if (pool)
+      pooled = reference_pool({detail::PoolProblem::Kind::max, size, channels, *pool}, y, gradient);
 
     Exact& dy = pooled.input_gradient;
     exact = {pooled.output, Exact(input.shape()), Exact(weight.shape()), Exact({channels})};
@@ -47,7 +48,7 @@ struct Case {
     });
   }
 
-  ConvProblem problem;
+  detail::ConvProblem problem;
   Index samples;
   Exact input, weight, bias, gradient;
   Results exact;
@@ -110,11 +111,11 @@ void check_every_way(const Case& test, int threads = 1) {
   }
 }
 
-ConvProblem draw_problem(Draw& draw) {
+detail::ConvProblem draw_problem(Draw& draw) {
   const auto sizes = [&](Index least, Index most) {
     return Size2{draw.between(least, most), draw.between(least, most)};
   };
-  Window window{sizes(1, 5), sizes(1, 3), sizes(0, 3), sizes(1, 2)};
+  detail::Window window{sizes(1, 5), sizes(1, 3), sizes(0, 3), sizes(1, 2)};
   if (!draw.one_in(3)) {  // One that Winograd can take, perhaps after folding.
     const Index taps = draw.one_in(2) ? draw.between(4, 5) : 3;
     window.dilation = 1;
@@ -127,9 +128,9 @@ ConvProblem draw_problem(Draw& draw) {
   const auto side = [&](Index reach, Index padding) {
     return std::max<Index>(reach - 2 * padding, 1) + draw.between(0, 12);
   };
-  ConvProblem problem{.image = {side(window.reach().height, window.padding.height),
-                                side(window.reach().width, window.padding.width)},
-                      .window = window};
+  detail::ConvProblem problem{.image = {side(window.reach().height, window.padding.height),
+                                        side(window.reach().width, window.padding.width)},
+                              .window = window};
   if (draw.one_in(6)) {
     problem.groups = problem.in_channels = problem.out_channels = draw.between(2, 40);
   } else {
@@ -140,13 +141,11 @@ ConvProblem draw_problem(Draw& draw) {
   return problem;
 }
 
-}  // namespace
-
 TEST_CASE("property: every convolution kernel matches the definition") {
   for (Index seed = 0; seed < 120; ++seed) {
     INFO("seed ", seed);
     Draw draw(seed);
-    const ConvProblem problem = draw_problem(draw);
+    const detail::ConvProblem problem = draw_problem(draw);
     const Case test(problem, draw.between(1, 4), draw);
     check_every_way<float>(test, seed % 4 == 0 ? 3 : 1);
     check_every_way<double>(test);
@@ -158,7 +157,7 @@ TEST_CASE("property: fused bias, ReLU and pooling match the separate steps") {
   for (Index seed = 1000; seed < 1060; ++seed) {
     INFO("seed ", seed);
     Draw draw(seed);
-    ConvProblem problem = draw_problem(draw);
+    detail::ConvProblem problem = draw_problem(draw);
     // Outputs that see only padding would tie, up to rounding.
     problem.window.padding = 0;
     problem.image = {problem.image.height + 6, problem.image.width + 6};
@@ -166,7 +165,8 @@ TEST_CASE("property: fused bias, ReLU and pooling match the separate steps") {
     const Index kernel =
         std::min({draw.between(2, 3), problem.output().height, problem.output().width});
     if (!draw.one_in(4)) {
-      problem.epilogue.max_pool = Window{kernel, draw.between(1, 3), draw.between(0, kernel / 2)};
+      problem.epilogue.max_pool =
+          detail::Window{kernel, draw.between(1, 3), draw.between(0, kernel / 2)};
     }
     check_every_way<double>(Case(problem, draw.between(0, 3), draw), seed % 4 == 0 ? 2 : 1);
   }
@@ -174,7 +174,7 @@ TEST_CASE("property: fused bias, ReLU and pooling match the separate steps") {
 
 TEST_CASE("convolutions that are cut into several blocks") {
   Draw draw(0);
-  const Window same{3, 1, 1};
+  const detail::Window same{3, 1, 1};
   SUBCASE("deep") { check_every_way<float>(Case({7, 300, 20, 1, same}, 2, draw)); }
   SUBCASE("wide") { check_every_way<float>(Case({7, 20, 300, 1, same}, 2, draw)); }
   SUBCASE("large images") { check_every_way<float>(Case({{90, 101}, 3, 5, 1, same}, 2, draw)); }
@@ -189,7 +189,7 @@ TEST_CASE("convolutions that are cut into several blocks") {
 
 TEST_CASE("a convolution gives the same bits on any number of threads") {
   Draw draw(0);
-  const Case test({{20, 23}, 20, 40, 1, {3, 1, 1}, {true, Window{3, 2}}}, 23, draw);
+  const Case test({{20, 23}, 20, 40, 1, {3, 1, 1}, {true, detail::Window{3, 2}}}, 23, draw);
   const auto kernels = detail::cpu::kernels_for<float>(supported_isas().back());
   for (const auto way : {ConvolutionAlgorithm::direct, ConvolutionAlgorithm::prefer_winograd}) {
     const Results one = run(test, kernels, {1, way});
@@ -219,3 +219,5 @@ TEST_CASE("conv2d takes strided views, and names what does not fit") {
   check_throws<ShapeError>([&] { conv2d_input_gradient(image.shape(), weight, image); },
                            {"[1, 1, 2, 2]", "[1, 1, 2, 3]"});
 }
+
+}  // namespace test_of_cpu_convolution

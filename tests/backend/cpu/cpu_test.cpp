@@ -6,6 +6,8 @@
 #include "backend/cpu/reference.hpp"
 #include "support/check.hpp"
 
+namespace test_of_cpu_cpu {
+
 using namespace dlpar;
 using namespace dlpar::test;
 
@@ -16,13 +18,15 @@ TEST_CASE_TEMPLATE("property: pooling matches the definition", T, float, double)
     Draw draw(seed);
     const Size2 kernel =
         draw.one_in(2) ? draw.between(2, 3) : Size2{draw.between(1, 4), draw.between(1, 4)};
-    const Window window{kernel,
-                        draw.one_in(2) ? kernel : Size2{draw.between(1, 5), draw.between(1, 3)},
-                        {draw.between(0, kernel.height / 2), draw.between(0, kernel.width / 2)}};
-    const PoolProblem problem{seed % 3 == 0 ? PoolProblem::Kind::average : PoolProblem::Kind::max,
-                              {draw.between(4, 12), draw.between(4, 12)},
-                              draw.between(1, 40),
-                              window};
+    const detail::Window window{
+        kernel,
+        draw.one_in(2) ? kernel : Size2{draw.between(1, 5), draw.between(1, 3)},
+        {draw.between(0, kernel.height / 2), draw.between(0, kernel.width / 2)}};
+    const detail::PoolProblem problem{
+        seed % 3 == 0 ? detail::PoolProblem::Kind::average : detail::PoolProblem::Kind::max,
+        {draw.between(4, 12), draw.between(4, 12)},
+        draw.between(1, 40),
+        window};
     const Size2 size = window.output(problem.image);
     const Index samples = draw.between(0, 3);
     Exact input = Exact::uniform(
@@ -104,3 +108,5 @@ TEST_CASE("a team shares out the work, and passes on a helper's exception") {
   CHECK(visits == std::vector(10, 2));
   check_throws<Error>([] { Cpu<float>({.threads = 0}); }, {"threads"});
 }
+
+}  // namespace test_of_cpu_cpu

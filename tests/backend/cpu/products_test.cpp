@@ -7,10 +7,10 @@
 #include "backend/cpu/reference.hpp"
 #include "support/check.hpp"
 
+namespace test_of_cpu_products {
+
 using namespace dlpar;
 using namespace dlpar::test;
-
-namespace {
 
 Exact reference_product(TensorView<const double> a, TensorView<const double> b) {
   Exact c({a.shape()[0], b.shape()[1]});
@@ -45,7 +45,7 @@ struct Strided {
 };
 
 template <class T>
-class CollectingSink final : public GradientSink<Cpu<T>> {
+class CollectingSink final : public detail::GradientSink<Cpu<T>> {
  public:
   CollectingSink(Tensor<T>& weight, Tensor<T>& gradient) : weight_(weight), gradient_(gradient) {}
 
@@ -63,8 +63,6 @@ class CollectingSink final : public GradientSink<Cpu<T>> {
   Tensor<T>& weight_;
   Tensor<T>& gradient_;
 };
-
-}  // namespace
 
 TEST_CASE_TEMPLATE("property: gemm matches the definition for any strides", T, float, double) {
   for (Index seed = 0; seed < 60; ++seed) {
@@ -108,8 +106,8 @@ TEST_CASE_TEMPLATE("property: a linear layer matches the definition", T, float, 
   for (Index seed = 0; seed < 60; ++seed) {
     Draw draw(seed);
     const Index samples = draw_size(draw);
-    const LinearProblem problem{1 + draw_size(draw), draw_size(draw),
-                                std::same_as<T, double> && draw.one_in(2)};
+    const detail::LinearProblem problem{1 + draw_size(draw), draw_size(draw),
+                                        std::same_as<T, double> && draw.one_in(2)};
     const Exact input = Exact::uniform({samples, problem.inputs}, draw.fork());
     const Exact weight = Exact::uniform({problem.outputs, problem.inputs}, draw.fork());
     const Exact bias = Exact::uniform({problem.outputs}, draw.fork());
@@ -157,3 +155,5 @@ TEST_CASE_TEMPLATE("property: a linear layer matches the definition", T, float, 
     }
   }
 }
+
+}  // namespace test_of_cpu_products

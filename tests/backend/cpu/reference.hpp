@@ -12,7 +12,7 @@ using Exact = Tensor<double>;
 
 /// Calls `visit(y, x, input y, input x, tap y, tap x)` for every tap that lies inside the image.
 template <class Visit>
-void for_each_tap(const Window& window, Size2 image, Visit visit) {
+void for_each_tap(const detail::Window& window, Size2 image, Visit visit) {
   const Size2 output = window.output(image);
   for (Index pixel = 0; pixel < output.area(); ++pixel) {
     for (Index tap = 0; tap < window.kernel.area(); ++tap) {
@@ -29,7 +29,7 @@ void for_each_tap(const Window& window, Size2 image, Visit visit) {
 
 /// Calls `visit(output index, input index, weight index)` for every product of a convolution.
 template <class Visit>
-void for_each_product(const ConvProblem& p, Index samples, Visit visit) {
+void for_each_product(const detail::ConvProblem& p, Index samples, Visit visit) {
   const Size2 output = p.output();
   const Size2 kernel = p.window.kernel;
   const Index inputs = p.in_channels / p.groups;
@@ -53,7 +53,8 @@ struct Pooled {
   Exact input_gradient;
 };
 
-inline Pooled reference_pool(const PoolProblem& p, const Exact& input, const Exact& gradient) {
+inline Pooled reference_pool(const detail::PoolProblem& p, const Exact& input,
+                             const Exact& gradient) {
   Pooled result{Exact(gradient.shape()), Exact(input.shape())};
   const auto area = static_cast<double>(p.window.kernel.area());
   for (Index plane = 0; plane < input.shape()[0] * p.channels; ++plane) {
@@ -62,7 +63,7 @@ inline Pooled reference_pool(const PoolProblem& p, const Exact& input, const Exa
     Tensor<Index> winners({gradient.shape()[1], gradient.shape()[2]});  // 0 for none yet
     for_each_tap(p.window, p.image, [&](Index y, Index x, Index v, Index u, Index, Index) {
       double& output = result.output(n, y, x, c);
-      if (p.kind == PoolProblem::Kind::average) {
+      if (p.kind == detail::PoolProblem::Kind::average) {
         output += input(n, v, u, c) / area;
         result.input_gradient(n, v, u, c) += gradient(n, y, x, c) / area;
       } else if (winners(y, x) == 0 || input(n, v, u, c) > output) {
@@ -70,7 +71,7 @@ inline Pooled reference_pool(const PoolProblem& p, const Exact& input, const Exa
         winners(y, x) = 1 + v * p.image.width + u;
       }
     });
-    for (Index i = 0; i < winners.size() && p.kind == PoolProblem::Kind::max; ++i) {
+    for (Index i = 0; i < winners.size() && p.kind == detail::PoolProblem::Kind::max; ++i) {
       const Index winner = winners.data()[i] - 1;
       result.input_gradient(n, winner / p.image.width, winner % p.image.width, c) +=
           gradient(n, i / winners.shape()[1], i % winners.shape()[1], c);

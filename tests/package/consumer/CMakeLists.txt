@@ -8,7 +8,7 @@ elseif(HOW STREQUAL "subdirectory")
   add_subdirectory(${DLPAR_SOURCE} dlpar)
 else()
   include(FetchContent)
-  FetchContent_Declare(dlpar SOURCE_DIR ${DLPAR_SOURCE})
+  FetchContent_Declare(dlpar GIT_REPOSITORY ${DLPAR_URL} GIT_TAG ${DLPAR_COMMIT})
   FetchContent_MakeAvailable(dlpar)
 endif()
 

@@ -1,7 +1,6 @@
 #include <iostream>
 
-#include <dlpar/comm/launch.hpp>
-#include <dlpar/comm/policies/ring.hpp>
+#include <dlpar/comm.hpp>
 #include <dlpar/tensor/eigen.hpp>
 #include <dlpar/tensor/tensor.hpp>
 

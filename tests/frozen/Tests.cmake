@@ -1,0 +1,19 @@
+# Programs that were written against a release. They are never changed: if one no longer builds or
+# passes, the library has broken its promise. A release that adds to the API adds a program.
+if(NOT DLPAR_BUILD_EXAMPLES OR NOT TARGET dlpar::images)
+  return()
+endif()
+
+add_executable(frozen_0_1 frozen/version_0_1.cpp)
+target_link_libraries(frozen_0_1 PRIVATE dlpar::io dlpar::images dlpar_kernels dlpar_unoptimised)
+add_test(NAME frozen_0_1 COMMAND frozen_0_1 ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/files)
+
+# These are only compiled; other tests run what they call.
+if(TARGET dlpar::mpi)
+  add_library(frozen_0_1_mpi OBJECT frozen/version_0_1_mpi.cpp)
+  target_link_libraries(frozen_0_1_mpi PRIVATE dlpar_mpi_if_found dlpar_unoptimised)
+endif()
+if(TARGET dlpar::nccl)
+  add_library(frozen_0_1_gpu OBJECT frozen/version_0_1_gpu.cpp)
+  target_link_libraries(frozen_0_1_gpu PRIVATE cuda_stand_in dlpar_unoptimised)
+endif()

@@ -1,0 +1,51 @@
+#include <thread>
+
+#include "io/small_run.hpp"
+
+namespace test_of_io_serving {
+
+using namespace dlpar;
+using namespace dlpar::test;
+using namespace dlpar::test::small_run;
+
+TEST_CASE("a model keeps what it was saved with, and serves many callers at once") {
+  const TemporaryFolder folder;
+  const Path path = folder.path() / "model";
+  const auto wrapped = Sequential{Input{1, 4, 4}, Conv2d{2, 1}, net};
+  const auto data = random_samples(wrapped.input_shape(), 4, 18);
+  ModelInfo info{{"ein \"Hund\"\n", "", "caf\xE9", "\xE7\x8C\xAB"},
+                 ImageTransform{.channels = 1, .height = 4, .width = 4, .mean = 0.1},
+                 {{"units", "cm"}}};
+  Tensor<double> expected;
+
+  launch({.workers = 3}, [&](Group& world) {
+    auto trainer = make_trainer<ModelParallel<>, Cpu<double>>(world, wrapped, SoftmaxCrossEntropy{},
+                                                              Sgd{.lr = 0.1});
+    trainer.fit(data, {.batch = 6});
+    check_throws<FileError>([&] { io::save_model(trainer, path, {.class_names = {"one"}}); },
+                            {"1 class names"});
+    io::save_model(trainer, path, info);
+    const Tensor<double> outputs = trainer.predict(data);
+    if (world.rank() == 0) expected = outputs;
+  });
+
+  const Model<Cpu<double>> model = io::load_model<Cpu<double>>(wrapped, path);
+  info.class_names[2] = "caf\xC3\xA9";
+  CHECK(model.info() == info);
+  std::array<double, 4> errors{};
+  std::vector<std::thread> callers;
+  callers.reserve(errors.size());
+  for (double& worst : errors) {
+    callers.emplace_back([&] {
+      for (Index batch = 1; batch < 20; ++batch)
+        worst += relative_error(model.predict(data, {batch}), expected);
+    });
+  }
+  for (std::thread& caller : callers) caller.join();
+  for (const double error : errors) CHECK(error < 1e-10);
+  check_throws<ShapeError>([&] { model.predict(samples()); }, {"takes samples of [1, 4, 4]"});
+  check_throws<FileError>([&] { io::load_model<Cpu<double>>(net, path); },
+                          {"the network takes [2, 4, 4]"});
+}
+
+}  // namespace test_of_io_serving

@@ -1,0 +1,20 @@
+# A file of tests that no suite includes and no target names would never run.
+cmake_minimum_required(VERSION 3.21)
+
+file(GLOB lists ${TESTS}/*_suite.cpp ${TESTS}/CMakeLists.txt ${TESTS}/*/Tests.cmake)
+set(named "")
+foreach(list IN LISTS lists)
+  file(READ ${list} words)
+  string(APPEND named "${words}")
+endforeach()
+
+file(GLOB_RECURSE files RELATIVE ${TESTS} ${TESTS}/*_test.cpp)
+if(NOT files)
+  message(FATAL_ERROR "No tests under ${TESTS}")
+endif()
+foreach(file IN LISTS files)
+  string(FIND "${named}" ${file} found)
+  if(found EQUAL -1)
+    message(SEND_ERROR "${file} is in no suite")
+  endif()
+endforeach()

@@ -1,0 +1,11 @@
+// Layers and plans.
+
+// NOLINTBEGIN(bugprone-suspicious-include)
+#include "nn/layers_test.cpp"
+#include "nn/pytorch_test.cpp"
+#include "train/blocks_test.cpp"
+#include "train/exchanges_test.cpp"
+#include "train/one_weird_trick_test.cpp"
+#include "train/plans_test.cpp"
+#include "train/trainer_test.cpp"
+// NOLINTEND(bugprone-suspicious-include)
