@@ -74,8 +74,8 @@ class Fit {
     check_options();
     progress_ = {.rank = world_.rank(),
                  .epochs = options_.epochs,
-                 .steps = options_.epochs * steps_per_epoch(),
-                 .input_shape = engine_.input_shape()};
+                 .steps = options_.epochs * steps_per_epoch()};
+    progress_.input_shape = engine_.input_shape();
     if (options_.checkpoints.load)
       options_.checkpoints.load([&](const FitPosition& saved) { check_continues(saved); });
     if (std::exchange(bookmark_.is_to_be_continued, false) && bookmark_.position)
