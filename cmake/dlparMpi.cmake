@@ -2,11 +2,12 @@
 # The target adds one small source file, which registers MPI with launch. Unlike a macro, that
 # changes nothing in the headers, so code built with and without it can be linked together.
 function(dlpar_add_mpi include_folder)
-  if(NOT TARGET MPI::MPI_CXX)
+  # FindMPI makes its target even if it finds nothing, so that proves nothing.
+  if(NOT MPI_CXX_FOUND)
     set(MPI_CXX_SKIP_MPICXX ON)
     find_package(MPI 3.0 QUIET COMPONENTS CXX)
   endif()
-  if(NOT TARGET MPI::MPI_CXX)
+  if(NOT MPI_FOUND OR NOT MPI_CXX_FOUND)
     set(dlpar_mpi_MISSING "MPI 3.0 or later (Debian: libopenmpi-dev)" PARENT_SCOPE)
   elseif(NOT TARGET dlpar::mpi)
     add_library(dlpar::mpi INTERFACE IMPORTED ${ARGN})

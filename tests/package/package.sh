@@ -40,8 +40,9 @@ if [[ ${MPIEXEC:-} ]]; then
   [[ $(cat out) == "6 ranks" ]] || fail "two processes printed: $(cat out)"
   refuses "built without MPI" "$MPIEXEC" -n 2 installed/small
 fi
+# A search that runs and fails, as on a machine without MPI.
 refuses "dlpar::mpi needs MPI" consumer no-mpi "${installed[@]}" -DCOMPONENTS=mpi \
-  -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON
+  -DMPI_SKIP_{COMPILER_WRAPPER,GUESSING}=ON -DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON
 
 refuses "dlpar::cuda needs the CUDA toolkit" consumer no-cuda "${installed[@]}" -DCOMPONENTS=cuda \
   -DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON
