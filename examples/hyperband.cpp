@@ -133,7 +133,7 @@ void search(Group& world, const Settings& settings, fashion::Study study) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  constexpr Index most = tune::Schedule::max_resource;
+  constexpr Index most = tune::Schedule::resource_limit;
   Settings settings;
   MethodFlags& method = settings.method;
   CommandLine command_line("Tunes a CNN on a validation split of Fashion-MNIST.");
@@ -142,7 +142,7 @@ int main(int argc, char** argv) {
   command_line.count("--max-resource", method.max_resource, 1, most, "Units in a whole run");
   command_line.count("--min-resource", method.min_resource, 1, most, "The least that a trial gets");
   command_line.count("--eta", method.eta, 2, most, "One trial in so many goes on");
-  command_line.count("--trials", method.trials, 1, tune::Schedule::max_trials,
+  command_line.count("--trials", method.trials, 1, tune::Schedule::trial_limit,
                      "Of the methods other than Hyperband");
   command_line.choice("--sampler", settings.sampler, {"random", "bohb"}, "Of new trials");
   command_line.count("--epochs", settings.epochs, 1, 1'000'000, "Of a whole run");

@@ -95,6 +95,16 @@ TEST_CASE("a search that is broken off anywhere trains only what is missing") {
   }
 }
 
+TEST_CASE("a trial whose state is not finite is trained again, and the search goes on") {
+  struct Overflowed : SavableToy {
+    explicit Overflowed(const Toy& toy) : SavableToy{toy} {}
+    static void save(const fs::path& /*path*/) { throw DivergenceError("a state is not finite"); }
+  };
+  const TemporaryFolder folder;
+  CHECK(results_of(run<Overflowed>({.journal = io::journal(folder.path())}).result.history) ==
+        results_of(run({}).result.history));
+}
+
 TEST_CASE("a journal that is cut at any byte, and has lost its states, gives the same result") {
   const TemporaryFolder first;
   const Run whole = run({.journal = io::journal(first.path())}, 3);

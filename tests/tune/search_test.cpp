@@ -128,6 +128,28 @@ TEST_SUITE("everywhere") {
   }
 }
 
+TEST_CASE("a method and trials that differ in their greatest resource are refused") {
+  const auto data = random_samples({4}, 3, 30);
+  const auto make = [&](const Place& at, Group& group) {
+    return TrainerTrial(make_small_trainer(group, at.x / 4), data, data, {whole_run, 9});
+  };
+  for (const Index most : {3, 27}) {
+    const auto run = [&](Group& world) { search(world, line(), SuccessiveHalving{most}, make); };
+    check_throws<Error>([&] { on_one_worker(run); },
+                        {"max_resource is " + std::to_string(most), "a trial's is 9"});
+  }
+}
+
+TEST_CASE("ASHA takes a trial to the end, however few there are") {
+  on_one_worker([](Group& world) {
+    for (const Index trials : {1, 2, 20, 80}) {
+      const History history = search(world, line(), Asha{.trials = trials}, make_toy).history;
+      CHECK(std::ranges::any_of(history.evaluations,
+                                [](const Evaluation& one) { return one.resource == 81; }));
+    }
+  });
+}
+
 TEST_CASE("NaN and a throwing trial rank last, in every order") {
   const std::array<std::function<double()>, 5> outcomes{
       [] { return 0.055; }, [] { return std::nan(""); }, [] { return 0.054; },

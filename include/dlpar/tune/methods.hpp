@@ -2,6 +2,7 @@
 // floating-point logarithm finds five brackets for 243 = 3^5, where there are six.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <optional>
 #include <vector>
@@ -23,8 +24,8 @@ struct Rung {
 using Bracket = std::vector<Rung>;
 
 struct Schedule {
-  static constexpr Index max_resource = 1'000'000'000;
-  static constexpr Index max_trials = 1'000'000;  ///< Of a search that is run.
+  static constexpr Index resource_limit = 1'000'000'000;
+  static constexpr Index trial_limit = 1'000'000;  ///< Of a search that is run.
 
   std::vector<Bracket> brackets;
   /// If set, nobody waits for a rung to fill: one in so many of its results so far may go on.
@@ -34,6 +35,14 @@ struct Schedule {
     Index sum = 0;
     for (const Bracket& bracket : brackets) sum += bracket.at(0).trials;
     return sum;
+  }
+
+  Index max_resource() const {
+    Index most = 0;
+    for (const Bracket& bracket : brackets) {
+      for (const Rung& rung : bracket) most = std::max(most, rung.resource);
+    }
+    return most;
   }
 
   /// With each promoted trial going on from where it was. An asynchronous search takes some more.
@@ -63,8 +72,8 @@ namespace dlpar::detail {
 class Ladder {
  public:
   Ladder(Index most, Index eta, Index least) : most_(most) {
-    require_count("max_resource", most, 1, tune::Schedule::max_resource);
-    require_count("eta", eta, 2, tune::Schedule::max_resource);
+    require_count("max_resource", most, 1, tune::Schedule::resource_limit);
+    require_count("eta", eta, 2, tune::Schedule::resource_limit);
     require_count("min_resource", least, 1, most);
     for (Index power = 1; power <= most / least; power *= eta) powers_.push_back(power);
   }
@@ -84,7 +93,7 @@ class Ladder {
 
   /// By default with as many trials as leave one for the last rung.
   tune::Bracket steepest(std::optional<Index> trials) const {
-    if (trials) require_count("trials", *trials, 1, tune::Schedule::max_trials);
+    if (trials) require_count("trials", *trials, 1, tune::Schedule::trial_limit);
     return bracket(trials.value_or(powers_.back()), most_halvings());
   }
 
@@ -97,16 +106,16 @@ inline void validate(const tune::Schedule& schedule) {
   if (schedule.brackets.empty()) throw Error("a search needs a bracket");
   for (const tune::Bracket& bracket : schedule.brackets) {
     if (bracket.empty()) throw Error("a bracket needs a rung");
-    tune::Rung below{tune::Schedule::max_trials, 0};
+    tune::Rung below{tune::Schedule::trial_limit, 0};
     for (const tune::Rung& rung : bracket) {
       require_count("the trials of a rung", rung.trials, 1, below.trials);
       require_count("the resource of a rung", rung.resource, below.resource + 1,
-                    tune::Schedule::max_resource);
+                    tune::Schedule::resource_limit);
       below = rung;
     }
   }
-  require_count("the trials of a search", schedule.trials(), 1, tune::Schedule::max_trials);
-  require_count("eta", schedule.asynchronous_eta.value_or(2), 2, tune::Schedule::max_resource);
+  require_count("the trials of a search", schedule.trials(), 1, tune::Schedule::trial_limit);
+  require_count("eta", schedule.asynchronous_eta.value_or(2), 2, tune::Schedule::resource_limit);
 }
 
 }  // namespace dlpar::detail

@@ -127,8 +127,10 @@ class SearchRun {
     history_.is_finished = true;
 
     const tune::Evaluation best = history_.leaders(1).at(0);
-    if (best.has_failed())
-      throw Error(text("search: every trial has failed; the first said: ", best.failure));
+    if (best.has_failed()) {
+      throw Error(text("search: every trial has failed; the first said: ", best.failure,
+                       options_.journal ? "; to try them again, start a new journal" : ""));
+    }
     std::filesystem::path state = disk_.state_of(best.trial, best.resource);
     const bool is_there = world_.rank() == 0 && std::filesystem::exists(state);
     if (words_of(world_, 0, is_there ? "there" : "").empty()) state.clear();

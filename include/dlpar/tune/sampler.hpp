@@ -70,9 +70,10 @@ struct AnySampler {
         propose([sampler](std::span<const Dimension> space, Known known, Random random) {
           return sampler.propose(space, known, random);
         }) {
-    detail::require_count("a sampler's parallel", *parallel, 1, Schedule::max_trials);
+    detail::require_count("a sampler's parallel", *parallel, 1, Schedule::trial_limit);
   }
 
+  // For the library.
   std::string name;
   std::optional<Index> parallel;  ///< If it learns.
   std::function<Point(std::span<const Dimension>, Known, Random)> propose;

@@ -107,7 +107,13 @@ class Scheduler {
 
   /// An asynchronous rung may get any number of results, up to all of the bracket's trials.
   Index most_promoted(const tune::Bracket& rungs, Index rung) const {
-    return eta() ? rungs[0].trials / *eta() : rungs[rung + 1].trials;
+    return eta() ? std::max<Index>(rungs[0].trials / *eta(), 1) : rungs[rung + 1].trials;
+  }
+
+  /// How many of an asynchronous rung may go on by now. One does even if it has fewer than eta.
+  Index places_so_far(Index bracket, Index rung, Index one_in) const {
+    const Index results = std::ssize(brackets_[bracket].rungs[rung].ranked);
+    return std::max<Index>(results / one_in, results >= rungs_of(bracket)[rung].trials ? 1 : 0);
   }
 
   /// How many rungs from the first have all their results. Failed trials leave places empty.
@@ -132,7 +138,7 @@ class Scheduler {
     for (Index rung = decided - 1; rung >= 0; --rung) {
       Standings& standings = brackets_[bracket].rungs[rung];
       for (auto entry = standings.paused.begin(); entry != standings.paused.end(); ++entry) {
-        if (eta() && standings.rank_of(*entry) >= std::ssize(standings.ranked) / *eta()) break;
+        if (eta() && standings.rank_of(*entry) >= places_so_far(bracket, rung, *eta())) break;
         const Index trial = entry->second;
         if (!is_at_hand(trial)) continue;
         standings.paused.erase(entry);

@@ -49,7 +49,7 @@ concept TrialMaker =
     detail::MakesTrialOnGroup<Make, Settings> || detail::MakesTrialAlone<Make, Settings>;
 
 /// Collective: runs trials on all of `world`, and gives every worker the same result. A trial that
-/// throws, or whose loss is not finite, ranks last; if all do, the search throws.
+/// throws, or whose loss is not finite, ranks last at that rung; if none has a loss, this throws.
 template <class Settings, Method M, TrialMaker<Settings> Make>
 SearchResult<Settings> search(Group& world, const Space<Settings>& space, const M& method,
                               const Make& make_trial, const SearchOptions& options = {}) {

@@ -38,12 +38,13 @@ class TrainerTrial {
         train_(&train),
         validation_(&validation),
         options_(std::move(options)) {
-    detail::require_count("max_resource", options_.max_resource, 1, Schedule::max_resource);
+    detail::require_count("max_resource", options_.max_resource, 1, Schedule::resource_limit);
     if (options_.fit.checkpoints.save || options_.fit.stop)
       throw Error("a trial takes no checkpoints or stop request; give the search a journal");
   }
 
   Trainer<B, Target>& trainer() { return trainer_; }
+  Index max_resource() const { return options_.max_resource; }
 
   double train_to(Index resource) {
     const Index most = options_.max_resource;

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -11,6 +12,8 @@ namespace dlpar::tune {
 
 /// `train_to(resource)` trains on until it has had that much in all, and returns its loss.
 /// On a group of workers all calls are collective, and it is rank 0's loss that counts.
+/// Optional, so that a search refuses a method with another:
+///   Index max_resource() const;
 template <class T>
 concept Trial = requires(T& trial, Index resource) {
   { trial.train_to(resource) } -> std::convertible_to<double>;
@@ -28,10 +31,16 @@ concept SavableTrial = Trial<T> && requires(T& trial, const std::filesystem::pat
 
 namespace dlpar::detail {
 
+template <class T>
+concept KnowsItsResource = requires(const T& trial) {
+  { trial.max_resource() } -> std::convertible_to<Index>;
+};
+
 class AnyTrial {
  public:
   virtual ~AnyTrial() = default;
   virtual double train_to(Index resource) = 0;
+  virtual std::optional<Index> max_resource() const = 0;
   /// Both are only for a `SavableTrial`.
   virtual void save(const std::filesystem::path& path) = 0;
   virtual void load(const std::filesystem::path& path) = 0;
@@ -46,6 +55,13 @@ class TrialOf : public AnyTrial {
 
   double train_to(Index resource) override {
     return static_cast<double>(trial_.train_to(resource));
+  }
+  std::optional<Index> max_resource() const override {
+    if constexpr (KnowsItsResource<T>) {
+      return trial_.max_resource();
+    } else {
+      return std::nullopt;
+    }
   }
   void save([[maybe_unused]] const std::filesystem::path& path) override {
     if constexpr (tune::SavableTrial<T>) trial_.save(path);

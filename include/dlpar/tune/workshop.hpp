@@ -28,6 +28,7 @@ class Workshop {
       : crew_(crew),
         neighbours_(neighbours),
         schedule_(schedule),
+        max_resource_(schedule.max_resource()),
         make_(make),
         disk_(std::move(disk)) {}
 
@@ -51,8 +52,7 @@ class Workshop {
       task.failure = message_of(failure);
     } else {
       task.loss = loss;
-      if (disk_)
-        insist(bench, [&] { bench.trial->save(disk_.state_of(task.trial, task.resource)); });
+      if (disk_) insist(bench, [&] { save(*bench.trial, task); });
     }
     if (failure || disk_) forget(task.trial);
     task.seconds = std::chrono::duration<double>(Clock::now() - start).count();
@@ -70,6 +70,20 @@ class Workshop {
 
   static void insist(Bench& bench, FunctionRef<void()> work) {
     if (const std::exception_ptr failure = bench.job.attempt(work)) std::rethrow_exception(failure);
+  }
+
+  void save(AnyTrial& trial, const tune::Evaluation& task) const {
+    try {
+      trial.save(disk_.state_of(task.trial, task.resource));
+    } catch (const DivergenceError&) {
+      return;  // Its loss is finite, so it may go on; without a state, it is then trained again.
+    }
+  }
+
+  void require_same_resource(const AnyTrial& trial) const {
+    if (trial.max_resource().value_or(max_resource_) == max_resource_) return;
+    throw Error(text("search: the method's max_resource is ", max_resource_, ", but a trial's is ",
+                     trial.max_resource().value_or(0)));
   }
 
   /// If that cannot be told, loading it will say why.
@@ -91,13 +105,16 @@ class Workshop {
       bench.trial = make_(task.point, group);
       if (is_saved[0] == 0) retrain(*bench.trial, climbed);
     });
-    if (!failure && is_saved[0] != 0) insist(bench, [&] { bench.trial->load(state); });
-    return failure;
+    if (failure) return failure;
+    require_same_resource(*bench.trial);
+    if (is_saved[0] != 0) insist(bench, [&] { bench.trial->load(state); });
+    return nullptr;
   }
 
   Group& crew_;
   Group& neighbours_;
   const tune::Schedule& schedule_;
+  Index max_resource_;
   MakeTrial make_;
   tune::Journal disk_;
   std::map<Index, Bench> benches_;
