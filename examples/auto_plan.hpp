@@ -4,8 +4,8 @@
 #include <iostream>
 #include <string>
 
-#include <dlpar/io/profile.hpp>
 #include <dlpar/perf.hpp>
+#include <dlpar/perf_io.hpp>
 
 #include "parallelism.hpp"
 

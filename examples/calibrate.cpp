@@ -3,8 +3,8 @@
 #include <iostream>
 #include <string>
 
-#include <dlpar/io/profile.hpp>
 #include <dlpar/perf.hpp>
+#include <dlpar/perf_io.hpp>
 
 #include "device.hpp"
 

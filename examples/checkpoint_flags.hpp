@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include <dlpar/io/checkpoint.hpp>
+#include <dlpar/io.hpp>
 
 #include "command_line.hpp"
 

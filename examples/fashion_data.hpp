@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include <dlpar/io/mnist.hpp>
+#include <dlpar/io.hpp>
 
 namespace fashion {
 

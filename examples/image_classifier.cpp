@@ -70,7 +70,7 @@ void train(Group& world, const Settings& settings) {
 
   auto options = settings.parallelism.trainer_options<Cpu<float>>();
   options.seed = settings.seed;
-  options.parameters.decays_vectors = false;
+  options.parameters.decays_biases = false;
   if (settings.only_head) options.parameters.frozen = {"*", "!fc"};
 
   auto trainer = make_trainer<Cpu<float>>(settings.parallelism.make_plan(), world, net,

@@ -83,6 +83,7 @@ dlpar_compile_error(kernel_too_large 30 "the kernel is larger than the padded in
 dlpar_compile_error(not_a_layer 60 "Layer")
 dlpar_compile_error(not_a_policy 30 "Communicator")
 dlpar_compile_error(run_is_not_static 40 "run must be static")
+dlpar_compile_error(const_callback 20 "must not be const")
 
 if(DLPAR_INSTALL)
   add_test(NAME package COMMAND bash ${here}/package/package.sh ${PROJECT_SOURCE_DIR}

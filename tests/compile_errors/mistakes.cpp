@@ -4,6 +4,7 @@
 #include <dlpar/nn/conv2d.hpp>
 #include <dlpar/nn/relu.hpp>
 #include <dlpar/nn/sequential.hpp>
+#include <dlpar/train/callback.hpp>
 #include <dlpar/train/plans.hpp>
 
 using namespace dlpar;
@@ -32,6 +33,14 @@ struct Mine : Policy<Mine> {
   void run(Group& group, const AllReduce& call) const;
 };
 void sum(Group& group, std::span<float> values) { Mine::all_reduce(group, values); }
+#endif
+
+#ifdef MISTAKE_const_callback
+struct Counter {
+  void on_start(const Progress& now) const;
+  void on_epoch(const Progress& now);
+};
+auto listen(const Counter& counter) { return detail::Listener::of(counter); }
 #endif
 
 constexpr ReLU r;

@@ -293,7 +293,7 @@ Tensor<double> train(const AnyPlan& plan, int workers) {
         .gradients = {.micro_batches = 2, .clip_norm = 1},
         .top_k = 2,
         .readers = 1,
-        .parameters = {.frozen = {"stem"}, .without_decay = {"*.gain"}, .decays_vectors = false}};
+        .parameters = {.frozen = {"stem"}, .without_decay = {"*.gain"}, .decays_biases = false}};
     Trainer<Exact> trainer = make_trainer<Exact>(
         plan, world, cnn, SoftmaxCrossEntropy{.label_smoothing = 0.1},
         Sgd{.lr = 0.1, .momentum = 0.9, .weight_decay = 1e-3, .nesterov = true}, options);
@@ -417,7 +417,8 @@ void regression(const fs::path& folder) {
   };
   run("broken", 2, 4);
   const Model<Exact> resumed = run("broken", 3, -1);
-  const auto features = io::read_csv_features<double>(folder / "table.csv", columns);
+  const auto features =
+      io::read_csv_features<double>(folder / "table.csv", {.feature_names = table.feature_names()});
   EXPECT(near(resumed.predict(features), run("whole", 1, -1).predict(table, {.batch = 3})));
   EXPECT(resumed.info() == io::read_model_info(folder / "whole") &&
          resumed.info().notes.at("unit") == "m");

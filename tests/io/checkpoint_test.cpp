@@ -108,6 +108,32 @@ TEST_CASE("modes that change the mathematics go on from their own counts") {
   CHECK(ends[2] == ends[0]);
 }
 
+TEST_CASE("a request in the first of two fits keeps the second from starting") {
+  const TemporaryFolder folder;
+  const auto train = [&](const std::string& name, Index last) {
+    std::vector<double> weights;
+    launch({.workers = 2}, [&](Group& world) {
+      Exact trainer = make(world);
+      FitOptions options = four_epochs();
+      if (world.rank() == 1) options.stop.emplace();
+      for (const char* phase : {"-first", "-second"}) {
+        options.checkpoints = io::checkpoints(trainer, folder.path() / (name + phase));
+        const Progress end = trainer.fit(samples(), options, OnStep{[&](const Progress& now) {
+                                           if (options.stop && now.step == last)
+                                             options.stop->make();
+                                         }});
+        CHECK(end.reason == (last < 0 ? StopReason::finished : StopReason::request));
+      }
+      const std::vector<double> all = all_weights(trainer);
+      if (world.rank() == 0) weights = all;
+    });
+    return weights;
+  };
+  train("broken", 5);
+  CHECK(!std::filesystem::exists(folder.path() / "broken-second"));
+  CHECK(train("broken", -1) == train("whole", -1));
+}
+
 // The fixture is from `run(path, 2, Hybrid<>{}, 10)`, and must never be made again.
 TEST_CASE("a checkpoint of version 1 opens, and its run goes on") {
   const TemporaryFolder folder;
@@ -269,6 +295,15 @@ TEST_CASE("a callback that saves keeps its own state of that moment") {
     EarlyStopping again{score, 9};
     trainer.fit(samples(), four_epochs(), again);
     CHECK(again.best_score == 1);
+  });
+}
+
+TEST_CASE("early stopping that has stopped one fit counts anew in the next") {
+  launch({.workers = 1}, [&](Group& world) {
+    Exact trainer = make(world);
+    EarlyStopping early{.score = [](const Progress&) { return 1.0; }, .patience = 2};
+    CHECK(trainer.fit(samples(), four_epochs(), early).epoch == 3);
+    CHECK(trainer.fit(samples(), four_epochs(), early).epoch == 2);
   });
 }
 

@@ -120,6 +120,15 @@ TEST_CASE("class numbers agree between files") {
   check_refuses(clean, "line 2, column 3", "not among", {.class_names = {"cat"}});
 }
 
+TEST_CASE("named features keep their order, whatever the file's") {
+  const Names trained_on = read(clean).feature_names();
+  check_reads("b,note,a,kind\n-2,x,1.5,dog\n4000.25,y,3,cat\n", {.feature_names = trained_on});
+  CHECK(io::read_csv_features(TemporaryFolder().write("a.csv", "b,a\n2,1\n"),
+                              {.feature_names = trained_on}) == Tensor<float>({1, 2}, {1, 2}));
+  check_refuses("a,kind\n1,dog\n", "no column named", "\"b\"", {.feature_names = trained_on});
+  check_refuses("a,b\n1,2\n", "\"b\"", "also a target", {.feature_names = trained_on});
+}
+
 TEST_CASE("features alone, and values too large for a float") {
   const TemporaryFolder folder;
   CHECK(io::read_csv_features(folder.write("a.csv", "x\n1\n2\n")) == Tensor<float>({2, 1}, {1, 2}));

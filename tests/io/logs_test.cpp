@@ -32,6 +32,15 @@ TEST_CASE("two fits, each with its checkpoint, share a log through a crash") {
   CHECK(steps == "12345678");
 }
 
+TEST_CASE("an epoch's speed is of that epoch alone") {
+  const TemporaryFolder folder;
+  io::CsvLog log(folder.path() / "log");
+  log.on_start({});
+  log.on_epoch({.step = 1, .samples = 12, .seconds = 6});
+  log.on_epoch({.step = 2, .samples = 24, .seconds = 10});
+  CHECK(folder.read("log").ends_with("2,\"epoch/samples_per_second\",3\n"));
+}
+
 TEST_CASE("a log that a spreadsheet has saved goes on") {
   const TemporaryFolder folder;
   const std::string kept = "\xEF\xBB\xBFstep,name,value\r\n1,a,0.5\r\n\r\n";

@@ -45,6 +45,12 @@ TEST_CASE("the networks have Paleo's parameters and FLOPs") {
   CHECK(network_named("inception-v3").parameter_count() == 23'834'568);
 }
 
+TEST_CASE("VGG-16 has torchvision's names") {
+  const Network vgg = network_named("vgg16");
+  CHECK(vgg.layers()[28].path == "features.28");
+  CHECK(vgg.layers().back().path == "classifier.6");
+}
+
 TEST_CASE("NiN's steps are Paleo's") {
   const Machine titan = cluster("k20x", 0.21, "70 Gbit/s", 0.56);
   for (const auto& [workers, ms] : {std::pair{1, 7681.3}, {32, 303.9}, {128, 148.8}}) {

@@ -128,7 +128,7 @@ TEST_CASE("frozen parameters stay as they are, and exempt ones do not decay") {
     }
     const auto without_decay = changed({}, 0);
     for (const auto& [name, values] :
-         changed({.without_decay = {"body.0"}, .decays_vectors = false}, 0.1)) {
+         changed({.without_decay = {"body.0"}, .decays_biases = false}, 0.1)) {
       INFO(name);
       const bool exempt = name.starts_with("body.0.") || values.shape().rank() == 1;
       CHECK((values == without_decay.at(name)) == exempt);
@@ -160,6 +160,17 @@ TEST_CASE("parameters are named as in PyTorch and torchvision") {
           std::vector<std::string>{"0.1.weight", "1.a.weight", "1.downsample.weight", "2.1.weight",
                                    "head.weight"});
   });
+}
+
+TEST_CASE("a name that was made at run time is kept") {
+  std::string name = "a_name_from_the_heap";
+  const Sequential net{Input{2}, Named{name, Linear{2, false}}};
+  name.assign(121, 'x');
+  on_one_worker([&](Group& world) {
+    CHECK(names_of(Run{Layers(net)}.make(world, DataParallel<>{})) ==
+          std::vector<std::string>{"a_name_from_the_heap.weight"});
+  });
+  check_throws<Error>([&] { return Named{name, ReLU{}}; }, {"120 bytes"});
 }
 
 TEST_CASE("blocks that do not fit are refused, by name") {

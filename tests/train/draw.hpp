@@ -134,7 +134,7 @@ DrawnRun<B> draw_run(Index seed, int most_ranks) {
   if (draw.one_in(3)) run.gradients.clip_norm = 0.5;
   if (seed < 0) {
     run.label_smoothing = draw.one_in(2) ? 0.2 : 0;
-    run.parameters.decays_vectors = draw.one_in(2);
+    run.parameters.decays_biases = draw.one_in(2);
     for (const LayerInfo& layer : run.layers.info()) {
       for (const ParameterSpec& spec : layer.parameters) {
         if (seed % 7 < -4 && draw.one_in(2)) run.parameters.frozen.push_back(layer.name_of(spec));

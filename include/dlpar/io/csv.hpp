@@ -90,6 +90,7 @@ CsvDataset<T, T> read_csv_regression(const std::filesystem::path& path,
 }
 
 /// [rows, features], to predict from. The file needs no target; any that is named is left out.
+/// With the training set's `feature_names`, its columns may be in any order.
 template <std::floating_point T = float>
 Tensor<T> read_csv_features(const std::filesystem::path& path, const CsvOptions& options = {}) {
   const detail::CsvTable table(path, options, false);

@@ -35,6 +35,7 @@ class Log {
   void on_start(const Progress& progress) {
     started_at_ = progress.earlier_steps + progress.step;
     format_.reset();
+    before_epoch_ = progress;
   }
 
   void on_step(const Progress& progress) {
@@ -47,7 +48,9 @@ class Log {
   void on_epoch(const Progress& progress) {
     add(progress, "epoch/loss", progress.this_epoch.loss());
     add(progress, "epoch/accuracy", progress.this_epoch.accuracy());
-    add(progress, "epoch/samples_per_second", progress.samples_per_second());
+    const Progress before = std::exchange(before_epoch_, progress);
+    const auto samples = static_cast<double>(progress.samples - before.samples);
+    add(progress, "epoch/samples_per_second", samples / (progress.seconds - before.seconds));
   }
 
  private:
@@ -55,6 +58,7 @@ class Log {
   Index every_;
   std::optional<Format> format_;
   std::optional<Index> started_at_;
+  Progress before_epoch_;
 };
 
 }  // namespace dlpar::io

@@ -47,17 +47,21 @@ constexpr auto alexnet(Count classes = 1000) {
       Linear{static_cast<Index>(classes)}};
 }
 
+/// With torchvision's names.
 template <std::integral Count = Index>
 constexpr auto vgg16(Count classes = 1000) {
   using detail::conv3;
   return Sequential{Input{3, 224, 224},
-      conv3(64), ReLU{}, conv3(64), ReLU{}, MaxPool2d{2},
-      conv3(128), ReLU{}, conv3(128), ReLU{}, MaxPool2d{2},
-      conv3(256), ReLU{}, conv3(256), ReLU{}, conv3(256), ReLU{}, MaxPool2d{2},
-      conv3(512), ReLU{}, conv3(512), ReLU{}, conv3(512), ReLU{}, MaxPool2d{2},
-      conv3(512), ReLU{}, conv3(512), ReLU{}, conv3(512), ReLU{}, MaxPool2d{2},
-      Flatten{}, Linear{4096}, ReLU{}, Dropout{0.5}, Linear{4096}, ReLU{}, Dropout{0.5},
-      Linear{static_cast<Index>(classes)}};
+      Named{"features", Sequential{
+          conv3(Count{64}), ReLU{}, conv3(64), ReLU{}, MaxPool2d{2},
+          conv3(128), ReLU{}, conv3(128), ReLU{}, MaxPool2d{2},
+          conv3(256), ReLU{}, conv3(256), ReLU{}, conv3(256), ReLU{}, MaxPool2d{2},
+          conv3(512), ReLU{}, conv3(512), ReLU{}, conv3(512), ReLU{}, MaxPool2d{2},
+          conv3(512), ReLU{}, conv3(512), ReLU{}, conv3(512), ReLU{}, MaxPool2d{2}}},
+      Flatten{},
+      Named{"classifier", Sequential{
+          Linear{4096}, ReLU{}, Dropout{0.5}, Linear{4096}, ReLU{}, Dropout{0.5},
+          Linear{static_cast<Index>(classes)}}}};
 }
 
 // clang-format on

@@ -56,7 +56,8 @@ struct Pass : detail::Buffers<B> {
   typename B::template Span<const Index> places = {};
   /// Keyed by seed, step and layer. Index it by `places`, never by rank.
   Random random{};
-  // Of the second branch, where two are joined.
+
+  // For the library: of the second branch, where two are joined.
   ConstValues<B> other_input = {};
   Values<B> other_gradient = {};
 };

@@ -2,6 +2,7 @@
 // PyTorch module's `forward` does; but it runs on shapes, once, and leaves a flat list of layers.
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <optional>
 #include <string>
@@ -47,6 +48,22 @@ struct Path {
   }
 };
 
+/// A copy of a name, which may have been made at run time. A `std::string` cannot be `constexpr`.
+class OwnedName {
+ public:
+  template <std::convertible_to<std::string_view> Text>
+  constexpr OwnedName(const Text& name) : size_(std::string_view(name).size()) {
+    if (size_ > letters_.size()) throw Error("Named: a name may have up to 120 bytes");
+    std::string_view(name).copy(letters_.data(), size_);
+  }
+
+  constexpr operator std::string_view() const { return {letters_.data(), size_}; }
+
+ private:
+  std::array<char, 120> letters_ = {};
+  std::size_t size_;
+};
+
 /// Where a layer stands.
 struct Site {
   const Path& path;
@@ -89,12 +106,12 @@ concept LayerOrBlock = Layer<P> || Block<P>;
 /// Gives a part a name in place of its position: `Named{"fc", Linear{10}}` has `fc.weight`.
 template <LayerOrBlock P>
 struct Named {
-  std::string_view label;
+  detail::OwnedName label;
   P part;
 
   template <class W>
   constexpr Node wire(const W& wiring, const Node& input) const {
-    return wiring.add(label, part, input);
+    return wiring.add(std::string_view(label), part, input);
   }
 };
 template <class P>

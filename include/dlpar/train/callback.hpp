@@ -74,7 +74,11 @@ struct Listener {
 
   template <Hears C>
   static Listener of(C& callback) {
-    Listener listener{const_cast<std::remove_const_t<C>*>(&callback), &tell<C>};
+    using Mutable = std::remove_const_t<C>;
+    static_assert(HearsStart<C> == HearsStart<Mutable> && HearsSteps<C> == HearsSteps<Mutable> &&
+                      HearsEpochs<C> == HearsEpochs<Mutable> && HasState<C> == HasState<Mutable>,
+                  "this callback changes itself, so it must not be const");
+    Listener listener{const_cast<Mutable*>(&callback), &tell<C>};
     if constexpr (HasState<C>) {
       listener.save = [](void* self) { return std::string(static_cast<C*>(self)->save_state()); };
       listener.load = [](void* self, const std::string& state) {

@@ -10,7 +10,7 @@
 namespace dlpar {
 
 /// Stops when `patience` epochs in a row have not brought a new lowest `score`. Give each worker
-/// its own. A checkpoint keeps its count.
+/// its own. A checkpoint keeps its count. A further `fit` counts anew, against the same best score.
 struct EarlyStopping {
   /// After each epoch; lower is better. It may be collective, like `evaluate`.
   std::function<double(const Progress&)> score;
@@ -22,8 +22,9 @@ struct EarlyStopping {
   double best_score = std::numeric_limits<double>::infinity();
   Index epochs_since_best = 0;
 
-  Control on_start(const Progress& /*progress*/) const {
+  Control on_start(const Progress& progress) {
     if (!score || patience < 1) throw Error("EarlyStopping needs a score and a positive patience");
+    if (progress.step == 0) epochs_since_best = 0;
     return verdict();
   }
 

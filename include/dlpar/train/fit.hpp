@@ -86,8 +86,9 @@ class Fit {
 
     mark(progress_);
     world_.abort_on_failure([&] { notify(Moment::start); });
+    heed_earlier_request();
     // Errors that all workers meet together are thrown outside, so that the job can go on.
-    while (progress_.reason == StopReason::finished && progress_.step != progress_.steps) {
+    while (goes_on()) {
       world_.abort_on_failure([&] { take_step(); });
       refuse_divergence();
       world_.abort_on_failure([&] { notify(Moment::step); });
@@ -103,6 +104,10 @@ class Fit {
  private:
   Index steps_per_epoch() const { return ceil_div(samples_, batch_); }
   Index step_in_epoch() const { return progress_.step % steps_per_epoch(); }
+  bool is_requested() const { return options_.stop && options_.stop->is_made(); }
+  bool goes_on() const {
+    return progress_.reason == StopReason::finished && progress_.step != progress_.steps;
+  }
 
   void check_options() const {
     const Checkpointing& checkpoints = options_.checkpoints;
@@ -173,6 +178,11 @@ class Fit {
     return states;
   }
 
+  /// An earlier `fit` may have been cut short, and a save of ours would then outlive its resuming.
+  void heed_earlier_request() {
+    if (on_any_worker(is_requested()) && goes_on()) progress_.reason = StopReason::request;
+  }
+
   void take_step() {
     const Index epoch_start = engine_.steps() - step_in_epoch();
     if (step_in_epoch() == 0) {
@@ -189,7 +199,7 @@ class Fit {
     const auto start = Clock::now();
     const Metrics own = engine_.score(Purpose::train, now, ahead_.advance(now, next), targets_,
                                       progress_.lr_factor);
-    bool requested = options_.stop && options_.stop->is_made();
+    bool requested = is_requested();
     progress_.last_step = in_lockstep_ ? engine_.sum_over_workers(own, &requested) : own;
     if (polls_requests_) requested = on_any_worker(requested);
     if (requested && progress_.step + 1 < progress_.steps) progress_.reason = StopReason::request;

@@ -21,14 +21,6 @@ class Model {
  public:
   using Scalar = typename B::Scalar;
 
-  /// `fill` sets the weights; `io::load_model` calls this. `options` are those of each caller.
-  template <LayerOrBlock... Parts>
-  Model(const Sequential<Parts...>& network, ModelInfo info, FunctionRef<void(Parameters<B>)> fill,
-        const typename B::Options& options = {})
-      : shared_(std::make_shared<Shared>(detail::LayerList<B>(network), std::move(info), options)) {
-    fill(Parameters<B>(shared_->owner.engine.worker()));
-  }
-
   const ModelInfo& info() const { return shared_->info; }
   const Shape& input_shape() const { return shared_->layers.input_shape(); }
   const Shape& output_shape() const { return shared_->layers.output_shape(); }
@@ -49,6 +41,16 @@ class Model {
     requires std::floating_point<ElementOf<X>>
   Tensor<Scalar> predict(const X& inputs, const InferenceOptions& options = {}) const {
     return predict(InputBatch(inputs), options);
+  }
+
+  // For the library.
+
+  /// `fill` sets the weights; `io::load_model` calls this. `options` are those of each caller.
+  template <LayerOrBlock... Parts>
+  Model(const Sequential<Parts...>& network, ModelInfo info, FunctionRef<void(Parameters<B>)> fill,
+        const typename B::Options& options = {})
+      : shared_(std::make_shared<Shared>(detail::LayerList<B>(network), std::move(info), options)) {
+    fill(Parameters<B>(shared_->owner.engine.worker()));
   }
 
  private:

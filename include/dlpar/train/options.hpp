@@ -40,7 +40,7 @@ struct InferenceOptions {
 struct ParameterOptions {
   std::vector<std::string> frozen = {};  ///< Running statistics among them stay as they are too.
   std::vector<std::string> without_decay = {};
-  bool decays_vectors = true;  ///< Biases, and the weights of normalisations.
+  bool decays_biases = true;  ///< Biases, and the weights of normalisations.
 };
 
 template <Backend B>

@@ -37,7 +37,7 @@ inline bool is_picked(std::span<const std::string> patterns, std::string_view na
 }
 
 inline bool decays(const ParameterOptions& options, std::string_view name, const Shape& shape) {
-  return (options.decays_vectors || shape.rank() > 1) && !is_picked(options.without_decay, name);
+  return (options.decays_biases || shape.rank() > 1) && !is_picked(options.without_decay, name);
 }
 
 /// Freezes what is to be frozen, and refuses a pattern that fits nothing: it is likely a typo.

@@ -51,6 +51,8 @@ class Parameters {
     set_rows(name, 0, values.view());
   }
 
+  // For the library.
+
   /// Collective: under a policy that lets the workers' weights differ, makes them equal. The
   /// other collective calls here do this first.
   void settle() const { worker_->settle(); }

@@ -83,7 +83,7 @@ class CsvLabels {
     }
   }
 
-  /// "Cat" and "cat." are likelier to be slips than classes. Letters, such as A and a, are not.
+  /// "Cat" and "cat." are likelier to be slips than classes. Short codes, such as Aa, are not.
   void require_distinct(const CsvTable& table) const {
     std::map<std::string, std::string> spellings;
     for (const auto& [name, label] : labels_) {

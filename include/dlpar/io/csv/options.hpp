@@ -26,6 +26,8 @@ struct CsvOptions {
   std::vector<CsvColumn> targets{};
   /// All other columns are features.
   std::vector<CsvColumn> ignore{};
+  /// Takes only these as features, and in this order, such as that of the training set.
+  std::vector<std::string> feature_names{};
   /// Fixes the numbering of the classes, such as to that of the training set.
   std::vector<std::string> class_names{};
   /// Stands in for a feature that is empty, NA, NaN or the like. Without it that is an error.

@@ -149,15 +149,28 @@ class CsvTable {
       }
       taken[column] = true;
     }
-    const bool has_index = layout_.has_header() && layout_.name(columns.begin).empty();
-    for (Index column = columns.begin + (has_index ? 1 : 0); column < columns.end; ++column) {
-      if (!taken[column]) features_.push_back(column);
-    }
+    options_.feature_names.empty() ? take_the_rest(taken) : take_named_features(taken);
     if (features_.empty()) {
       reject_file(path_, "has no column of features among its ", columns.size(),
                   "; if its cells were not told apart, set CsvOptions::separator");
     }
     if (!needs_targets) targets_.clear();
+  }
+
+  void take_the_rest(const std::vector<bool>& taken) {
+    const Range columns = layout_.columns();
+    const bool has_index = layout_.has_header() && layout_.name(columns.begin).empty();
+    for (Index column = columns.begin + (has_index ? 1 : 0); column < columns.end; ++column) {
+      if (!taken[column]) features_.push_back(column);
+    }
+  }
+
+  void take_named_features(const std::vector<bool>& taken) {
+    for (const std::string& name : options_.feature_names) {
+      features_.push_back(find(name));
+      if (taken[features_.back()])
+        reject_file(path_, "the feature ", quote(name), " is also a target, or is ignored");
+    }
   }
 
   void settle_decimal_mark(const DecimalEvidence& evidence) {
