@@ -133,7 +133,7 @@ class Engine {
                     flag != nullptr && *flag ? 1.0 : 0.0};
     Butterfly::all_reduce(worker_.peers.world, sums);
     if (flag != nullptr) *flag = sums[4] > 0;
-    return {static_cast<Index>(sums[0]), sums[1], sums[2], sums[3]};
+    return {static_cast<Index>(sums[0]), sums[1], sums[2], sums[3], std::integral<Target>};
   }
 
  private:
@@ -240,7 +240,7 @@ class Engine {
   }
 
   Metrics read_metrics() {
-    Metrics metrics{counted_};
+    Metrics metrics{.samples = counted_, .has_accuracy = std::integral<Target>};
     if (counted_ == 0) return metrics;
     worker_.backend().collect([&](std::span<const T> results) {
       for (const T loss : results.first(counted_)) metrics.total_loss += loss;

@@ -160,6 +160,7 @@ class Fit {
         listener.load(listener.callback, *state++);
     }
     const Progress& then = saved.progress;
+    progress_.resumed = true;
     progress_.step = then.step;
     progress_.epoch = ceil_div(then.step, steps_per_epoch());
     progress_.samples = then.step / steps_per_epoch() * samples_ + step_in_epoch() * batch_;

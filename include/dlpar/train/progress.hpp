@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include <dlpar/core/shape.hpp>
 
@@ -13,19 +14,28 @@ struct Metrics {
   double total_loss = 0;
   double hits = 0;
   double top_k_hits = 0;
+  bool has_accuracy =
+      true;  ///< False if the targets are not classes. Both accuracies are then NaN.
 
   double loss() const { return total_loss / static_cast<double>(samples); }
-  double accuracy() const { return hits / static_cast<double>(samples); }
+  double accuracy() const { return share_of(hits); }
 
   /// The share of samples whose class is among the first `TrainerOptions::top_k`.
-  double top_k_accuracy() const { return top_k_hits / static_cast<double>(samples); }
+  double top_k_accuracy() const { return share_of(top_k_hits); }
 
   Metrics& operator+=(const Metrics& more) {
     samples += more.samples;
     total_loss += more.total_loss;
     hits += more.hits;
     top_k_hits += more.top_k_hits;
+    has_accuracy = has_accuracy && more.has_accuracy;
     return *this;
+  }
+
+ private:
+  double share_of(double count) const {
+    return has_accuracy ? count / static_cast<double>(samples)
+                        : std::numeric_limits<double>::quiet_NaN();
   }
 };
 
@@ -47,6 +57,7 @@ struct Progress {
   StopReason reason = StopReason::finished;  ///< For which `fit` has returned.
   Index earlier_steps = 0;                   ///< That the trainer had taken before this `fit`.
   Shape input_shape = {};                    ///< Of one sample.
+  bool resumed = false;                      ///< Whether this `fit` went on from a checkpoint.
 
   double samples_per_second() const {
     return seconds > 0 ? static_cast<double>(samples) / seconds : 0;
