@@ -1,12 +1,14 @@
 #pragma once
 
-#include <cmath>
 #include <filesystem>
 #include <optional>
 #include <string_view>
 #include <utility>
 
 #include <dlpar/core/error.hpp>
+#include <dlpar/io/file_lock.hpp>
+#include <dlpar/io/log_file.hpp>
+#include <dlpar/io/log_runs.hpp>
 #include <dlpar/train/callback.hpp>
 
 namespace dlpar::io {
@@ -25,39 +27,62 @@ class Log {
   /// A number of your own, such as a validation loss, from the start of `fit` on.
   void add(const Progress& progress, std::string_view name, double value) {
     if (progress.rank != 0) return;
-    if (!started_at_) throw Error("a log takes numbers only once it has been given to fit");
-    if (!format_) format_.emplace(path_, *started_at_);
+    if (!start_) throw Error("a log takes numbers only once it has been given to fit");
+    std::optional<detail::FileLock> after_fit;
+    const detail::FileLock& lock = lock_ ? *lock_ : after_fit.emplace(Format::locked(path_));
+    // Not before the first number, since a `fit` that stops at once takes no step again.
+    if (!format_) format_.emplace(path_, *start_, lock);
     format_->add(progress.earlier_steps + progress.step, name, value);
   }
 
-  /// What an earlier process wrote past this step is dropped, since those steps are taken again;
-  /// but only at the first number, since a `fit` that has nothing left to do takes none again.
   void on_start(const Progress& progress) {
-    started_at_ = progress.earlier_steps + progress.step;
+    if (progress.rank != 0) return;
+    if (!lock_) {
+      detail::make_folder_for(Format::locked(path_));
+      lock_.emplace(Format::locked(path_));
+    }
+    detail::LogStart start{progress.earlier_steps + progress.step, every_, !is_over(progress)};
+    if (progress.resumed && progress.step > 0) {
+      start.restored = progress;
+    } else if (start_ && start_->step == start.step) {
+      start.restored = start_->restored;  // The `fit` before was resumed at its end.
+    }
+    start_ = start;
     format_.reset();
     before_epoch_ = progress;
+    if (is_over(progress)) lock_.reset();
   }
 
   void on_step(const Progress& progress) {
-    if (progress.step % every_ != 0) return;
-    add(progress, "step/loss", progress.last_step.loss());
-    add(progress, "step/accuracy", progress.last_step.accuracy());
-    add(progress, "step/lr_factor", progress.lr_factor);
+    if (progress.step % every_ == 0) {
+      add(progress, detail::step_loss_name, progress.last_step.loss());
+      if (progress.last_step.has_accuracy)
+        add(progress, "step/accuracy", progress.last_step.accuracy());
+      add(progress, "step/lr_factor", progress.lr_factor);
+    }
+    if (progress.reason != StopReason::finished) lock_.reset();
   }
 
   void on_epoch(const Progress& progress) {
-    add(progress, "epoch/loss", progress.this_epoch.loss());
-    add(progress, "epoch/accuracy", progress.this_epoch.accuracy());
+    add(progress, detail::epoch_loss_name, progress.this_epoch.loss());
+    if (progress.this_epoch.has_accuracy)
+      add(progress, "epoch/accuracy", progress.this_epoch.accuracy());
     const Progress before = std::exchange(before_epoch_, progress);
     const auto samples = static_cast<double>(progress.samples - before.samples);
     add(progress, "epoch/samples_per_second", samples / (progress.seconds - before.seconds));
+    if (is_over(progress)) lock_.reset();
   }
 
  private:
+  static bool is_over(const Progress& progress) {
+    return progress.step > 0 && progress.step == progress.steps;
+  }
+
   std::filesystem::path path_;
   Index every_;
+  std::optional<detail::FileLock> lock_;
   std::optional<Format> format_;
-  std::optional<Index> started_at_;
+  std::optional<detail::LogStart> start_;
   Progress before_epoch_;
 };
 

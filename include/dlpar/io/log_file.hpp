@@ -10,14 +10,20 @@
 
 namespace dlpar::detail {
 
+/// A failure shows when the file is opened.
+inline void make_folder_for(const std::filesystem::path& file) {
+  std::error_code ignored;
+  if (file.has_parent_path()) std::filesystem::create_directories(file.parent_path(), ignored);
+}
+
 /// Each record goes to the end of the file at once, so that it can be watched and outlasts a kill.
 class LogFile {
  public:
   explicit LogFile(std::filesystem::path path) : path_(std::move(path)) {
-    std::error_code reported_below;
-    if (path_.has_parent_path())
-      std::filesystem::create_directories(path_.parent_path(), reported_below);
-    file_ = Descriptor(::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+    make_folder_for(path_);
+    // Without O_NONBLOCK, opening a pipe would wait for a reader.
+    file_ = Descriptor(
+        ::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666));
     if (!file_) reject_with_errno(path_, "write");
   }
 
