@@ -93,11 +93,13 @@ int CommandLine::run(int argc, char** argv, const std::function<void()>& program
     if (!std::cout.flush()) throw Error("cannot write to standard output");
     return 0;
   } catch (const CLI::ParseError& error) {
-    return app_->exit(error) == 0 ? 0 : 2;
+    if (error.get_exit_code() == 0) return app_->exit(error);
+    std::cerr << printable(error.what()) + "\nRun with --help for more information.\n";
+    return 2;
   } catch (const std::bad_alloc&) {
     std::cerr << "error: out of memory\n";
   } catch (const std::exception& error) {
-    std::cerr << "error: " + std::string(error.what()) + "\n";  // In one piece: processes share it.
+    std::cerr << "error: " + printable(error.what()) + "\n";  // In one piece: processes share it.
   }
   return 1;
 }

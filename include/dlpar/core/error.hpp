@@ -6,14 +6,17 @@
 #include <sstream>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <type_traits>
 
 #include <dlpar/core/index.hpp>
+#include <dlpar/core/printable.hpp>
 
 namespace dlpar {
 
+/// Its message is `printable`, whatever names from users' files are in it.
 struct Error : std::runtime_error {
-  using std::runtime_error::runtime_error;
+  explicit Error(std::string_view message) : std::runtime_error(printable(message)) {}
 };
 
 /// Sizes that do not fit each other.

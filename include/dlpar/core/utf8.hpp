@@ -26,6 +26,14 @@ constexpr std::size_t utf8_length(std::string_view bytes) {
   return length;
 }
 
+/// Of one whole character, or of one byte.
+constexpr char32_t code_point(std::string_view character) {
+  char32_t code = static_cast<unsigned char>(character[0]);
+  if (character.size() > 1) code &= 0x7FU >> character.size();
+  for (const char byte : character.substr(1)) code = code << 6 | (byte & 0x3F);
+  return code;
+}
+
 /// A byte that is not UTF-8, as in an old file name, is taken for Latin-1.
 inline std::string as_utf8(std::string_view value) {
   std::string valid;
