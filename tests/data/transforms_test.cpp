@@ -73,7 +73,12 @@ TEST_CASE("the text of a transform never changes, and is read strictly") {
   const std::string text =
       "channels=3 height=224 width=224 resize=shorter_side resize_to=256 interpolation=bilinear "
       "mean=0.485,0.456,0.406 deviation=0.229,0.224,0.225";
-  CHECK(ImageTransform::imagenet().to_string() == text);
+  ImageTransform transform = ImageTransform::imagenet();
+  CHECK(transform.to_string() == text + " background=1 bits=16");
+  transform.background = std::nullopt;
+  transform.bits = 8;
+  CHECK(transform.to_string() == text);
+  CHECK(ImageTransform::parse(text) == transform);
   const auto refuses = [&](std::string_view old, std::string_view other, std::string_view cause) {
     const std::string changed = std::string(text).replace(text.find(old), old.size(), other);
     check_throws<Error>([&] { ImageTransform::parse(changed); }, {cause});
@@ -87,6 +92,8 @@ TEST_CASE("the text of a transform never changes, and is read strictly") {
   refuses(",0.406", "", "1 number or 3");
   refuses("0.229", "0", "above 0");
   refuses("0.485", "nan", "finite");
+  refuses("width", "background=255 width", "from 0 to 1");
+  refuses("width", "bits=12 width", "8 or 16");
   refuses("=3", "=1", "3 channels");
 }
 
@@ -103,6 +110,8 @@ TEST_CASE("property: a transform survives its text to the bit") {
                              .deviation = real()};
     if (transform.resize != Resize::none) transform.resize_to = draw.between(0, 999);
     if (transform.channels == 3) transform.mean = {real(), real(), real()};
+    if (draw.one_in(2)) transform.background = PerChannel{0, 1, 1 / (1 + real())};
+    if (draw.one_in(2)) transform.bits = 8;
     CHECK(ImageTransform::parse(transform.to_string()) == transform);
   }
 }

@@ -101,7 +101,9 @@ void fuzz_image(const Path& path, std::string_view bytes) {
   const int orientation = detail::exif_orientation(bytes);
   require(orientation >= 1 && orientation <= 8);
   may_refuse([&] {
-    const auto image = detail::decode_image(path, bytes.size() % 8 == 0, 1 << 14);
+    const auto image = detail::decode_image(
+        path,
+        {PerChannel{0, 0.5, 1}, bytes.size() % 2 == 0 ? 8 : 16, bytes.size() % 8 == 0, 1 << 14});
     std::array<float, 3 * 4 * 5> input{};
     preprocess(image.view(), {.height = 4, .width = 5}, std::span<float>(input),
                {.flip = true, .shift = 1, .resized_crop = bytes.size() % 2 == 1},

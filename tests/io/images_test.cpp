@@ -1,3 +1,6 @@
+#include <numeric>
+#include <set>
+
 #include <dlpar/comm/launch.hpp>
 #include <dlpar/images.hpp>
 
@@ -41,14 +44,56 @@ void write_pets(const TemporaryFolder& folder) {
   folder.write("cat/a.png", fixture_bytes("turned6.png"));
 }
 
+/// One row of `samples`, which have 8 or 16 bits. With `clear`, that grey level is transparent.
+std::string png_row(int colour_type, int bits, const std::vector<int>& samples, int clear = -1) {
+  std::string bytes;
+  std::vector<png_byte> row;
+  for (const int sample : samples) {
+    if (bits == 16) row.push_back(static_cast<png_byte>(sample >> 8));
+    row.push_back(static_cast<png_byte>(sample));
+  }
+  png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
+  png_infop info = png_create_info_struct(png);
+  const auto append = [](png_structp from, png_bytep data, std::size_t size) {
+    static_cast<std::string*>(png_get_io_ptr(from))->append(data, data + size);
+  };
+  png_set_write_fn(png, &bytes, append, [](png_structp) {});
+  png_set_user_limits(png, PNG_UINT_31_MAX, 1);
+  const int channels = ((colour_type & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1) +
+                       ((colour_type & PNG_COLOR_MASK_ALPHA) != 0 ? 1 : 0);
+  png_set_IHDR(png, info, static_cast<png_uint_32>(samples.size() / channels), 1, bits, colour_type,
+               0, 0, 0);
+  png_color_16 key{0, 0, 0, 0, static_cast<png_uint_16>(clear)};
+  if (clear >= 0) png_set_tRNS(png, info, nullptr, 0, &key);
+  png_write_info(png, info);
+  png_write_row(png, row.data());
+  png_write_end(png, info);
+  png_destroy_write_struct(&png, &info);
+  return bytes;
+}
+
+std::vector<float> input_from(const std::string& bytes, const ImageTransform& transform) {
+  const TemporaryFolder folder;
+  return input_of(io::ImageFiles({folder.write("photo.png", bytes)}, transform), 0);
+}
+
+ImageTransform row_of(Index width, Index channels = 1) {
+  return {.channels = channels, .height = 1, .width = width, .resize = Resize::stretch};
+}
+
+void check_near(const std::vector<float>& actual, const std::vector<double>& expected) {
+  CHECK(relative_error(actual, expected) < 1e-6);
+}
+
 }  // namespace
 
 TEST_CASE("photos of every kind show the same scene") {
   const Tensor<std::uint8_t> colour = scene();
   const Tensor<std::uint8_t> grey = detail::to_grey(colour.view());
-  for (const char* name : {"rgb.png", "rgba.png", "palette.png", "interlaced16.png"}) {
+  for (const char* name : {"rgb.png", "rgba.png", "interlaced16.png"}) {
     CHECK_MESSAGE(io::read_image(fixture(name)) == colour, std::string(name));
   }
+  CHECK(io::read_image(fixture("palette.png"), std::nullopt) == colour);
   for (int turn = 2; turn <= 8; ++turn) {
     CHECK_MESSAGE(io::read_image(fixture(detail::text("turned", turn, ".png"))) == colour, turn);
   }
@@ -114,6 +159,97 @@ TEST_CASE("a bad photo is refused with its name and the cause") {
   std::string png = fixture_bytes("rgb.png");
   png[png.size() - 20] ^= 1;
   check_refuses(png, "PNG data");
+}
+
+TEST_CASE("a drawing on a clear ground is laid on white") {
+  const std::vector<double> expected{1, 0.8, 0};
+  const std::string rgba = png_row(PNG_COLOR_TYPE_RGBA, 8, {0, 0, 0, 0, 0, 0, 0, 51, 0, 0, 0, 255});
+  check_near(input_from(rgba, row_of(3)), expected);
+  check_near(input_from(png_row(PNG_COLOR_TYPE_GA, 8, {0, 0, 0, 51, 0, 255}), row_of(3)), expected);
+  check_near(input_from(png_row(PNG_COLOR_TYPE_GA, 16, {0, 0, 0, 13107, 0, 65535}), row_of(3)),
+             expected);
+  check_near(input_from(png_row(PNG_COLOR_TYPE_GRAY, 8, {7, 204, 0}, 7), row_of(3)), expected);
+  CHECK(read(rgba) == Tensor<std::uint8_t>({3, 1, 3}, {255, 204, 0, 255, 204, 0, 255, 204, 0}));
+  CHECK(io::read_image(fixture("palette.png")) != scene());
+}
+
+TEST_CASE("the background may be any colour") {
+  ImageTransform transform = row_of(2, 3);
+  transform.background = PerChannel{1, 0, 0.2};
+  check_near(input_from(png_row(PNG_COLOR_TYPE_GA, 8, {9, 0, 102, 255}), transform),
+             {1, 0.4, 0, 0.4, 0.2, 0.4});
+}
+
+TEST_CASE("all levels of a 16-bit file reach the network") {
+  std::vector<int> ramp(4096);
+  std::iota(ramp.begin(), ramp.end(), 0);
+  const std::string png = png_row(PNG_COLOR_TYPE_GRAY, 16, ramp);
+  std::vector<double> whole;
+  whole.reserve(ramp.size());
+  for (const int level : ramp) whole.push_back(level / 65535.0);
+  check_near(input_from(png, row_of(4096)), whole);
+  const std::vector<float> resized = input_from(png, row_of(2048));
+  CHECK(std::set(resized.begin(), resized.end()).size() == 2048);
+  check_near(
+      input_from(png_row(PNG_COLOR_TYPE_RGB, 16, {65535, 65535, 65535, 300, 300, 300}), row_of(2)),
+      {1, 300 / 65535.0});
+  const ImageTransform bicubic{.height = 7, .width = 9, .interpolation = Interpolation::bicubic};
+  CHECK(relative_error(input_from(fixture_bytes("interlaced16.png"), bicubic),
+                       input_from(fixture_bytes("rgb.png"), bicubic)) < 0.005);
+}
+
+TEST_CASE("the transform of a model of version 0.1 ignores alpha and rounds to bytes") {
+  const ImageTransform stored = ImageTransform::parse(
+      "channels=1 height=1 width=3 resize=none resize_to=0 interpolation=bilinear mean=0 "
+      "deviation=1");
+  CHECK(input_from(png_row(PNG_COLOR_TYPE_GA, 16, {128, 0, 129, 9, 4095, 65535}), stored) ==
+        std::vector<float>{0, 1.0F / 255, 16.0F / 255});
+}
+
+TEST_CASE("a CMYK JPEG needs no marker of Adobe's") {
+  std::string jpeg = fixture_bytes("cmyk.jpg");
+  CHECK(relative_error(read(jpeg.erase(jpeg.find("\xFF\xEE"), 16)), scene()) < 0.01);
+}
+
+TEST_CASE("a JPEG whose scan ends a little early is read") {
+  const auto shortened = [](const char* name, std::size_t bytes) {
+    std::string jpeg = fixture_bytes(name);
+    return jpeg.erase(jpeg.size() - 2 - bytes, bytes);
+  };
+  for (const char* name : {"rgb.jpg", "progressive.jpg"}) {
+    const Tensor<std::uint8_t> image = read(shortened(name, 10));
+    const Tensor<std::uint8_t> whole = io::read_image(fixture(name));
+    CHECK(Tensor<std::uint8_t>(image.view().slice(1, {0, 8}).slice(2, {0, 8})) ==
+          Tensor<std::uint8_t>(whole.view().slice(1, {0, 8}).slice(2, {0, 8})));
+  }
+  // Most of this one would be grey.
+  std::string tall = fixture_bytes("rgb.jpg");
+  check_refuses(tall.replace(tall.find("\xFF\xC0") + 5, 2, "\x03\x01"), "premature end");
+}
+
+TEST_CASE("a PNG that is too wide is told the limit") {
+  check_refuses(png_row(PNG_COLOR_TYPE_GRAY, 8, std::vector<int>(1'000'001)),
+                "1000001 by 1 pixels; the limit is 1000000 along a side");
+}
+
+TEST_CASE("a photo's identity follows its content, and not its folder") {
+  const TemporaryFolder here;
+  const TemporaryFolder there;
+  write_pets(here);
+  write_pets(there);
+  const io::ImageFolder first(here.path());
+  const io::ImageFolder second(there.path() / "");
+  CHECK(first.identity(2).starts_with("dog/more/c.jpeg "));
+  CHECK(first.identity(2) == second.identity(2));
+  const auto alone = [](const io::ImageFolder& data) {
+    return io::ImageFiles({data.path(2)}, small).identity(0);
+  };
+  CHECK(alone(first) == alone(second));
+  std::string edited = fixture_bytes("grey.jpg");
+  edited[edited.size() - 9] ^= 1;
+  there.write("dog/more/c.jpeg", edited);
+  CHECK(first.identity(2) != second.identity(2));
+  CHECK(alone(first) != alone(second));
 }
 
 TEST_CASE("class folders as people have them") {

@@ -1,14 +1,17 @@
-// How a photo becomes a network's input: it is made grey or RGB, resized, cropped to its centre,
-// divided by 255 and normalised. Sizes are rounded as torchvision rounds them.
+// How a photo becomes a network's input: it is laid on a background, made grey or RGB, resized,
+// cropped to its centre, scaled from 0 to 1 and normalised. Sizes are rounded as torchvision rounds
+// them.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include <dlpar/core/finite.hpp>
 #include <dlpar/core/number_text.hpp>
 #include <dlpar/data/augmentation.hpp>
 #include <dlpar/data/normalisation.hpp>
@@ -23,6 +26,17 @@ enum class Resize : std::uint8_t {
   none,
 };
 
+namespace detail {
+
+inline void require_colour(const PerChannel& colour) {
+  for (Index channel = 0; channel < 3; ++channel) {
+    if (!is_finite(colour[channel]) || colour[channel] < 0 || colour[channel] > 1)
+      throw Error(text("a background must be from 0 to 1, not ", colour[channel]));
+  }
+}
+
+}  // namespace detail
+
 struct ImageTransform {
   static constexpr Index max_side = 16384;
 
@@ -34,8 +48,11 @@ struct ImageTransform {
   /// the output.
   Index resize_to = 0;
   Interpolation interpolation = Interpolation::bilinear;
-  PerChannel mean = 0;  ///< Of pixel / 255
+  PerChannel mean = 0;  ///< Of pixels from 0 to 1
   PerChannel deviation = 1;
+  /// What shows through a file's transparent pixels, from 0 to 1. With none, alpha is ignored.
+  std::optional<PerChannel> background = PerChannel{1};
+  Index bits = 16;  ///< 16 keeps the depth of a file that has it, and 8 rounds it to bytes.
 
   /// The centre 224 of 256, in proportion to `side`, and ImageNet's means and deviations.
   static constexpr ImageTransform imagenet(Index side = 224) {
@@ -64,17 +81,21 @@ struct ImageTransform {
       throw Error(text("ImageTransform: resize_to must be from 0 to ", most, ", not ", resize_to));
     }
     normalisation().validate(channels);
+    if (background) detail::require_colour(*background);
+    if (bits != 8 && bits != 16)
+      throw Error(text("ImageTransform: bits must be 8 or 16, not ", bits));
   }
 
   /// Model files keep this text, so its keys and their meanings never change. A key that is added
   /// must be written only when it differs from what its absence means.
   std::string to_string() const {
     validate();
-    return detail::text("channels=", channels, " height=", height, " width=", width,
-                        " resize=", resize_names[static_cast<int>(resize)],
-                        " resize_to=", resize_to,
-                        " interpolation=", interpolation_names[static_cast<int>(interpolation)],
-                        " mean=", to_text(mean), " deviation=", to_text(deviation));
+    return detail::text(
+        "channels=", channels, " height=", height, " width=", width,
+        " resize=", resize_names[static_cast<int>(resize)], " resize_to=", resize_to,
+        " interpolation=", interpolation_names[static_cast<int>(interpolation)],
+        " mean=", to_text(mean), " deviation=", to_text(deviation),
+        background ? " background=" + to_text(*background) : "", bits == 16 ? " bits=16" : "");
   }
 
   static ImageTransform parse(std::string_view text) {
@@ -89,6 +110,9 @@ struct ImageTransform {
         static_cast<Interpolation>(settings.take_choice("interpolation", interpolation_names));
     transform.mean = take_per_channel(settings, "mean");
     transform.deviation = take_per_channel(settings, "deviation");
+    transform.background.reset();
+    if (settings.has("background")) transform.background = take_per_channel(settings, "background");
+    transform.bits = settings.has("bits") ? settings.take_integer("bits") : 8;
     settings.require_all_taken();
     transform.validate();
     return transform;

@@ -1,10 +1,11 @@
-// Applies an ImageTransform to an image of bytes in memory.
+// Applies an ImageTransform to an image in memory.
 #pragma once
 
 #include <algorithm>
 #include <concepts>
 #include <cstdint>
 #include <span>
+#include <type_traits>
 
 #include <dlpar/data/adaptor.hpp>
 #include <dlpar/data/image_transform.hpp>
@@ -42,41 +43,66 @@ inline Shape resized_size(const ImageTransform& how, Index height, Index width) 
 }
 
 /// Luma by the weights of ITU-R BT.601, in 16 bits.
-inline Tensor<std::uint8_t> to_grey(const ImageView& rgb) {
-  Tensor<std::uint8_t> grey(rgb.shape().with(0, 1));
-  std::uint8_t* next = grey.data();
+template <class P>
+auto to_grey(const TensorView<P>& rgb) {
+  using Grey = std::remove_const_t<P>;
+  Tensor<Grey> grey(rgb.shape().with(0, 1));
+  Grey* next = grey.data();
   for (Index y = 0; y < rgb.shape()[1]; ++y) {
     for (Index x = 0; x < rgb.shape()[2]; ++x) {
-      const int luma = 19595 * rgb(0, y, x) + 38470 * rgb(1, y, x) + 7471 * rgb(2, y, x);
-      *next++ = static_cast<std::uint8_t>((luma + (1 << 15)) >> 16);
+      const unsigned luma = 19595U * rgb(0, y, x) + 38470U * rgb(1, y, x) + 7471U * rgb(2, y, x);
+      *next++ = static_cast<Grey>((luma + (1 << 15)) >> 16);
     }
   }
   return grey;
 }
 
-/// Writes pixel / 255.
-template <std::floating_point Scalar>
-void resize_and_crop(const ImageTransform& how, const ImageView& image, AxisCrop down,
+/// Writes numbers from 0 to 1.
+template <Pixel P, std::floating_point Scalar>
+void resize_and_crop(const ImageTransform& how, const TensorView<const P>& image, AxisCrop down,
                      AxisCrop across, std::span<Scalar> output) {
   const Range rows = down.visible(how.height);
   const Range columns = across.visible(how.width);
   const AxisFilter vertical(how.interpolation, image.shape()[1], down.length, rows);
   const AxisFilter horizontal(how.interpolation, image.shape()[2], across.length, columns);
-  const Tensor<std::uint8_t> grey =
-      how.channels < image.shape()[0] ? to_grey(image) : Tensor<std::uint8_t>();
-  const Tensor<std::uint8_t> resized =
-      resample(grey.size() > 0 ? grey.view() : image, vertical, horizontal);
+  const Tensor<P> grey = how.channels < image.shape()[0] ? to_grey(image) : Tensor<P>();
+  const Tensor<P> resized =
+      resample<P>(grey.size() > 0 ? grey.view() : image, vertical, horizontal);
 
   std::fill(output.begin(), output.end(), Scalar{0});
   const TensorView<Scalar> planes(output.data(), how.output_shape());
   for (Index channel = 0; channel < how.channels; ++channel) {
     for (Index row = 0; row < rows.size(); ++row) {
-      const std::uint8_t* const in = &resized(channel % resized.shape()[0], row, 0);
+      const P* const in = &resized(channel % resized.shape()[0], row, 0);
       std::transform(in, in + columns.size(),
                      &planes(channel, rows.begin - down.start + row, columns.begin - across.start),
-                     [](std::uint8_t pixel) { return static_cast<Scalar>(pixel) / 255; });
+                     [](P pixel) { return static_cast<Scalar>(pixel) / brightest<P>; });
     }
   }
+}
+
+template <Pixel P, std::floating_point Scalar>
+void transform_image(const TensorView<const P>& image, const ImageTransform& transform,
+                     std::span<Scalar> output, const Augmentation& augmentation, Random random) {
+  transform.validate();
+  augmentation.validate(transform.height, transform.width);
+  require_room(std::ssize(output), transform.output_shape());
+  const Shape& shape = image.shape();
+  if (shape.rank() != 3 || (shape[0] != 1 && shape[0] != 3) || image.size() == 0) {
+    throw ShapeError(text("an image must be [1 or 3, height, width], not ", shape));
+  }
+
+  if (augmentation.resized_crop) {
+    const auto part = draw_image_part(augmentation, shape[1], shape[2], random);
+    resize_and_crop(transform, image.slice(1, part.rows).slice(2, part.columns),
+                    {transform.height, 0}, {transform.width, 0}, output);
+  } else {
+    const Shape size = resized_size(transform, shape[1], shape[2]);
+    resize_and_crop(transform, image, AxisCrop::centred(size[0], transform.height),
+                    AxisCrop::centred(size[1], transform.width), output);
+  }
+  flip_and_shift(augmentation, output, transform.height, transform.width, random);
+  transform.normalisation().apply(output, transform.channels);
 }
 
 }  // namespace detail
@@ -86,25 +112,7 @@ void resize_and_crop(const ImageTransform& how, const ImageView& image, AxisCrop
 template <std::floating_point Scalar>
 void preprocess(const ImageView& image, const ImageTransform& transform, std::span<Scalar> output,
                 const Augmentation& augmentation = {}, Random random = Random()) {
-  transform.validate();
-  augmentation.validate(transform.height, transform.width);
-  detail::require_room(std::ssize(output), transform.output_shape());
-  const Shape& shape = image.shape();
-  if (shape.rank() != 3 || (shape[0] != 1 && shape[0] != 3) || image.size() == 0) {
-    throw ShapeError(detail::text("an image must be [1 or 3, height, width], not ", shape));
-  }
-
-  if (augmentation.resized_crop) {
-    const auto part = detail::draw_image_part(augmentation, shape[1], shape[2], random);
-    detail::resize_and_crop(transform, image.slice(1, part.rows).slice(2, part.columns),
-                            {transform.height, 0}, {transform.width, 0}, output);
-  } else {
-    const Shape size = detail::resized_size(transform, shape[1], shape[2]);
-    detail::resize_and_crop(transform, image, detail::AxisCrop::centred(size[0], transform.height),
-                            detail::AxisCrop::centred(size[1], transform.width), output);
-  }
-  detail::flip_and_shift(augmentation, output, transform.height, transform.width, random);
-  transform.normalisation().apply(output, transform.channels);
+  detail::transform_image(image, transform, output, augmentation, random);
 }
 
 }  // namespace dlpar

@@ -1,13 +1,16 @@
-// Resizes an image of bytes, along its rows and then along its columns. When it shrinks, the filter
-// widens by the same factor, which is the antialiasing. Each pass rounds to bytes, as Pillow's do,
+// Resizes an image, along its rows and then along its columns. When it shrinks, the filter
+// widens by the same factor, which is the antialiasing. Each pass rounds to pixels, as Pillow's do,
 // since pretrained networks have seen its pixels.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <concepts>
 #include <cstdint>
+#include <limits>
 #include <span>
+#include <type_traits>
 #include <vector>
 
 #include <dlpar/tensor/tensor.hpp>
@@ -17,6 +20,16 @@ namespace dlpar {
 enum class Interpolation : std::uint8_t { bilinear, bicubic };
 
 namespace detail {
+
+template <class P>
+concept Pixel = std::same_as<P, std::uint8_t> || std::same_as<P, std::uint16_t>;
+
+template <Pixel P>
+inline constexpr P brightest = std::numeric_limits<P>::max();
+
+/// Has room for a weighted sum of such pixels.
+template <Pixel P>
+using PixelSum = std::conditional_t<sizeof(P) == 1, int, std::int64_t>;
 
 /// The weights of some `outputs` of one axis, when its length goes `from` one `to` another.
 class AxisFilter {
@@ -52,9 +65,10 @@ class AxisFilter {
     return std::span(weights_).subspan(taps_[output].first_weight, inputs(output).size());
   }
 
-  static std::uint8_t to_byte(int sum) {
-    const int rounded = (sum + (1 << (fraction_bits - 1))) >> fraction_bits;
-    return static_cast<std::uint8_t>(std::clamp(rounded, 0, 255));
+  template <Pixel P>
+  static P to_pixel(PixelSum<P> sum) {
+    const PixelSum<P> rounded = (sum + (1 << (fraction_bits - 1))) >> fraction_bits;
+    return static_cast<P>(std::clamp<PixelSum<P>>(rounded, 0, brightest<P>));
   }
 
  private:
@@ -75,21 +89,20 @@ class AxisFilter {
 };
 
 /// All channels go together, so that they share the loads of the weights.
-template <int Channels>
-Tensor<std::uint8_t> resample_rows(const TensorView<const std::uint8_t>& image,
-                                   const AxisFilter& filter) {
+template <int Channels, Pixel P>
+Tensor<P> resample_rows(const TensorView<const P>& image, const AxisFilter& filter) {
   const Index rows = image.shape()[1];
   const Index columns = filter.size();
   const Index next_channel = image.stride(0);
   const Index next_column = image.stride(2);
-  Tensor<std::uint8_t> result({Channels, rows, columns});
-  std::uint8_t* const out = result.data();
+  Tensor<P> result({Channels, rows, columns});
+  P* const out = result.data();
   for (Index row = 0; row < rows; ++row) {
-    const std::uint8_t* const in = &image(0, row, 0);
+    const P* const in = &image(0, row, 0);
     for (Index column = 0; column < columns; ++column) {
-      std::array<int, 3> sums{};
+      std::array<PixelSum<P>, 3> sums{};
       Index at = filter.inputs(column).begin * next_column;
-      for (const int weight : filter.weights(column)) {
+      for (const PixelSum<P> weight : filter.weights(column)) {
         sums[0] += weight * in[at];
         if constexpr (Channels == 3) {
           sums[1] += weight * in[at + next_channel];
@@ -98,7 +111,7 @@ Tensor<std::uint8_t> resample_rows(const TensorView<const std::uint8_t>& image,
         at += next_column;
       }
       for (Index channel = 0; channel < Channels; ++channel) {
-        out[(channel * rows + row) * columns + column] = AxisFilter::to_byte(sums[channel]);
+        out[(channel * rows + row) * columns + column] = AxisFilter::to_pixel<P>(sums[channel]);
       }
     }
   }
@@ -106,24 +119,24 @@ Tensor<std::uint8_t> resample_rows(const TensorView<const std::uint8_t>& image,
 }
 
 /// `image` is [1 or 3, height, width]. Only the outputs that the filters name are computed.
-inline Tensor<std::uint8_t> resample(const TensorView<const std::uint8_t>& image,
-                                     const AxisFilter& down, const AxisFilter& across) {
+template <Pixel P>
+Tensor<P> resample(const TensorView<const P>& image, const AxisFilter& down,
+                   const AxisFilter& across) {
   const Index channels = image.shape()[0];
   const Index columns = across.size();
   const Range rows = down.all_inputs();
-  const Tensor<std::uint8_t> narrow = channels == 3
-                                          ? resample_rows<3>(image.slice(1, rows), across)
-                                          : resample_rows<1>(image.slice(1, rows), across);
-  Tensor<std::uint8_t> result({channels, down.size(), columns});
-  std::vector<int> sums;
+  const Tensor<P> narrow = channels == 3 ? resample_rows<3>(image.slice(1, rows), across)
+                                         : resample_rows<1>(image.slice(1, rows), across);
+  Tensor<P> result({channels, down.size(), columns});
+  std::vector<PixelSum<P>> sums;
   for (Index channel = 0; channel < channels; ++channel) {
     for (Index row = 0; row < down.size(); ++row) {
       sums.assign(columns, 0);
-      const std::uint8_t* in = &narrow(channel, down.inputs(row).begin - rows.begin, 0);
-      for (const int weight : down.weights(row)) {
-        for (int& sum : sums) sum += weight * *in++;
+      const P* in = &narrow(channel, down.inputs(row).begin - rows.begin, 0);
+      for (const PixelSum<P> weight : down.weights(row)) {
+        for (PixelSum<P>& sum : sums) sum += weight * *in++;
       }
-      std::transform(sums.begin(), sums.end(), &result(channel, row, 0), AxisFilter::to_byte);
+      std::transform(sums.begin(), sums.end(), &result(channel, row, 0), AxisFilter::to_pixel<P>);
     }
   }
   return result;

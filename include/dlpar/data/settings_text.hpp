@@ -24,10 +24,12 @@ class SettingsText {
       const std::size_t equals = word.find('=');
       if (equals == std::string_view::npos) reject(word, "is not of the form key=value");
       const std::string_view key = word.substr(0, equals);
-      if (find(key) != settings_.end()) reject(key, "is given twice");
+      if (has(key)) reject(key, "is given twice");
       settings_.emplace_back(key, word.substr(equals + 1));
     }
   }
+
+  bool has(std::string_view key) { return find(key) != settings_.end(); }
 
   Index take_integer(std::string_view key) {
     const auto value = parse_number<Index>(take(key));

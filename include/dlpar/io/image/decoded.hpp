@@ -1,11 +1,15 @@
 // What the two decoders share.
 #pragma once
 
+#include <array>
+#include <cmath>
 #include <csetjmp>
 #include <cstdint>
 #include <memory>
 
 #include <dlpar/core/function_ref.hpp>
+#include <dlpar/data/normalisation.hpp>
+#include <dlpar/data/resample.hpp>
 #include <dlpar/io/file.hpp>
 #include <dlpar/io/image/exif.hpp>
 
@@ -15,24 +19,56 @@ namespace dlpar::detail {
 class DecodedImage {
  public:
   // Left uninitialised, so a header that lies costs only the rows that really follow.
-  DecodedImage(Index height, Index width, Index channels)
+  DecodedImage(Index height, Index width, Index channels, bool has_16_bits = false)
       : shape_{channels, height, width},
-        pixels_(std::make_unique_for_overwrite<std::uint8_t[]>(shape_.elements())) {}
+        bytes_(has_16_bits ? 2 : 1),
+        pixels_(std::make_unique_for_overwrite<std::uint16_t[]>(
+            ceil_div(shape_.elements() * bytes_, 2))) {}
 
-  std::uint8_t* row(Index y) { return pixels_.get() + y * shape_[2] * shape_[0]; }
+  bool has_16_bits() const { return bytes_ == 2; }
+  std::uint8_t* row(Index y) { return pixels<std::uint8_t>() + y * shape_[2] * shape_[0] * bytes_; }
   void set_orientation(int orientation) { orientation_ = orientation; }
 
-  /// [1 or 3, height, width], upright. A fourth channel is left out.
-  TensorView<const std::uint8_t> view() const {
+  /// The last channel is alpha.
+  void lay_on(const PerChannel& background) {
+    has_16_bits() ? blend<std::uint16_t>(background) : blend<std::uint8_t>(background);
+  }
+
+  /// [1 or 3, height, width], upright. A second or fourth channel is left out.
+  template <Pixel P = std::uint8_t>
+  TensorView<const P> view() const {
     const Index channels = shape_[0];
-    return turned_upright({pixels_.get(), shape_.with(0, std::min<Index>(channels, 3)),
-                           Strides{1, shape_[2] * channels, channels}},
-                          orientation_);
+    return turned_upright<P>({pixels<P>(), shape_.with(0, channels < 3 ? 1 : 3),
+                              Strides{1, shape_[2] * channels, channels}},
+                             orientation_);
   }
 
  private:
+  template <Pixel P>
+  P* pixels() const {
+    return reinterpret_cast<P*>(pixels_.get());
+  }
+
+  template <Pixel P>
+  void blend(const PerChannel& background) {
+    constexpr std::uint32_t opaque = brightest<P>;
+    const Index colours = shape_[0] - 1;
+    std::array<std::uint32_t, 3> behind{};
+    for (Index c = 0; c < colours; ++c)
+      behind[c] = static_cast<std::uint32_t>(std::lround(background[c] * opaque));
+    P* const end = pixels<P>() + shape_.elements();
+    for (P* pixel = pixels<P>(); pixel != end; pixel += colours + 1) {
+      const std::uint32_t alpha = pixel[colours];
+      if (alpha == opaque) continue;
+      for (Index c = 0; c < colours; ++c)
+        pixel[c] =
+            static_cast<P>((pixel[c] * alpha + behind[c] * (opaque - alpha) + opaque / 2) / opaque);
+    }
+  }
+
   Shape shape_;
-  std::unique_ptr<std::uint8_t[]> pixels_;
+  Index bytes_;  // of one channel of a pixel
+  std::unique_ptr<std::uint16_t[]> pixels_;
   int orientation_ = upright;
 };
 

@@ -35,10 +35,10 @@ constexpr int exif_orientation(std::string_view tiff) {
 }
 
 /// `stored` is [channels, height, width]. Only the strides change.
-inline TensorView<const std::uint8_t> turned_upright(const TensorView<const std::uint8_t>& stored,
-                                                     int orientation) {
-  const TensorView<const std::uint8_t> image = orientation >= 5 ? stored.transpose(1, 2) : stored;
-  const std::uint8_t* first = image.data();
+template <class P>
+TensorView<const P> turned_upright(const TensorView<const P>& stored, int orientation) {
+  const TensorView<const P> image = orientation >= 5 ? stored.transpose(1, 2) : stored;
+  const P* first = image.data();
   Strides strides{image.stride(0), image.stride(1), image.stride(2)};
   const auto mirror = [&](int axis) {
     first += (image.shape()[axis] - 1) * strides[axis];

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <filesystem>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -23,15 +24,21 @@ class ImageFiles {
 
   Index size() const { return std::ssize(paths_); }
   Shape input_shape() const { return transform_.output_shape(); }
+  const ImageTransform& transform() const { return transform_; }
 
   const std::filesystem::path& path(Index sample) const {
     detail::require_sample(sample, size());
     return paths_[sample];
   }
 
+  /// Text that changes when the photo is replaced, but not when it is moved to another folder.
+  std::string identity(Index sample) const {
+    return path(sample).filename().native() + ' ' + detail::photo_fingerprint(path(sample));
+  }
+
   template <std::floating_point Scalar>
   void read_input(Index sample, std::span<Scalar> input) const {
-    preprocess(detail::decode_image(path(sample)).view(), transform_, input);
+    detail::read_photo(path(sample), transform_, input);
   }
 
  private:

@@ -63,6 +63,12 @@ class ImageFolder {
     return contents_->photos[sample];
   }
 
+  /// Text that changes when the photo is replaced, but not when the folder is moved or copied.
+  std::string identity(Index sample) const {
+    const std::filesystem::path photo = path(sample);
+    return photo.native().substr(root_length_) + ' ' + detail::photo_fingerprint(photo);
+  }
+
   Index label(Index sample) const {
     detail::require_sample(sample, size());
     return contents_->labels[sample];
@@ -70,12 +76,12 @@ class ImageFolder {
 
   template <std::floating_point Scalar>
   void read_input(Index sample, std::span<Scalar> input) const {
-    preprocess(detail::decode_image(path(sample)).view(), transform_, input);
+    detail::read_photo(path(sample), transform_, input);
   }
 
   template <std::floating_point Scalar>
   void read_input(Index sample, std::span<Scalar> input, Random random) const {
-    preprocess(detail::decode_image(path(sample)).view(), transform_, input, augmentation_, random);
+    detail::read_photo(path(sample), transform_, input, augmentation_, random);
   }
 
   template <class Target>
@@ -95,7 +101,8 @@ class ImageFolder {
         if (corrupt[i] != 0) {
           // Decoding these few again spares the ranks an exchange of messages.
           std::string message = detail::photo_failure(photos[i]);
-          if (message.empty()) message = photos[i] + ": could not be read when it was checked";
+          if (message.empty())
+            message = printable(photos[i]) + ": could not be read when it was checked";
           skipped.push_back({photos[i], std::move(message)});
           continue;
         }
@@ -110,7 +117,9 @@ class ImageFolder {
   };
 
   ImageFolder(Group* group, const std::filesystem::path& folder, const ImageFolderOptions& options)
-      : transform_(options.transform), augmentation_(options.augmentation) {
+      : transform_(options.transform),
+        augmentation_(options.augmentation),
+        root_length_((folder / "").native().size()) {
     transform_.validate();
     augmentation_.validate(transform_.height, transform_.width);
     if (options.threads < 0) throw Error("ImageFolder: the number of threads is negative");
@@ -141,6 +150,7 @@ class ImageFolder {
 
   ImageTransform transform_;
   Augmentation augmentation_;
+  std::size_t root_length_;  // of each photo's path
   std::shared_ptr<const Contents> contents_;
 };
 

@@ -77,12 +77,31 @@ class JpegDecoder {
 
   /// libjpeg would only warn of lost data, and paint it grey.
   static void on_message(j_common_ptr jpeg, int /*level*/) {
+    JpegDecoder& self = owner(jpeg);
     const int code = jpeg->err->msg_code;
-    if (code == JWRN_JPEG_EOF) owner(jpeg).ran_out_ = true;
-    if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC ||
-        (code == JWRN_JPEG_EOF && !owner(jpeg).may_lack_end_)) {
+    if (code == JWRN_JPEG_EOF) self.ran_out_ = true;
+    const bool lacks_data = code == JWRN_HIT_MARKER || code == JWRN_MUST_RESYNC;
+    if ((lacks_data && !self.scan_is_nearly_whole()) || code == JWRN_HUFF_BAD_CODE ||
+        (code == JWRN_JPEG_EOF && !self.may_lack_end_)) {
       on_error(jpeg);
     }
+  }
+
+  /// Some cameras end a scan a few bytes early, in a file that is otherwise in order.
+  bool scan_is_nearly_whole() const {
+    constexpr int start_of_scan = 0xDA;
+    constexpr int huffman_table = 0xC4;
+    const int next = jpeg_.unread_marker;
+    const bool scan_ends =
+        next == JPEG_EOI || (!may_lack_end_ && (next == start_of_scan || next == huffman_table));
+    if (ran_out_ || !scan_ends) return false;
+    if (jpeg_.progressive_mode && (jpeg_.Ss > 0 || jpeg_.Ah > 0))
+      return true;  // Only detail is lost.
+    // A few bytes may hold many blocks of a plain colour.
+    constexpr Index few_blocks = 32;
+    const Index later_rows = Index{jpeg_.total_iMCU_rows} - jpeg_.input_iMCU_row - 1;
+    return later_rows * 10 <= jpeg_.total_iMCU_rows ||
+           later_rows * jpeg_.MCUs_per_row <= few_blocks;
   }
 
   static void on_progress(j_common_ptr jpeg) {
@@ -106,12 +125,11 @@ class JpegDecoder {
     return upright;
   }
 
-  /// Without a colour profile. Adobe's files store 255 minus the ink.
+  /// Without a colour profile. Files store 255 minus the ink, even those without Adobe's marker.
   void inks_to_light(JSAMPROW pixel) const {
-    const int inversion = jpeg_.saw_Adobe_marker ? 0 : 255;
     for (JDIMENSION x = 0; x < jpeg_.output_width; ++x, pixel += 4) {
       for (int channel = 0; channel < 3; ++channel) {
-        const int light = (pixel[channel] ^ inversion) * (pixel[3] ^ inversion);
+        const int light = pixel[channel] * pixel[3];
         pixel[channel] = static_cast<JSAMPLE>((light + 127) / 255);
       }
     }

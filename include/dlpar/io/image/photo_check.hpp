@@ -17,7 +17,7 @@ namespace dlpar::detail {
 /// Empty if it can be read.
 inline std::string photo_failure(const std::string& path) {
   try {
-    decode_image(path, true);
+    decode_image(path, {.only_check = true});
     return {};
   } catch (const FileError& error) {
     return error.what();

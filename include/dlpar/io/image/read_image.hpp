@@ -3,9 +3,13 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include <dlpar/data/preprocess.hpp>
 #include <dlpar/io/image/jpeg.hpp>
 #include <dlpar/io/image/png.hpp>
 #include <dlpar/io/sniff.hpp>
@@ -32,9 +36,14 @@ constexpr std::string_view guess_picture(std::string_view head) {
   return guess_content(head);
 }
 
-/// If `only_check`, the pixels may be fewer.
-inline DecodedImage decode_image(const std::filesystem::path& path, bool only_check = false,
-                                 Index max_pixels = io::max_image_pixels) {
+struct Decoding {
+  std::optional<PerChannel> background = std::nullopt;
+  Index bits = 8;
+  bool only_check = false;  ///< Then the pixels may be fewer.
+  Index max_pixels = io::max_image_pixels;
+};
+
+inline DecodedImage decode_image(const std::filesystem::path& path, const Decoding& how) {
   const InputFile file(path);
   if (file.size() == 0) reject_file(path, "is empty");
   if (file.size() > io::max_image_bytes) {
@@ -48,17 +57,45 @@ inline DecodedImage decode_image(const std::filesystem::path& path, bool only_ch
   }
   bytes.resize(file.size());
   file.read(0, std::as_writable_bytes(std::span(bytes)));
-  if (is_jpeg) return JpegDecoder(path, bytes).decode(max_pixels, only_check);
-  return PngDecoder(path, bytes).decode(max_pixels);
+  if (is_jpeg) return JpegDecoder(path, bytes).decode(how.max_pixels, how.only_check);
+  return PngDecoder(path, bytes).decode(how.max_pixels, how.background, how.bits);
+}
+
+template <std::floating_point Scalar>
+void read_photo(const std::filesystem::path& path, const ImageTransform& transform,
+                std::span<Scalar> input, const Augmentation& augmentation = {},
+                Random random = Random()) {
+  const DecodedImage image = decode_image(path, {transform.background, transform.bits});
+  if (image.has_16_bits()) {
+    transform_image(image.view<std::uint16_t>(), transform, input, augmentation, random);
+  } else {
+    transform_image(image.view(), transform, input, augmentation, random);
+  }
+}
+
+/// Its size, and a digest of its last bytes.
+inline std::string photo_fingerprint(const std::filesystem::path& path) try {
+  const InputFile file(path);
+  std::vector<std::uint8_t> tail(std::min<Index>(file.size(), 1024));
+  file.read(file.size() - std::ssize(tail), std::as_writable_bytes(std::span(tail)));
+  std::uint64_t digest = 0;
+  for (const std::uint8_t byte : tail) digest = Random(digest).bits(byte);
+  return text(file.size(), ' ', digest);
+} catch (const FileError&) {
+  return "unreadable";  // Reading it will say why.
 }
 
 }  // namespace detail
 
 namespace io {
 
-/// [1, height, width] if the file is grey, and else [3, height, width]; turned upright.
-inline Tensor<std::uint8_t> read_image(const std::filesystem::path& path) {
-  return Tensor<std::uint8_t>(detail::decode_image(path).view());
+/// [1, height, width] if the file is grey, and else [3, height, width]; turned upright, and
+/// laid on a `background` as by an `ImageTransform`.
+inline Tensor<std::uint8_t> read_image(const std::filesystem::path& path,
+                                       const std::optional<PerChannel>& background = PerChannel{
+                                           1}) {
+  if (background) detail::require_colour(*background);
+  return Tensor<std::uint8_t>(detail::decode_image(path, {background}).view());
 }
 
 }  // namespace io
