@@ -1,12 +1,14 @@
 // Opens your own data and describes it, as a check before training. The snippets of docs/data.md.
 //
-//   own_data table.csv | arrays.npz | inputs.npy targets.npy | photos/ | --cifar10 folder/
+//   own_data table.csv | arrays.npz | photos/ | --cifar10 folder/
+//   own_data [--channels-last] inputs.npy targets.npy
 
 #include <iostream>
 #include <span>
 #include <string>
 #include <vector>
 
+#include <dlpar/data/channels_last.hpp>
 #include <dlpar/dlpar.hpp>
 #include <dlpar/images.hpp>
 #include <dlpar/io.hpp>
@@ -30,7 +32,8 @@ void describe(const Dataset& data, const std::vector<std::string>& class_names =
     }
     std::cout << (input.size() > 6 ? "... ->" : "->");
     for (const float y : target) std::cout << ' ' << y;
-    if (!class_names.empty()) std::cout << ' ' << class_names[static_cast<Index>(target[0])];
+    if (!class_names.empty())
+      std::cout << ' ' << printable(class_names[static_cast<Index>(target[0])]);
     std::cout << '\n';
   }
 }
@@ -57,6 +60,11 @@ void open_npz(const Path& path) {
   describe(data);
 }
 
+void open_channels_last(const Path& inputs, const Path& targets) {
+  const ChannelsLast images(io::NpyDataset(inputs, targets, 255));
+  describe(images);
+}
+
 void open_csv(const Path& path) {
   const auto table = io::read_csv_classification(path, {.targets = {-1}});
   describe(table, table.class_names());
@@ -65,13 +73,16 @@ void open_csv(const Path& path) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc < 2 || argc > 3 || (argc == 2 && argv[1][0] == '-')) {
-    std::cerr << "usage: own_data TABLE | ARRAYS.npz | INPUTS.npy TARGETS.npy | PHOTOS | "
-                 "--cifar10 FOLDER\n";
+  const bool channels_last = argc > 1 && std::string(argv[1]) == "--channels-last";
+  if (channels_last ? argc != 4 : argc < 2 || argc > 3 || (argc == 2 && argv[1][0] == '-')) {
+    std::cerr << "usage: own_data TABLE | ARRAYS.npz | [--channels-last] INPUTS.npy TARGETS.npy | "
+                 "PHOTOS | --cifar10 FOLDER\n";
     return 2;
   }
   const Path path = argv[1];
-  if (path == "--cifar10") {
+  if (channels_last) {
+    open_channels_last(argv[2], argv[3]);
+  } else if (path == "--cifar10") {
     open_cifar(argv[2]);
   } else if (argc == 3) {
     describe(io::NpyDataset(path, argv[2]));
@@ -83,6 +94,6 @@ int main(int argc, char** argv) try {
     open_csv(path);
   }
 } catch (const std::exception& error) {
-  std::cerr << "error: " << error.what() << '\n';
+  std::cerr << "error: " << printable(error.what()) << '\n';
   return 1;
 }

@@ -1,8 +1,11 @@
 // Locks, and the targets that a save must refuse.
 #include <csignal>
+#include <cstring>
 #include <filesystem>
 #include <optional>
 
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/wait.h>
 
 #include <dlpar/io/atomic_file.hpp>
@@ -89,6 +92,58 @@ TEST_CASE("a read-only file is not replaced") {
   check_throws<FileError>([&] { io::save_text(path, "bad"); }, {"read-only"});
   CHECK(folder.read("kept") == "good");
 }
+
+/// In a child process, so that `prepare` may change its user or its mounts. That returns false
+/// where the system does not allow it.
+void check_refused_after(FunctionRef<bool()> prepare, const fs::path& path, const char* cause) {
+  constexpr int not_allowed = 77;
+  const pid_t child = ::fork();
+  if (child == 0) {
+    if (!prepare()) ::_exit(not_allowed);
+    try {
+      io::require_writable(path);
+    } catch (const FileError& error) {
+      ::_exit(std::strstr(error.what(), cause) != nullptr ? 0 : 1);
+    }
+    ::_exit(1);
+  }
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  REQUIRE(WIFEXITED(status));
+  WARN_MESSAGE(WEXITSTATUS(status) != not_allowed, "not tested here: ", std::string(cause));
+  CHECK_MESSAGE(WEXITSTATUS(status) != 1, std::string(cause));
+}
+
+TEST_CASE("another user's file in a sticky folder is found before the training") {
+  const TemporaryFolder folder;
+  const fs::path path = folder.write("theirs", "good");
+  fs::permissions(folder.path(), fs::perms::all | fs::perms::sticky_bit);
+  fs::permissions(path, fs::perms::all);
+  check_refused_after([] { return ::geteuid() == 0 && ::setuid(65534) == 0; }, path, "sticky");
+}
+
+#ifdef __linux__
+bool has_own_mounts() {
+  return ::unshare(CLONE_NEWNS) == 0 &&
+         ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0;
+}
+
+TEST_CASE("a bind-mounted file and a full disk are found before the training") {
+  const TemporaryFolder folder;
+  const fs::path path = folder.write("model", "good");
+  const auto bind = [&] {
+    return has_own_mounts() && ::mount(path.c_str(), path.c_str(), nullptr, MS_BIND, nullptr) == 0;
+  };
+  check_refused_after(bind, path, "mount point");
+  const auto fill = [&] {
+    if (!has_own_mounts() || ::mount("tmpfs", folder.path().c_str(), "tmpfs", 0, "size=64k") != 0)
+      return false;
+    folder.write("filler", std::string(1 << 16, 'x'));
+    return true;
+  };
+  check_refused_after(fill, path, "No space left");
+}
+#endif
 
 TEST_CASE("a file that would not fit is refused before it is written") {
   const TemporaryFolder folder;

@@ -23,5 +23,11 @@ cp "$files"/*.jpg photos/cat
 cp "$files"/rgb.png photos/dog
 touch photos/dog/empty.png
 prints "skipped photos/dog/empty.png: is empty" photos
+name=$'\e[2Jbird\nhouse'
+mkdir -p "odd/$name"
+cp "$files"/rgb.png "odd/$name"
+prints '\x1b[2Jbird\nhouse' odd
+refuses '\x1b[2Jbird\nhouse: cannot open' "$program" "$name"
+refuses "must be [height, width, channels]" "$program" --channels-last "$files/fortran.npy" "$files/fortran.npy"
 for batch in 1 2 3 4 5; do head -c 3073 /dev/zero >cifar/data_batch_$batch.bin; done
 prints "-2 -2 ... -> 0" --cifar10 cifar

@@ -91,7 +91,8 @@ class CsvLogFile {
     file.read(0, std::as_writable_bytes(std::span(first)));
     if (first.starts_with(utf8_mark)) first.erase(0, utf8_mark.size());
     if (bare(first.substr(0, first.find('\n'))) != heading)
-      reject_file(path, "exists, and does not start as a log does, with ", heading);
+      reject_file(path, "exists, and does not start as a log does, with ", heading,
+                  "; choose another name");
 
     std::ifstream in(path, std::ios::binary);
     Line line;
