@@ -25,7 +25,7 @@ touch photos/dog/empty.png
 prints "skipped photos/dog/empty.png: is empty" photos
 name=$'\e[2Jbird\nhouse'
 mkdir -p "odd/$name"
-cp "$files"/rgb.png "odd/$name"
+cp "$files"/rgb.* "odd/$name"
 prints '\x1b[2Jbird\nhouse' odd
 refuses '\x1b[2Jbird\nhouse: cannot open' "$program" "$name"
 refuses "must be [height, width, channels]" "$program" --channels-last "$files/fortran.npy" "$files/fortran.npy"
