@@ -1,5 +1,6 @@
 // Trains a small CNN on Fashion-MNIST, under any plan and policy.
 
+#include <cmath>
 #include <iomanip>
 #include <iostream>
 #include <optional>
@@ -69,8 +70,6 @@ void train_and_test(const Settings& settings) {
 
   const Parallelism& parallelism = settings.parallelism;
   launch(parallelism.launch_options(), [&](Group& world) {
-    // Only rank 0 writes, and other machines may not have the folder.
-    if (world.rank() == 0 && !settings.save.empty()) io::require_writable(settings.save);
     auto trainer_options = settings.device.trainer_options(parallelism);
     trainer_options.seed = settings.seed;
     trainer_options.gradients.micro_batches = settings.micro_batches;
@@ -82,12 +81,16 @@ void train_and_test(const Settings& settings) {
                                   trainer_options);
     };
     auto trainer = settings.net == "resnet" ? make(resnet) : make(net);
-    const auto test_and_report = [&](const Progress& training) {
+    if (!settings.save.empty()) settings.checkpoint.require_writable(trainer, settings.save);
+    const auto test_it = [&] {
       const Metrics metrics = trainer.evaluate(test, {.batch = Index{128} * world.size()});
-      if (world.rank() == 0) report(settings, metrics, training);
+      if (std::isfinite(metrics.loss())) return metrics;
+      throw DivergenceError("the test loss is not finite; try a smaller learning rate");
     };
     const OnEpoch test_on_the_way{[&](const Progress& now) {
-      if (settings.test_each_epoch && now.epoch < now.epochs) test_and_report(now);
+      if (!settings.test_each_epoch || now.epoch == now.epochs) return;
+      const Metrics metrics = test_it();
+      if (world.rank() == 0) report(settings, metrics, now);
     }};
     if (!settings.init.empty()) io::load_weights(trainer, settings.init);
 
@@ -99,8 +102,9 @@ void train_and_test(const Settings& settings) {
     } else if (!settings.checkpoint.path.empty()) {
       io::load_checkpoint(trainer, settings.checkpoint.path);
     }
+    const Metrics metrics = test_it();  // First, so that useless weights replace no good ones.
     if (!settings.save.empty()) io::save_weights(trainer, settings.save);
-    test_and_report(training);
+    if (world.rank() == 0) report(settings, metrics, training);
   });
 }
 

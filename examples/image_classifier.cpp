@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include <iomanip>
 #include <iostream>
 #include <optional>
@@ -63,7 +64,6 @@ io::ImageFolder open_photos(Group& world, const Settings& settings) {
 }
 
 void train(Group& world, const Settings& settings) {
-  if (world.rank() == 0) io::require_writable(settings.model);
   const io::ImageFolder photos = open_photos(world, settings);
   const auto parts = split(photos, settings.validation);
   const auto net = make_network(settings.net, std::ssize(photos.class_names()), photos.transform());
@@ -76,6 +76,7 @@ void train(Group& world, const Settings& settings) {
   auto trainer = make_trainer<Cpu<float>>(settings.parallelism.make_plan(), world, net,
                                           SoftmaxCrossEntropy{.label_smoothing = 0.1},
                                           AdamW{.lr = settings.lr}, options);
+  settings.checkpoint.require_writable(trainer, settings.model);
   if (!settings.init.empty()) {
     const io::LoadReport report = io::load_weights(trainer, settings.init, {.partial = true});
     if (world.rank() == 0) std::cerr << report << '\n';
@@ -89,7 +90,7 @@ void train(Group& world, const Settings& settings) {
   }
   const auto validate = [&](const Progress& now) {
     const Metrics metrics = trainer.evaluate(parts.validation, {.batch = settings.batch});
-    if (world.rank() == 0) std::cerr << "validation accuracy " << metrics.accuracy() << '\n';
+    if (world.rank() == 0) std::cerr << "validation accuracy " << metrics.accuracy() << ", loss " << metrics.loss() << '\n';
     if (board) board->add(now, "validation/accuracy", metrics.accuracy());
     if (table) table->add(now, "validation/accuracy", metrics.accuracy());
     return metrics.loss();
@@ -97,20 +98,33 @@ void train(Group& world, const Settings& settings) {
   std::optional<EarlyStopping> early;
   if (parts.validation.size() > 0)
     early = {validate, settings.patience > 0 ? settings.patience : settings.epochs + 1};
+  // Beside the checkpoint, where a run that is resumed finds it.
+  const std::string& checkpoint = settings.checkpoint.path;
+  const std::string best = (checkpoint.empty() ? settings.model : checkpoint) + ".best";
+  if (settings.patience > 0) early->on_best = [&](const Progress&) { io::save_weights(trainer, best); };
 
   const Progress done = settings.checkpoint.fit(
       trainer, parts.train,
       {.epochs = settings.epochs, .batch = settings.batch, .schedule = CosineDecay{}},
       ProgressBar{}, board, table, early);
 
-  io::save_model(trainer, settings.model,
-                 {.class_names = photos.class_names(),
-                  .image_transform = photos.transform(),
-                  .notes = {{"net", settings.net}}});
-
+  if (settings.patience > 0 && early->epochs_since_best > 0) {
+    if (std::isfinite(early->best_score) && std::filesystem::exists(best)) {
+      io::load_weights(trainer, best);
+    } else if (world.rank() == 0) {
+      std::cerr << "the best epoch's weights were not kept, so the model is the last epoch's\n";
+    }
+  }
   const Metrics last = trainer.evaluate(parts.validation, {.batch = settings.batch});
+  if (last.samples > 0 && !std::isfinite(last.loss()))
+    throw DivergenceError("the validation loss is not finite; try a smaller learning rate");
+  io::save_model(trainer, settings.model,
+                 {.image_transform = photos.transform(), .notes = {{"net", settings.net}}});
+  if (world.rank() == 0 && settings.patience > 0 && checkpoint.empty()) std::filesystem::remove(best);
+
   if (world.rank() > 0 || !settings.json) return;
   print_json({{"validation_accuracy", last.accuracy()},
+              {"validation_loss", last.loss()},
               {"validation_samples", last.samples},
               {"epochs", done.epoch},
               {"skipped", std::ssize(photos.skipped())}});

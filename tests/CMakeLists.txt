@@ -84,6 +84,8 @@ dlpar_compile_error(not_a_layer 60 "Layer")
 dlpar_compile_error(not_a_policy 30 "Communicator")
 dlpar_compile_error(run_is_not_static 40 "run must be static")
 dlpar_compile_error(const_callback 20 "must not be const")
+dlpar_compile_error(hook_takes_mutable_progress 25 "would never hear of an epoch")
+dlpar_compile_error(misnamed_hook 25 "would never hear of an epoch")
 
 if(DLPAR_INSTALL)
   add_test(NAME package COMMAND bash ${here}/package/package.sh ${PROJECT_SOURCE_DIR}

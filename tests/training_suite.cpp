@@ -3,6 +3,7 @@
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include "nn/layers_test.cpp"
 #include "nn/pytorch_test.cpp"
+#include "train/agreement_test.cpp"
 #include "train/blocks_test.cpp"
 #include "train/exchanges_test.cpp"
 #include "train/one_weird_trick_test.cpp"

@@ -43,6 +43,22 @@ struct Counter {
 auto listen(const Counter& counter) { return detail::Listener::of(counter); }
 #endif
 
+#ifdef MISTAKE_hook_takes_mutable_progress
+struct Logger {
+  void on_step(const Progress& now);
+  void on_epoch(Progress& now);
+};
+auto listen(Logger& logger) { return detail::Listener::of(logger); }
+#endif
+
+#ifdef MISTAKE_misnamed_hook
+struct Logger {
+  void on_step(const Progress& now);
+  void on_epoch_end(const Progress& now);
+};
+auto listen(Logger& logger) { return detail::Listener::of(logger); }
+#endif
+
 constexpr ReLU r;
 // clang-format off
 constexpr auto net = Sequential{Input{1, 3, 3}, r, r, r, r, r, r, r, r, r, r, r, r, r, r, r, r, r,

@@ -199,9 +199,9 @@ TEST_CASE(
     CHECK(trainer.steps() == 0);
   });
   std::string newer = good;
-  newer[newer.find("checkpoint\":\"1") + 13] = '2';
+  newer[newer.find("checkpoint\":\"2") + 13] = '3';
   check_throws<FileError>([&] { run(folder.write("newer", newer), 1, DataParallel<>{}); },
-                          {"version 2", "newer dlpar"});
+                          {"version 3", "newer dlpar"});
 }
 
 TEST_CASE("a save that runs out of room keeps the old file, and leaves no other") {

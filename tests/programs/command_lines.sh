@@ -60,6 +60,10 @@ refuses "--servers needs" "$example" --data data --servers 1
 refuses "from 0 to 1 ranks that only serve" "$example" --data data --workers 2 --comm parameter-server --servers 2
 refuses "lr must be" "$example" --data data --lr nan
 refuses "not finite" "$example" --data data --lr 1e12 --batch 8 --save trained
+refuses "not finite" "$example" --data data --epochs 1 --batch 50 --micro-batches 5 --lr 1e300 --save trained
+refuses "not finite" "$example" --data data --epochs 1 --batch 50 --lr 1e30 --save trained
+refuses "the checkpoint too" "$example" --data data --save same --checkpoint ./same
+[[ ! -e same ]] || fail "a run that was refused has written a file"
 refuses "nowhere: cannot list" "$example" --data nowhere
 refuses "no train-images" "$example" --data only-test
 refuses "nowhere/model: cannot write" "$example" --data data --save nowhere/model
@@ -75,10 +79,19 @@ steady=("$example" --data data --net resnet --batch 16 --schedule constant --jso
 succeeds "${steady[@]}" --epochs 1 --workers 3 --plan model --checkpoint run --checkpoint-every 3
 succeeds "${steady[@]}" --epochs 2 --workers 2 --plan data --checkpoint run
 holds "$(grep -c '^epoch 2/2 100%' err) == 1 && $(grep -c '^epoch 1/' err) == 0"
+grep -q "^run: resuming at step 4 of 8" err || fail "no word of resuming: $(cat err)"
 resumed=$(field test_loss)
+refuses "is now Sgd lr=0.01" "${steady[@]}" --epochs 2 --lr 0.01 --checkpoint run
+refuses "did not start from" "${steady[@]}" --epochs 2 --init run --checkpoint run
+refuses "is a checkpoint" "${steady[@]}" --epochs 1 --save run
 succeeds "${steady[@]}" --epochs 0 --workers 2 --plan data --checkpoint run
 holds "$(field test_loss) == $resumed"
 refuses "a batch of 16" "${steady[@]}" --epochs 3 --batch 8 --checkpoint run
+make_split more train 60
+make_split more t10k 13
+resnet=("$example" --net resnet --batch 16 --schedule constant --epochs 3 --checkpoint run)
+refuses "50 samples" "${resnet[@]}" --data more
+succeeds "${resnet[@]}" --data more --allow-other-data
 refuses "needs --checkpoint" "${steady[@]}" --checkpoint-every 2
 refuses "not a checkpoint" "$example" --data data --checkpoint trained
 cmp trained again
@@ -90,8 +103,13 @@ succeeds "$1/examples/regression" houses.csv price
 holds "$(sed -n 's/^validation error: //p' out) < 1"
 mv out first
 succeeds "$1/examples/regression" houses.csv price
-[[ ! -s err ]] || fail "a finished run has trained again: $(cat err)"
+holds "$(grep -c resuming err) == 1 && $(grep -c '^epoch' err) == 0"
 cmp first out
+cp model.safetensors good
+refuses 'was "price", and is now "area"' "$1/examples/regression" houses.csv area
+sed -i '2s/.*/1;2;3/' houses.csv
+refuses "other data" "$1/examples/regression" houses.csv price
+cmp model.safetensors good
 refuses 'no column named "cost"' "$1/examples/regression" houses.csv cost
 
 succeeds "$1/examples/embedding"

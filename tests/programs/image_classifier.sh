@@ -21,6 +21,19 @@ holds "$(field skipped) == 1 && $(field validation_samples) == 2"
 succeeds "${train[@]}" --model first --skip-corrupt --epochs 3 --checkpoint run --logs logs --workers 3 --plan model
 holds "$(grep -c validation/accuracy logs/log.csv) == 3 && $(grep -c '^epoch' err) == 1"
 
+cp first good
+mv photos/colour photos/color
+refuses 'was "colour", and is now "color"' "${train[@]}" --model first --skip-corrupt --epochs 3 --checkpoint run
+cmp first good
+mv photos/color photos/colour
+
+# The model is the best epoch's, and again when the finished run is resumed.
+for _ in 1 2; do
+  succeeds "${train[@]}" --model patient --skip-corrupt --epochs 30 --lr 0.1 --patience 1 --checkpoint stops
+  best=${best:-$(sed -n 's/^validation accuracy.*loss //p' err | sort -g | head -n 1)}
+  holds "$(field epochs) < 30 && ($(field validation_loss) / $best - 1)^2 < 1e-8"
+done
+
 succeeds "${train[@]}" --model model --skip-corrupt --epochs 30 --lr 0.003 --init first --only-head
 grep -q "loaded 102 tensors" err || fail "no report of the load: $(cat err)"
 succeeds "$classifier" --model model "$2/grey16.png" "$2/rgb.jpg"

@@ -166,7 +166,7 @@ TEST_CASE("a damaged or busy journal is refused, with its line") {
     CHECK(folder.read("journal.jsonl") == bytes);
   };
   refused("my notes", {"line 1"});
-  refused("{\"dlpar.journal\": 2}\n", {"version 2"});
+  refused("{\"dlpar.journal\": 3}\n", {"version 3"});
   refused(good + "{\"trial\n", {"line 11"});
   refused(good + good.substr(good.find('\n') + 1), {"line 11", "trial 0 is not due"});
   {

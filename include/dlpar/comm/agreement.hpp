@@ -11,6 +11,8 @@
 #include <string_view>
 
 #include <dlpar/comm/policies/butterfly.hpp>
+#include <dlpar/core/description.hpp>
+#include <dlpar/core/digest.hpp>
 
 namespace dlpar::detail {
 
@@ -18,9 +20,11 @@ namespace dlpar::detail {
 struct Setting {
   const char* name;
   std::uint64_t value;
+  bool is_digest = false;
 
   Setting(const char* what, std::integral auto number)
       : name(what), value(static_cast<std::uint64_t>(number)) {}
+  Setting(const char* what, const Digest& digest) : name(what), value(digest.value()), is_digest(true) {}
 };
 
 /// Collective: `root`'s words, on every rank.
@@ -55,6 +59,8 @@ inline int compare(Group& group, const char* operation, std::initializer_list<Se
     const std::uint64_t greatest = extremes[i++];
     const std::uint64_t least = ~extremes[i++];
     if (least == greatest) continue;
+    if (setting.is_digest)
+      throw Error(text(operation, ": the workers must agree on ", setting.name, ", but do not"));
     throw Error(text(operation, ": the workers must agree on ", setting.name, ", but have ", least,
                      " and ", greatest));
   }
@@ -85,6 +91,32 @@ void fail_together(Group& group, FunctionRef<void()> work, const char* operation
 inline void require_agreement(Group& group, const char* operation,
                               std::initializer_list<Setting> settings) {
   compare(group, operation, settings, false);
+}
+
+/// Collective.
+inline bool all_agree(Group& group, const char* operation, const Description& description) {
+  Digest digest;
+  digest.add_text(description.packed());
+  std::array extremes{digest.value(), ~digest.value()};
+  group.collective({.operation = operation}, [&] {
+    Butterfly::all_reduce(group, extremes, [](std::uint64_t a, std::uint64_t b) { return std::max(a, b); });
+  });
+  return extremes[0] == ~extremes[1];
+}
+
+/// Collective: throws the first fact in which a rank differs from rank 0.
+inline void require_same(Group& group, const char* operation, const Description& description) {
+  if (group.size() == 1 || all_agree(group, operation, description)) return;
+  const Description first = Description::unpacked(words_of(group, 0, description.packed()));
+  fail_together<Error>(group, [&] {
+    for (const Difference& one : description.differences_from(first)) {
+      throw Error(text(operation, ": the workers must agree on ", one.title, ", but ",
+                       one.is_of_digests()
+                           ? text("those of rank 0 and rank ", group.rank(), " differ")
+                           : text("rank 0 has ", one.before.value_or("none"), " and rank ",
+                                  group.rank(), " has ", one.now.value_or("none"))));
+    }
+  });
 }
 
 /// Collective: throws the first line in which a rank's `description` of `what` is not rank 0's.

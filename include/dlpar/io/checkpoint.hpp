@@ -1,11 +1,11 @@
 // All that a run needs to go on, under any plan and on any number of workers, in one file.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
+#include <chrono>
 #include <filesystem>
 #include <memory>
 
+#include <dlpar/core/notice.hpp>
 #include <dlpar/io/checkpoint_metadata.hpp>
 #include <dlpar/io/weights.hpp>
 
@@ -36,6 +36,16 @@ inline std::vector<StoredTensor> match_checkpoint(const io::Safetensors& file,
   return tensors;
 }
 
+inline void require_same_trainer(const std::filesystem::path& path, const CheckpointHeader& saved,
+                                 const TrainerDescription& own) {
+  if (saved.objective.empty()) return;  // version 1
+  std::vector<Difference> differences = own.network.differences_from(saved.network);
+  if (differences.empty()) differences = own.objective.differences_from(saved.objective);
+  if (differences.empty()) return;
+  reject_file(path, "is of another run: ", summary_of(differences),
+              "; to start anew, delete it or name another, and to start from its weights, load it as weights");
+}
+
 /// Collective.
 inline bool exists_for_all(Group& group, const std::filesystem::path& path) {
   std::error_code error;
@@ -48,23 +58,43 @@ inline bool exists_for_all(Group& group, const std::filesystem::path& path) {
               " workers see it; put it where all machines do");
 }
 
+/// Returns what `check` says.
 template <Backend B, class Target>
-void resume_from(Trainer<B, Target>& trainer, const std::filesystem::path& path,
-                 CheckPosition check) {
+std::string resume_from(Trainer<B, Target>& trainer, const std::filesystem::path& path,
+                 CheckRun check) {
   Group& group = trainer.group();
   const io::Safetensors file = open_together(group, path);
   CheckpointHeader header;
-  fail_together<FileError>(group, [&] { header = checkpoint_header_of(file); });
+  work_patiently<FileError>(group, [&] {
+    header = checkpoint_header_of(file);
+    if (is_laid_out_by_dlpar(file)) return;
+    reject_file(path, "is damaged, or another program has saved it again; it may still load as weights");
+  });
   verify_together(group, file.file());
   const UpdateRule<B>& rule = trainer.worker().rule;
   const Parameters<B> parameters = trainer.parameters();
   const std::vector<StoredTensor> tensors =
       match_checkpoint(file, header, parameters.list(), rule.name, rule.state_count);
-  if (check && header.run.fit) check(*header.run.fit);
+  require_same_trainer(path, header, trainer.description());
+  std::string words;
+  fail_together<FileError>(group, [&] {
+    try {
+      if (check) words = check(header.run);
+    } catch (const Error& error) {
+      reject_file(path, error.what());
+    }
+  });
   parameters.settle();
   work_patiently<FileError>(group, [&] { read_own_rows(file, parameters, tensors); });
+  trainer.note_loaded({header.names.class_names, header.names.table_transform}, "");
   trainer.resume(header.run);
+  return words;
 }
+
+class HeldFile : public FileLock {
+ public:
+  using FileLock::FileLock;
+};
 
 /// Keeps a file open while it is replaced, so that it can be brought back.
 class ReplacedFile {
@@ -108,21 +138,15 @@ namespace io {
 /// a number is not finite: that is a `DivergenceError`.
 template <Backend B, class Target>
 void save_checkpoint(const Trainer<B, Target>& trainer, const std::filesystem::path& path) {
-  using T = typename B::Scalar;
   const detail::UpdateRule<B>& rule = trainer.worker().rule;
-  const detail::CheckpointHeader header{trainer.state(), std::string(rule.name), rule.state_count};
-  const auto require_finite = [&](const detail::StoredTensor& tensor, std::span<const T> values) {
-    for (const T value : values) {
-      if (std::isfinite(value)) continue;
-      throw DivergenceError(detail::text(tensor.name(), " is not finite after step ",
-                                         trainer.steps(), ", so ", path.native(),
-                                         " is left as it was"));
-    }
-  };
+  const detail::CheckpointHeader header{trainer.state(), std::string(rule.name), rule.state_count,
+                                        detail::info_of(trainer.names()), trainer.description().network,
+                                        trainer.description().objective};
   const Parameters<B> parameters = trainer.parameters();
   detail::write_together<B>(trainer.group(), path, parameters,
                             detail::stored_tensors(parameters.list(), rule.state_count),
-                            detail::to_metadata(header), detail::Checksum::last, require_finite);
+                            detail::to_metadata(header),
+                            {trainer.steps(), detail::Checksum::last, trainer.claim().get()});
 }
 
 /// Collective; every worker must see the file. The trainer takes its seed, and its next `fit`
@@ -132,24 +156,35 @@ void load_checkpoint(Trainer<B, Target>& trainer, const std::filesystem::path& p
   detail::resume_from(trainer, path, {});
 }
 
-/// For `FitOptions::checkpoints`: the run goes on from `path` if that exists, and saves there after
-/// `every` so many steps (by default each epoch) and when it stops. It borrows the trainer.
+/// For `FitOptions::checkpoints`: the run goes on from `path` if that exists, and says so on
+/// standard error. It saves there after `every` so many steps (by default each epoch), when
+/// `period` has passed since the last save, and when it stops. It borrows the trainer.
 template <Backend B, class Target>
 Checkpointing checkpoints(Trainer<B, Target>& trainer, const std::filesystem::path& path,
-                          Index every = 0) {
-  const auto load = [&trainer, path](detail::CheckPosition check) {
+                          Index every = 0,
+                          std::chrono::duration<double> period = std::chrono::minutes(3)) {
+  if (!(period.count() > 0)) throw Error("the time between checkpoints must be positive");
+  const auto load = [&trainer, path](detail::CheckRun check) {
+    Group& group = trainer.group();
+    const auto tensors = detail::stored_tensors(trainer.parameters().list(), trainer.worker().rule.state_count);
+    detail::Claim claim;
     // Now, and not when the first save is due.
-    detail::work_patiently<FileError>(trainer.group(), [&] {
-      if (trainer.group().rank() == 0) require_writable(path);
+    detail::work_patiently<FileError>(group, [&] {
+      if (group.rank() > 0) return;
+      claim = std::make_shared<const detail::HeldFile>(path);
+      require_writable(path, detail::bytes_of(tensors, sizeof(typename B::Scalar)), claim.get());
     });
-    if (detail::exists_for_all(trainer.group(), path)) detail::resume_from(trainer, path, check);
+    if (!detail::exists_for_all(group, path)) return claim;
+    const std::string words = detail::resume_from(trainer, path, check);
+    if (group.rank() == 0) detail::tell_user(detail::text(path.native(), ": ", words));
+    return claim;
   };
   const auto replaced = std::make_shared<detail::ReplacedFile>();
   const auto save = [&trainer, path, replaced] {
     if (trainer.group().rank() == 0) replaced->hold(path);
     save_checkpoint(trainer, path);
   };
-  return {load, save, [replaced] { return replaced->rescue(); }, every};
+  return {load, save, [replaced] { return replaced->rescue(); }, every, period};
 }
 
 }  // namespace io

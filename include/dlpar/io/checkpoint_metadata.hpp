@@ -5,15 +5,21 @@
 #include <string_view>
 
 #include <dlpar/core/number_text.hpp>
-#include <dlpar/io/safetensors.hpp>
+#include <dlpar/io/model_metadata.hpp>
 #include <dlpar/train/run_state.hpp>
 
 namespace dlpar::detail {
+
+inline constexpr Index checkpoint_version = 2;
 
 struct CheckpointHeader {
   RunState run;
   std::string optimizer;
   int optimizer_states = 0;
+  /// These are empty in a file of version 1.
+  ModelInfo names = {};
+  Description network = {};
+  Description objective = {};
 };
 
 /// Calls `field(key, member)` for each number, so that writing and reading cannot differ.
@@ -100,12 +106,18 @@ struct FieldReader {
 };
 
 inline Metadata to_metadata(const CheckpointHeader& header) {
-  Metadata metadata{{"dlpar.checkpoint", "1"}, {"dlpar.optimizer", header.optimizer}};
+  Metadata metadata = to_metadata(header.names, header.network);
+  metadata["dlpar.checkpoint"] = text(checkpoint_version);
+  metadata["dlpar.optimizer"] = header.optimizer;
+  put_description(metadata, "objective", header.objective);
   for_each_run_field(header, FieldWriter{metadata});
   if (!header.run.fit) return metadata;
   const FitPosition& fit = *header.run.fit;
   for_each_fit_field(fit, FieldWriter{metadata});
   metadata["dlpar.fit.shuffle"] = fit.shuffle ? "1" : "0";
+  put_description(metadata, "fit.data", fit.description.data);
+  put_description(metadata, "fit.settings", fit.description.settings);
+  metadata["dlpar.fit.first_weights"] = fit.description.first_weights;
   for (std::size_t i = 0; i < fit.callbacks.size(); ++i)
     metadata[text("dlpar.fit.callback.", i)] = to_hex(fit.callbacks[i]);
   return metadata;
@@ -116,13 +128,20 @@ inline CheckpointHeader checkpoint_header_of(const io::Safetensors& file) {
   if (!read.has("checkpoint"))
     reject_file(file.file().path(),
                 "is not a checkpoint; to start from its weights, load it as weights");
-  require_version(file, "dlpar.checkpoint", "checkpoint");
-  CheckpointHeader header{{}, read.words("optimizer")};
+  const Index version = version_of(file, "dlpar.checkpoint", "checkpoint", checkpoint_version);
+  const Metadata& metadata = file.metadata();
+  CheckpointHeader header{.run = {}, .optimizer = read.words("optimizer"), .names = model_info_of(file),
+                          .network = description_in(metadata, "network"),
+                          .objective = description_in(metadata, "objective")};
   for_each_run_field(header, read);
   if (!read.has("fit.step")) return header;
   FitPosition& fit = header.run.fit.emplace();
   for_each_fit_field(fit, read);
-  read.require(fit.progress.step <= header.run.steps, "fit.step");
+  read.require(fit.progress.step <= fit.progress.steps, "fit.step");
+  read.require(fit.dataset_size > 0, "fit.dataset_size");
+  read.require(fit.batch > 0, "fit.batch");
+  fit.description = {description_in(metadata, "fit.data"), description_in(metadata, "fit.settings"),
+                     version > 1 ? read.words("fit.first_weights") : ""};
   fit.shuffle = read.words("fit.shuffle") == "1";
   for (std::string key = "fit.callback.0"; read.has(key);
        key = text("fit.callback.", fit.callbacks.size())) {

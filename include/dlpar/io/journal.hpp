@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include <dlpar/core/notice.hpp>
 #include <dlpar/io/json_file.hpp>
 #include <dlpar/io/json_text.hpp>
 #include <dlpar/io/log_file.hpp>
@@ -13,13 +14,16 @@
 
 namespace dlpar::detail {
 
-inline constexpr Index journal_version = 1;
+inline constexpr Index journal_version = 2;
 
-inline std::string journal_heading(const SearchIdentity& identity) {
+inline std::string journal_heading(const SearchIdentity& identity, const Description& trial = {}) {
   std::string line = text(R"({"dlpar.journal": )", journal_version);
   for (const auto& [name, value] : identity)
     line += text(", ", json_string(name), ": ", json_string(value));
-  return line + "}\n";
+  std::string facts;
+  for (const Fact& fact : trial.facts())
+    facts += text(facts.empty() ? "" : ", ", json_string(fact.key), ": ", json_string(fact.value));
+  return text(line, R"(, "trial": {)", facts, "}}\n");
 }
 
 inline std::string journal_line(const tune::Evaluation& result) {
@@ -31,16 +35,23 @@ inline std::string journal_line(const tune::Evaluation& result) {
               R"(, "seconds": )", exact_text(result.seconds), R"(, "point": [)", point, "]}\n");
 }
 
-inline void check_heading(const JsonPlace& heading, const SearchIdentity& identity) {
+inline void check_heading(const JsonPlace& heading, const SearchIdentity& identity, const Description& trial) {
   const auto version = heading.at("dlpar.journal").as<Index>();
-  if (version != journal_version)
-    throw Error(text("has version ", version, ", but this dlpar reads ", journal_version));
+  if (version < 1 || version > journal_version)
+    throw Error(text("has version ", version, ", but this dlpar reads up to ", journal_version));
   for (const auto& [name, value] : identity) {
     const auto saved = heading.at(name).as<std::string>();
     if (saved == as_utf8(value)) continue;
     throw Error(text("is another search's: that had ", name, ' ', json_string(saved),
                      ", and this one has ", json_string(value), "; give it a folder of its own"));
   }
+  if (version == 1) return;
+  const JsonPlace facts = heading.at("trial");
+  Description saved;
+  for (const std::string& key : facts.keys()) saved.add(key, facts.at(key).as<std::string>());
+  const std::vector<Difference> differences = trial.differences_from(saved);
+  if (differences.empty()) return;
+  throw Error(text("is another search's: ", summary_of(differences), "; give it a folder of its own"));
 }
 
 inline tune::Evaluation evaluation_from(const JsonPlace& line) {
@@ -61,8 +72,8 @@ inline tune::Evaluation evaluation_from(const JsonPlace& line) {
 /// Returns how many bytes count: a last line that a kill has cut short does not, and none do
 /// without a heading.
 inline std::size_t replay_journal(const std::filesystem::path& path, std::string_view bytes,
-                                  const SearchIdentity& identity, Replay replay) {
-  const std::string heading = journal_heading(identity);
+                                  const SearchIdentity& identity, Replay replay, const Description& trial = {}) {
+  const std::string heading = journal_heading(identity, trial);
   if (bytes.size() < heading.size() && heading.starts_with(bytes)) return 0;
   bool has_heading = false;
   std::size_t begin = 0;
@@ -77,7 +88,7 @@ inline std::size_t replay_journal(const std::filesystem::path& path, std::string
       if (std::exchange(has_heading, true)) {
         replay(evaluation_from(JsonPlace(json)));
       } else {
-        check_heading(JsonPlace(json), identity);
+        check_heading(JsonPlace(json), identity, trial);
       }
     } catch (const Error& error) {
       reject_file(path, "line ", number, ": ", error.what());
@@ -88,16 +99,22 @@ inline std::size_t replay_journal(const std::filesystem::path& path, std::string
 
 class JournalFile final : public OpenJournal {
  public:
-  JournalFile(const std::filesystem::path& path, const SearchIdentity& identity, Replay replay)
+  JournalFile(const std::filesystem::path& path, const SearchIdentity& identity, const Description& trial, Replay replay)
       : file_(path) {
     if (!file_.try_lock()) reject_file(path, "is in use by a search that is still running");
     const InputFile old(path);
     require_memory(path, 4 * static_cast<double>(old.size()), "");
     std::string bytes(old.size(), '\0');
     old.read(0, std::as_writable_bytes(std::span(bytes)));
-    bytes.resize(replay_journal(path, bytes, identity, replay));
+    Index results = 0;
+    const auto count = [&](const tune::Evaluation& result) {
+      replay(result);
+      ++results;
+    };
+    bytes.resize(replay_journal(path, bytes, identity, count, trial));
+    if (results > 0) tell_user(text(path.native(), ": resuming after ", results, " results"));
     file_.cut_to(std::ssize(bytes));
-    if (!bytes.ends_with('\n')) file_.append(bytes.empty() ? journal_heading(identity) : "\n");
+    if (!bytes.ends_with('\n')) file_.append(bytes.empty() ? journal_heading(identity, trial) : "\n");
     file_.sync();
   }
 
@@ -119,9 +136,9 @@ namespace dlpar::io {
 inline tune::Journal journal(const std::filesystem::path& folder) {
   using namespace detail;
   return {folder / "journal.jsonl",
-          [](const std::filesystem::path& path, const SearchIdentity& identity,
+          [](const std::filesystem::path& path, const SearchIdentity& identity, const Description& trial,
              Replay replay) -> std::unique_ptr<OpenJournal> {
-            return std::make_unique<JournalFile>(path, identity, replay);
+            return std::make_unique<JournalFile>(path, identity, trial, replay);
           }};
 }
 

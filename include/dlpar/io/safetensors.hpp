@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include <dlpar/core/number_text.hpp>
 #include <dlpar/io/file.hpp>
 #include <dlpar/io/half.hpp>
 #include <dlpar/io/json_text.hpp>
@@ -42,16 +43,21 @@ constexpr Index dtype_bits(std::string_view dtype) {
 enum class Checksum : bool { none, last };
 inline constexpr const char* checksum_name = "dlpar.checksum";
 
+inline std::string start_of_header(const Metadata& metadata) {
+  std::string header = R"({"__metadata__":{"format":"pt")";
+  for (const auto& [key, value] : metadata) {
+    if (key != "format") header += ',' + json_string(key) + ':' + json_string(value);
+  }
+  return header + '}';
+}
+
 /// The length and the header for tensors of `T` whose bytes follow in this order.
 template <class T>
   requires std::same_as<T, float> || std::same_as<T, double>
 std::string safetensors_preamble(const std::vector<std::pair<std::string, Shape>>& tensors,
                                  const Metadata& metadata = {},
                                  Checksum checksum = Checksum::none) {
-  std::string header = R"({"__metadata__":{"format":"pt")";
-  for (const auto& [key, value] : metadata)
-    header += ',' + json_string(key) + ':' + json_string(value);
-  header += '}';
+  std::string header = start_of_header(metadata);
   Index offset = 0;
   for (const auto& [name, shape] : tensors) {
     const Index begin = std::exchange(offset, offset + shape.elements() * Index{sizeof(T)});
@@ -223,12 +229,23 @@ class Safetensors {
 
 namespace detail {
 
-/// The file has that `key`. There has been only one version so far.
-inline void require_version(const io::Safetensors& file, const char* key, const char* what) {
-  const std::string& version = file.metadata().at(key);
-  if (version == "1") return;
-  reject_file(file.file().path(), "is a ", what, " of version ", version,
+/// Of a file that has that `key`.
+inline Index version_of(const io::Safetensors& file, const char* key, const char* what, Index newest) {
+  const std::string& words = file.metadata().at(key);
+  const Index version = parse_number<Index>(words).value_or(0);
+  if (version >= 1 && version <= newest) return version;
+  reject_file(file.file().path(), "is a ", what, " of version ", words,
               ", which needs a newer dlpar");
+}
+
+/// Other programs lay a file out otherwise when they save it again, and its checksum is then void.
+inline bool is_laid_out_by_dlpar(const io::Safetensors& file) {
+  const std::string own = start_of_header(file.metadata());
+  if (!file.metadata().contains("dlpar.checkpoint") || std::ssize(own) + 8 > file.file().size())
+    return false;
+  std::string start(own.size(), ' ');
+  file.file().read(8, std::as_writable_bytes(std::span(start)));
+  return start == own;
 }
 
 }  // namespace detail

@@ -10,8 +10,10 @@
 #include <vector>
 
 #include <dlpar/comm/patience.hpp>
+#include <dlpar/core/finite.hpp>
 #include <dlpar/io/atomic_file.hpp>
 #include <dlpar/io/safetensors.hpp>
+#include <dlpar/train/data_description.hpp>
 #include <dlpar/train/parameters.hpp>
 
 namespace dlpar::detail {
@@ -54,14 +56,25 @@ inline std::uint32_t add_to_crc(std::uint32_t crc, std::span<const std::byte> by
       crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
 }
 
-/// Collective; rank 0 writes, and an old file is kept unless all goes well. `inspect` sees each
-/// piece on every worker, and may throw on all.
+/// About as many as a file of them has.
+inline Index bytes_of(const std::vector<StoredTensor>& tensors, Index scalar_bytes) {
+  Index bytes = 0;
+  for (const StoredTensor& tensor : tensors) bytes += tensor.parameter.shape.elements() * scalar_bytes;
+  return bytes;
+}
+
+struct WriteOptions {
+  Index steps = 0;  ///< That the weights have had, for messages.
+  Checksum checksum = Checksum::none;
+  const FileLock* lock = nullptr;
+};
+
+/// Collective; rank 0 writes, and an old file is kept unless all goes well. A number that is not
+/// finite is a `DivergenceError`.
 template <Backend B>
-void write_together(
-    Group& group, const std::filesystem::path& path, const Parameters<B>& parameters,
-    const std::vector<StoredTensor>& tensors, const Metadata& metadata,
-    Checksum checksum = Checksum::none,
-    FunctionRef<void(const StoredTensor&, std::span<const typename B::Scalar>)> inspect = {}) {
+void write_together(Group& group, const std::filesystem::path& path, const Parameters<B>& parameters,
+    const std::vector<StoredTensor>& tensors, const Metadata& metadata, const WriteOptions& options) {
+  const Checksum checksum = options.checksum;
   using T = typename B::Scalar;
   std::optional<AtomicFile> file;
   std::uint32_t crc = 0;
@@ -84,7 +97,7 @@ void write_together(
     if (std::ssize(preamble) > io::Safetensors::max_header_bytes)
       reject_file(path, "its header would have more than ", io::Safetensors::max_header_bytes,
                   " bytes");
-    file.emplace(path);
+    file.emplace(path, options.lock);
     append(std::as_bytes(std::span(preamble)));
   });
   for (const StoredTensor& tensor : tensors) {
@@ -93,7 +106,10 @@ void write_together(
       const Tensor<T> values = tensor.state
                                    ? parameters.optimizer_state(info.name, *tensor.state, rows)
                                    : parameters.get(info.name, rows);
-      if (inspect) inspect(tensor, std::span(values));
+      if (!std::ranges::all_of(values, is_finite<T>)) {
+        throw DivergenceError(text(tensor.name(), " is not finite after step ", options.steps,
+                                   ", so ", path.native(), " is left as it was"));
+      }
       on_writer([&] { append(std::as_bytes(std::span(values))); });
     });
   }
@@ -128,6 +144,25 @@ inline void verify_together(Group& group, const InputFile& file) {
                 group.processes() > 1 ? ", or differs between machines" : "",
                 ": its checksum does not match");
   });
+}
+
+/// Of large tensors it takes pieces, evenly spread, so that no worker reads much of the file.
+inline Digest digest_tensors(const io::Safetensors& file, const std::vector<StoredTensor>& tensors) {
+  constexpr Index piece_bytes = 1 << 14;
+  constexpr DigestLimit limit{.samples = 256, .values = 256};
+  std::vector<std::byte> buffer(piece_bytes);
+  Digest digest;
+  for (const StoredTensor& tensor : tensors) {
+    const Range bytes = file.real_entry(tensor.name()).bytes;
+    digest.add_text(tensor.name());
+    limit.for_each_sample(ceil_div(bytes.size(), piece_bytes), 1, [&](Index number) {
+      const Range part = piece(bytes.begin + number * piece_bytes, piece_bytes, bytes.end);
+      const std::span room(buffer.data(), part.size());
+      file.file().read(part.begin, room);
+      digest.add_bytes(room);
+    });
+  }
+  return digest;
 }
 
 /// Sets this worker's rows of settled parameters.

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <dlpar/io/model_metadata.hpp>
 #include <dlpar/io/shared_file.hpp>
 #include <dlpar/train/trainer.hpp>
 
@@ -15,7 +16,7 @@ namespace dlpar {
 namespace io {
 
 struct LoadOptions {
-  /// Takes the tensors that fit, as for fine-tuning. Otherwise all must.
+  /// Takes the tensors that fit, as for fine-tuning. Otherwise all must, and so must the layers.
   bool partial = false;
 };
 
@@ -72,17 +73,62 @@ inline io::LoadReport match_weights(const io::Safetensors& file, std::vector<Sto
   return report;
 }
 
+struct LoadedWeights {
+  io::LoadReport report;
+  ModelInfo info;  ///< Empty unless the file is of this very network.
+  Digest digest;
+};
+
 /// Collective.
 template <Backend B>
-io::LoadReport load_weights(Group& group, Parameters<B> parameters, const io::Safetensors& file,
-                            bool partial) {
+LoadedWeights load_weights(Parameters<B> parameters, const Description& network,
+                           const io::Safetensors& file, bool partial, const char* advice = "") {
+  Group& group = parameters.group();
   std::vector<StoredTensor> tensors = stored_tensors(parameters.list());
-  io::LoadReport report;
-  fail_together<FileError>(group, [&] { report = match_weights(file, tensors, partial); });
-  if (file.entries().contains(checksum_name)) verify_together(group, file.file());
+  LoadedWeights loaded;
+  work_patiently<FileError>(group, [&] {
+    const io::LoadReport& report = loaded.report = match_weights(file, tensors, partial);
+    if (!partial) require_same_network(file, network, advice);
+    if (report.missing.empty() && report.other_shape.empty() && report.unused.empty())
+      loaded.info = model_info_of(file);
+    loaded.digest = digest_tensors(file, tensors);
+  });
+  require_agreement(group, "loading", {{"the weights in the file", loaded.digest}});
+  bool has_checksum = false;
+  work_patiently<FileError>(group, [&] {
+    has_checksum = file.entries().contains(checksum_name) && is_laid_out_by_dlpar(file);
+  });
+  if (has_checksum) verify_together(group, file.file());
   parameters.settle();
   work_patiently<FileError>(group, [&] { read_own_rows(file, parameters, tensors); });
-  return report;
+  return loaded;
+}
+
+inline ModelInfo info_of(const LearntNames& names) {
+  return {.class_names = names.classes, .table_transform = names.columns};
+}
+
+/// Weights alone cannot go on with a run.
+inline void require_no_checkpoint(const std::filesystem::path& path) {
+  try {
+    if (!is_laid_out_by_dlpar(io::Safetensors(path))) return;
+  } catch (const FileError&) {
+    return;  // There is no file, or one of another kind.
+  }
+  reject_file(path, "is a checkpoint, and its run would be lost; choose another name, or delete it first");
+}
+
+/// Collective.
+template <Backend B, class Target>
+void write_weights(const Trainer<B, Target>& trainer, const std::filesystem::path& path,
+                   const Metadata& metadata) {
+  Group& group = trainer.group();
+  work_patiently<FileError>(group, [&] {
+    if (group.rank() == 0) require_no_checkpoint(path);
+  });
+  const Parameters<B> parameters = trainer.parameters();
+  write_together(group, path, parameters, stored_tensors(parameters.list()), metadata,
+                 {.steps = trainer.steps()});
 }
 
 /// Collective.
@@ -97,12 +143,23 @@ inline io::Safetensors open_together(Group& group, const std::filesystem::path& 
 
 namespace io {
 
-/// Collective; rank 0 writes. On failure every worker throws, and an old file is kept.
+/// Collective; rank 0 writes. On failure every worker throws, and an old file is kept. So it is if
+/// a weight is not finite: that is a `DivergenceError`.
 template <Backend B, class Target>
 void save_weights(const Trainer<B, Target>& trainer, const std::filesystem::path& path) {
-  const Parameters<B> parameters = trainer.parameters();
-  detail::write_together(trainer.group(), path, parameters,
-                         detail::stored_tensors(parameters.list()), {});
+  detail::write_weights(trainer, path,
+      detail::to_metadata(detail::info_of(trainer.names()), trainer.description().network));
+}
+
+/// Collective: throws now if the trainer's weights could not be saved to `path` later.
+template <Backend B, class Target>
+void require_writable(const Trainer<B, Target>& trainer, const std::filesystem::path& path) {
+  const auto tensors = detail::stored_tensors(trainer.parameters().list());
+  detail::work_patiently<FileError>(trainer.group(), [&] {
+    if (trainer.group().rank() > 0) return;
+    detail::require_no_checkpoint(path);
+    require_writable(path, detail::bytes_of(tensors, sizeof(typename B::Scalar)));
+  });
 }
 
 /// Collective; each worker reads its own rows. It takes the file of a model or a checkpoint too.
@@ -111,9 +168,11 @@ void save_weights(const Trainer<B, Target>& trainer, const std::filesystem::path
 template <Backend B, class Target>
 LoadReport load_weights(Trainer<B, Target>& trainer, const std::filesystem::path& path,
                         const LoadOptions& options = {}) {
-  Group& group = trainer.group();
-  return detail::load_weights(group, trainer.parameters(), detail::open_together(group, path),
-                              options.partial);
+  const auto [report, info, digest] = detail::load_weights(
+      trainer.parameters(), trainer.description().network, detail::open_together(trainer.group(), path),
+      options.partial, "; to take its weights all the same, load it with .partial = true");
+  trainer.note_loaded({info.class_names, info.table_transform, true}, digest.words());
+  return report;
 }
 
 }  // namespace io

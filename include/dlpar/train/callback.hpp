@@ -1,9 +1,11 @@
 // How a program hears of a run, and has a say in it.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <type_traits>
 
@@ -30,6 +32,36 @@ concept MayHear =
 template <class C>
 concept HasState =
     requires(C& callback) { callback.load_state(std::string(callback.save_state())); };
+
+// Whether a callback has a member function of that name, whatever it takes.
+#define DLPAR_HAS(name)                                                  \
+  (requires { &C::name; } || requires(C& callback) { callback.name(); } || \
+   requires(C& callback, Progress& now) { callback.name(now); })
+
+/// Refuses what looks like a hook, by its name here or in other libraries, but is never called.
+template <class C>
+constexpr void check_hooks() {
+  static_assert(HearsStart<C> || !(DLPAR_HAS(on_start) || DLPAR_HAS(on_begin) || DLPAR_HAS(onStart) ||
+                                   DLPAR_HAS(on_train_begin) || DLPAR_HAS(on_train_start) ||
+                                   DLPAR_HAS(on_fit_start)),
+                "this callback would never hear of the start: write on_start(const Progress&)");
+  static_assert(HearsSteps<C> || !(DLPAR_HAS(on_step) || DLPAR_HAS(on_step_end) || DLPAR_HAS(onStep) ||
+                                   DLPAR_HAS(on_step_begin) || DLPAR_HAS(on_batch) ||
+                                   DLPAR_HAS(on_batch_end) || DLPAR_HAS(on_batch_begin) ||
+                                   DLPAR_HAS(on_train_batch_end)),
+                "this callback would never hear of a step: write on_step(const Progress&)");
+  static_assert(HearsEpochs<C> || !(DLPAR_HAS(on_epoch) || DLPAR_HAS(on_epoch_end) || DLPAR_HAS(onEpoch) ||
+                                    DLPAR_HAS(on_epochs) || DLPAR_HAS(on_epoch_begin) ||
+                                    DLPAR_HAS(on_epoch_start) || DLPAR_HAS(on_train_epoch_end)),
+                "this callback would never hear of an epoch: write on_epoch(const Progress&)");
+  static_assert(!(DLPAR_HAS(on_train_end) || DLPAR_HAS(on_fit_end) || requires(C& callback, Progress& now) { callback.on_end(now); }),
+                "no callback hears of the end: do that work when fit has returned");
+  static_assert(HasState<C> || !(DLPAR_HAS(save_state) || DLPAR_HAS(load_state)),
+                "this callback's state would never be saved: write both std::string save_state() "
+                "const and load_state(const std::string&)");
+}
+
+#undef DLPAR_HAS
 
 }  // namespace detail
 
@@ -78,6 +110,7 @@ struct Listener {
     static_assert(HearsStart<C> == HearsStart<Mutable> && HearsSteps<C> == HearsSteps<Mutable> &&
                       HearsEpochs<C> == HearsEpochs<Mutable> && HasState<C> == HasState<Mutable>,
                   "this callback changes itself, so it must not be const");
+    check_hooks<Mutable>();
     Listener listener{const_cast<Mutable*>(&callback), &tell<C>};
     if constexpr (HasState<C>) {
       listener.save = [](void* self) { return std::string(static_cast<C*>(self)->save_state()); };
@@ -119,6 +152,10 @@ struct Listener {
   std::string (*save)(void*) = nullptr;
   void (*load)(void*, const std::string&) = nullptr;
 };
+
+inline std::size_t count_states(std::span<const Listener> listeners) {
+  return std::ranges::count_if(listeners, [](const Listener& one) { return one.save != nullptr; });
+}
 
 }  // namespace detail
 }  // namespace dlpar

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <span>
 
 #include <dlpar/tensor/tensor.hpp>
@@ -18,6 +19,14 @@ namespace dlpar::detail {
 
 /// What each use of random numbers forks from the seed.
 enum class RandomUse : std::uint8_t { initialisation, layers, shuffling, augmentation };
+
+/// What workers in lockstep tell each other beside the metrics of a step, and what comes of it.
+struct Votes {
+  bool stop = false;
+  bool save = false;
+  double lr_factor = 1;
+  bool factors_agree = true;
+};
 
 template <Backend B, class Target>
 class Engine {
@@ -43,6 +52,8 @@ class Engine {
   const Shape& input_shape() const { return layers_.input_shape(); }
   const Shape& output_shape() const { return layers_.output_shape(); }
   const Shape& target_shape() const { return objective_.target_shape; }
+  std::span<const LayerInfo> layers() const { return layers_.info(); }
+  bool has_accuracy() const { return objective_.has_accuracy; }
   Index steps() const { return steps_; }
   std::optional<double> gradient_norm() const { return pipeline_.gradient_norm(); }
   Random random(RandomUse use) const {
@@ -71,9 +82,11 @@ class Engine {
     return held;
   }
 
+  bool checks_targets() const { return static_cast<bool>(objective_.check); }
+
   /// Throws, naming the sample, if the loss refuses any of these targets.
   void check_targets(Range samples, ReadTarget read) {
-    for (Index sample = samples.begin; sample < samples.end && objective_.check; ++sample) {
+    for (Index sample = samples.begin; sample < samples.end; ++sample) {
       read_checked(read, sample, room_for_targets(target_shape().elements()));
     }
   }
@@ -127,13 +140,21 @@ class Engine {
     return outputs;
   }
 
-  /// `flag` is set on every worker if it is on any.
-  Metrics sum_over_workers(const Metrics& own, bool* flag = nullptr) {
+  Metrics sum_over_workers(const Metrics& own) {
+    Votes none;
+    return sum_over_workers(own, none);
+  }
+
+  /// A vote counts on every worker if it is cast on any.
+  Metrics sum_over_workers(const Metrics& own, Votes& votes) {
+    Group& world = worker_.peers.world;
+    const auto factor = std::bit_cast<std::uint32_t>(static_cast<float>(votes.lr_factor));
+    const auto mark = static_cast<double>(Random(factor).bits(0) >> 32);
     std::array sums{static_cast<double>(own.samples), own.total_loss, own.hits, own.top_k_hits,
-                    flag != nullptr && *flag ? 1.0 : 0.0};
-    Butterfly::all_reduce(worker_.peers.world, sums);
-    if (flag != nullptr) *flag = sums[4] > 0;
-    return {static_cast<Index>(sums[0]), sums[1], sums[2], sums[3], std::integral<Target>};
+                    votes.stop ? 1.0 : 0.0, votes.save ? 1.0 : 0.0, mark};
+    Butterfly::all_reduce(world, sums);
+    votes = {sums[4] > 0, sums[5] > 0, votes.lr_factor, sums[6] == mark * world.size()};
+    return {static_cast<Index>(sums[0]), sums[1], sums[2], sums[3], has_accuracy()};
   }
 
  private:
@@ -240,7 +261,7 @@ class Engine {
   }
 
   Metrics read_metrics() {
-    Metrics metrics{.samples = counted_, .has_accuracy = std::integral<Target>};
+    Metrics metrics{.samples = counted_, .has_accuracy = has_accuracy()};
     if (counted_ == 0) return metrics;
     worker_.backend().collect([&](std::span<const T> results) {
       for (const T loss : results.first(counted_)) metrics.total_loss += loss;

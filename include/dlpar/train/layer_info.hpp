@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include <dlpar/core/settings.hpp>
 #include <dlpar/nn/wiring.hpp>
 
 namespace dlpar {
@@ -31,6 +32,9 @@ struct LayerInfo {
   /// For fusion: a layer may add itself to the epilogue of an earlier one that absorbs it.
   std::function<bool(detail::Epilogue&)> join;
   bool (*absorbs)(const detail::Epilogue&) = nullptr;
+  std::string settings = {};
+  std::string training_settings = {};
+  bool acts_only_in_training = false;
 
   Index groups() const { return parameters.empty() ? 1 : parameters[0].groups; }
   bool reads(Index layer) const { return source == layer || other_source == layer; }
@@ -70,6 +74,9 @@ LayerInfo info_of(const L& layer, const Site& site) {
   if constexpr (requires(Epilogue epilogue) { layer.join(epilogue); })
     info.join = [layer](Epilogue& epilogue) { return layer.join(epilogue); };
   if constexpr (requires { L::absorbs(Epilogue{}); }) info.absorbs = &L::absorbs;
+  info.settings = settings_of(layer);
+  info.training_settings = training_settings_of(layer);
+  info.acts_only_in_training = requires { requires L::acts_only_in_training; };
   return info;
 }
 

@@ -12,11 +12,25 @@
 #include <dlpar/train/trainer.hpp>
 
 namespace dlpar {
+namespace detail {
+
+/// Photos may be cut otherwise than in training, but their values must mean the same.
+inline void require_same_pixels(const std::optional<ImageTransform>& learnt,
+                                const std::optional<ImageTransform>& given) {
+  if (!learnt || !given || (learnt->mean == given->mean && learnt->deviation == given->deviation))
+    return;
+  throw Error(
+      "predict: these photos have another mean or deviation than the model was trained with; read "
+      "them with its info().image_transform");
+}
+
+}  // namespace detail
 
 /// It needs no `launch`. Any number of threads may use it at once, and copies share it.
 template <Backend B>
 class Model {
   using Engine = detail::Engine<B, Index>;
+  using Data = detail::AnyDataset<typename B::Scalar, Index>;
 
  public:
   using Scalar = typename B::Scalar;
@@ -25,15 +39,16 @@ class Model {
   const Shape& input_shape() const { return shared_->layers.input_shape(); }
   const Shape& output_shape() const { return shared_->layers.output_shape(); }
 
-  /// The network's outputs, [samples, ...]: logits, for a classifier.
+  /// The network's outputs, [samples, ...]: logits for a classifier, and for a table's regression
+  /// answers in the targets' own units.
   template <InputsOf<Scalar> D>
   Tensor<Scalar> predict(const D& data, const InferenceOptions& options = {}) const {
-    detail::check_inputs("predict", options.batch, input_shape(), data.input_shape());
-    std::unique_ptr<Runner> runner = shared_->borrow();
-    Tensor<Scalar> outputs =
-        runner->engine.predict(detail::Source<Scalar>::of(data), options.batch);
-    shared_->give_back(std::move(runner));
-    return outputs;
+    return predict(Data::inputs_of(data), options);
+  }
+
+  /// Its columns are found by name, and encoded as in training.
+  Tensor<Scalar> predict(const Table& rows, const InferenceOptions& options = {}) const {
+    return predict(shared_->names.transform_for_tables().inputs(rows), options);
   }
 
   /// Integers usually need scaling, so they go in an `InputBatch` with their divisor.
@@ -47,13 +62,24 @@ class Model {
 
   /// `fill` sets the weights; `io::load_model` calls this. `options` are those of each caller.
   template <LayerOrBlock... Parts>
-  Model(const Sequential<Parts...>& network, ModelInfo info, FunctionRef<void(Parameters<B>)> fill,
+  Model(const Sequential<Parts...>& network, ModelInfo info, FunctionRef<void(Parameters<B>, const detail::Description& network)> fill,
         const typename B::Options& options = {})
       : shared_(std::make_shared<Shared>(detail::LayerList<B>(network), std::move(info), options)) {
-    fill(Parameters<B>(shared_->owner.engine.worker()));
+    fill(Parameters<B>(shared_->owner.engine.worker()), detail::describe_network(shared_->layers.info()));
   }
 
  private:
+  Tensor<Scalar> predict(const Data& given, const InferenceOptions& options) const {
+    const Data data = shared_->names.match(given, false);
+    detail::check_inputs("predict", options.batch, input_shape(), data.input_shape);
+    detail::require_same_pixels(info().image_transform, data.image_transform);
+    std::unique_ptr<Runner> runner = shared_->borrow();
+    Tensor<Scalar> outputs = runner->engine.predict(data.inputs, options.batch);
+    shared_->give_back(std::move(runner));
+    shared_->names.restore_targets(std::span(outputs));
+    return outputs;
+  }
+
   /// A job of one worker.
   struct Runner {
     Runner(const detail::LayerList<B>& layers, const TrainerOptions<B>& options,
@@ -72,6 +98,7 @@ class Model {
     Shared(detail::LayerList<B> list, ModelInfo about, const typename B::Options& backend)
         : layers(frozen(std::move(list))),
           info(std::move(about)),
+ names{.columns = info.table_transform},
           options{.backend = backend},
           owner(layers, options, nullptr) {}
 
@@ -98,6 +125,7 @@ class Model {
 
     detail::LayerList<B> layers;
     ModelInfo info;
+    detail::LearntNames names;
     TrainerOptions<B> options;
     Runner owner;  ///< Of the weights. It never runs.
     std::mutex mutex;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <dlpar/data/image_transform.hpp>
+#include <dlpar/data/table_transform.hpp>
 
 namespace dlpar {
 
@@ -14,6 +15,7 @@ struct ModelInfo {
   std::vector<std::string> class_names = {};  ///< None, or one for each output.
   std::optional<ImageTransform> image_transform = std::nullopt;
   std::map<std::string, std::string> notes = {};  ///< Yours: other preprocessing, or a version.
+  std::optional<TableTransform> table_transform = std::nullopt;
 
   bool operator==(const ModelInfo&) const = default;
 };

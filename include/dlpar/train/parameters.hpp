@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include <dlpar/comm/agreement.hpp>
 #include <dlpar/tensor/tensor.hpp>
 #include <dlpar/train/worker.hpp>
 
@@ -40,13 +42,14 @@ class Parameters {
     return gather(find(name), array_of(state), rows);
   }
 
-  /// Collective: sets a whole parameter. Every worker must pass the same values.
+  /// Collective: sets a whole parameter. Values that differ between workers are refused.
   template <TensorOf<T> X>
   void set(std::string_view name, const X& values) {
     const Shape& shape = find(name).info().shape;
     if (values.shape() != shape) {
       throw ShapeError(detail::text(name, " is ", shape, ", not ", values.shape()));
     }
+    require_same_values(name, values.view());
     settle();
     set_rows(name, 0, values.view());
   }
@@ -75,6 +78,14 @@ class Parameters {
   }
 
  private:
+  void require_same_values(std::string_view name, TensorView<const T> values) const {
+    if (group().size() == 1) return;
+    detail::Digest digest;
+    digest.add_text(name);
+    values.for_each([&](T value) { digest.add_word(std::hash<T>{}(value)); });
+    detail::require_agreement(group(), "set", {{"the parameter and its values", digest}});
+  }
+
   int array_of(int state) const {
     if (state >= 0 && state < worker_->rule.state_count) return 1 + state;
     throw Error(detail::text("the optimizer has no state ", state));

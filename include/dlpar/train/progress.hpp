@@ -15,7 +15,7 @@ struct Metrics {
   double hits = 0;
   double top_k_hits = 0;
   bool has_accuracy =
-      true;  ///< False if the targets are not classes. Both accuracies are then NaN.
+      true;  ///< If the loss has none, both accuracies are NaN.
 
   double loss() const { return total_loss / static_cast<double>(samples); }
   double accuracy() const { return share_of(hits); }

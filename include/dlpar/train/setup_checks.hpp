@@ -7,6 +7,7 @@
 #include <dlpar/comm/agreement.hpp>
 #include <dlpar/train/any_plan.hpp>
 #include <dlpar/train/options.hpp>
+#include <dlpar/train/trainer_description.hpp>
 
 namespace dlpar::detail {
 
@@ -23,7 +24,7 @@ struct Setup {
 
 /// Collective.
 inline void check_setup(Group& group, const AnyPlan& plan, const Arrangement& arrangement,
-                        std::span<const LayerInfo> layers, const Setup& setup) {
+                        std::span<const LayerInfo> layers, const Setup& setup, const TrainerDescription& description) {
   require_same_lines(
       group, "make_trainer", "the network, the plan and the options",
       text("the policy ", plan.communicator().name(), '\n', describe(arrangement, layers),
@@ -33,6 +34,14 @@ inline void check_setup(Group& group, const AnyPlan& plan, const Arrangement& ar
            setup.communication.bucket_bytes, "\nmicro_batches ", setup.gradients.micro_batches,
            "\nclip_norm ", setup.gradients.clip_norm.value_or(0), "\ntop_k ", setup.top_k, '\n'));
   require_agreement(group, "make_trainer", {{"the seed", setup.seed}});
+  Description all = description.network;
+  all.add_all(description.objective);
+  all.add_all(description.optimizer);
+  if (const std::optional<VariableBatch>& variable = arrangement.variable_batch) {
+    all.add("the variable batch", list_settings({{"lr_factor", variable->lr_factor.value_or(-1)},
+                                                 {"decay_factor", variable->decay_factor}}));
+  }
+  require_same(group, "make_trainer", all);
   validate(arrangement, layers);
   if (setup.communication.bucket_bytes < 0) throw Error("bucket_bytes must not be negative");
   if (setup.gradients.micro_batches < 1) throw Error("micro_batches must be positive");

@@ -37,7 +37,7 @@ template <class T>
 struct Source {
   template <InputsOf<T> D>
   static Source of(const D& data) {
-    return {&data, static_cast<Index>(data.size()), ReadsSlowly<D>, &read_from<D>};
+    return {&data, static_cast<Index>(data.size()), ReadsSlowly<D>, Augments<D, T>, &read_from<D>};
   }
 
   void operator()(Index sample, std::span<T> input, std::optional<Random> augmentation) const {
@@ -54,10 +54,11 @@ struct Source {
     dataset.read_input(sample, input);
   }
 
-  const void* data;
-  Index size;
-  bool is_slow;
-  void (*read)(const void*, Index, std::span<T>, std::optional<Random>);
+  const void* data = nullptr;
+  Index size = 0;
+  bool is_slow = false;
+  bool is_augmented = false;
+  void (*read)(const void*, Index, std::span<T>, std::optional<Random>) = nullptr;
 };
 
 }  // namespace dlpar::detail

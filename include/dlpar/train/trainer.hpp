@@ -5,7 +5,9 @@
 #include <utility>
 
 #include <dlpar/data/batch.hpp>
+#include <dlpar/train/data_description.hpp>
 #include <dlpar/train/fit.hpp>
+#include <dlpar/train/learnt_names.hpp>
 #include <dlpar/train/parameters.hpp>
 #include <dlpar/train/setup_checks.hpp>
 
@@ -13,10 +15,12 @@ namespace dlpar {
 
 /// One worker's part of a training run. Its type does not depend on the network, the plan or the
 /// optimizer. `fit`, `step`, `evaluate` and `predict` are collective: every worker calls them with
-/// the same data, reads only its own share, and gets the same result.
+/// the same data, works on its own share, and gets the same result. The trainer learns the names
+/// of classes and columns from what it first trains on, and matches later data by them.
 template <Backend B, class Target = Index>
 class Trainer {
   using Engine = detail::Engine<B, Target>;
+  using Data = detail::AnyDataset<typename B::Scalar, Target>;
 
  public:
   using Scalar = typename B::Scalar;
@@ -30,7 +34,11 @@ class Trainer {
     const detail::Setup setup{B::name,      sizeof(Scalar),        optimizer.state_count(),
                               options.seed, options.communication, options.gradients,
                               options.top_k};
-    detail::check_setup(group, plan, arrangement, layers.info(), setup);
+    description_ = {detail::describe_network(layers.info()),
+                    detail::describe_objective(layers.info(), detail::name_and_settings_of(loss)),
+                    detail::describe_optimizer(layers.info(), detail::name_and_settings_of(optimizer),
+                                               options.gradients, options.parameters)};
+    detail::check_setup(group, plan, arrangement, layers.info(), setup, description_);
     engine_ = std::make_unique<Engine>(group, plan, arrangement, layers,
                                        detail::Objective<B, Target>(loss, layers.output_shape()),
                                        detail::UpdateRule<B>(optimizer), options);
@@ -56,49 +64,31 @@ class Trainer {
   /// loaded continues that run. Throws `DivergenceError` if the loss is not finite.
   template <DatasetOf<Scalar, Target> D, Callback... Callbacks>
   Progress fit(const D& data, const FitOptions& options, Callbacks&&... callbacks) {
-    check_data("fit", data, options.batch);
     const std::array listeners{detail::Listener{}, detail::Listener::of(callbacks)...};
-    return detail::Fit<B, Target>(*engine_, bookmark_, detail::Source<Scalar>::of(data),
-                                  targets_of(data), options, listeners)
-        .run();
+    return fit_on(Data::samples_of(data), options, listeners);
   }
 
   /// One update from all of `batch`, which is any dataset. Returns the metrics before the update.
   template <DatasetOf<Scalar, Target> D>
   Metrics step(const D& batch, double lr_factor = 1) {
-    check_data("step", batch, 1);
-    if (batch.size() == 0) throw Error("step: the batch is empty");
-    detail::checked_factor(lr_factor);
-    bookmark_ = {};
-    Metrics metrics;
-    group().abort_on_failure([&] {
-      const detail::Selection all{{0, static_cast<Index>(batch.size())},
-                                  {},
-                                  engine_->random(detail::RandomUse::augmentation).fork(steps())};
-      metrics = engine_->score(detail::Purpose::train, all, detail::Source<Scalar>::of(batch),
-                               targets_of(batch), lr_factor);
-    });
-    if (!traits().in_lockstep) engine_->worker().settle();
-    return engine_->sum_over_workers(metrics);
+    return step_on(Data::samples_of(batch), lr_factor);
   }
 
   template <DatasetOf<Scalar, Target> D>
   Metrics evaluate(const D& data, const InferenceOptions& options = {}) {
-    check_data("evaluate", data, options.batch);
-    Metrics own;
-    engine_->for_each_batch(detail::Source<Scalar>::of(data), options.batch,
-                            [&](const detail::Selection& batch, typename Engine::ReadInput inputs) {
-                              own += engine_->score(detail::Purpose::evaluate, batch, inputs,
-                                                    targets_of(data));
-                            });
-    return engine_->sum_over_workers(own);
+    return evaluate_on(Data::samples_of(data), options);
   }
 
-  /// The network's outputs, [samples, ...]: logits, for a classifier.
+  /// The network's outputs, [samples, ...]: logits for a classifier, and for a table's regression
+  /// answers in the targets' own units.
   template <InputsOf<Scalar> D>
   Tensor<Scalar> predict(const D& data, const InferenceOptions& options = {}) {
-    check_data("predict", data.size(), data.input_shape(), options.batch);
-    return engine_->predict(detail::Source<Scalar>::of(data), options.batch);
+    return predict_on(Data::inputs_of(data), options);
+  }
+
+  /// Its columns are found by name, and encoded as in training.
+  Tensor<Scalar> predict(const Table& rows, const InferenceOptions& options = {}) {
+    return predict(names_.transform_for_tables().inputs(rows), options);
   }
 
   /// Integers usually need scaling, so they go in an `InputBatch` with their divisor.
@@ -108,9 +98,29 @@ class Trainer {
     return predict(InputBatch(inputs), options);
   }
 
+  /// In the order of the outputs. It is empty until the trainer has learnt some.
+  const std::vector<std::string>& class_names() const { return names_.classes; }
+
+  /// Lets the trainer learn other classes or columns from the next data that it trains on.
+  void forget_names() { names_ = {}; }
+
   // For the library.
 
   detail::Worker<B>& worker() const { return engine_->worker(); }
+
+  const detail::TrainerDescription& description() const { return description_; }
+  const detail::LearntNames& names() const { return names_; }
+  bool has_accuracy() const { return engine_->has_accuracy(); }
+  detail::Claim claim() const { return bookmark_.claim.lock(); }
+
+  /// For a trial, which is fitted many times to data that its search has described once.
+  void skip_descriptions() { describes_data_ = false; }
+
+  void note_loaded(detail::LearntNames names, const std::string& digest) {
+    names_ = std::move(names);
+    // Only a run's very start counts: what a later fit starts from, an earlier one may have made.
+    if (steps() == 0 && !digest.empty()) first_weights_ = detail::digest_of(first_weights_ + digest);
+  }
 
   /// All that a checkpoint needs beside the tensors.
   detail::RunState state() const {
@@ -124,46 +134,140 @@ class Trainer {
     engine_->resume(state);
     bookmark_.position = state.fit;
     bookmark_.is_to_be_continued = true;
+    first_weights_ = state.fit ? state.fit->description.first_weights : "";
   }
 
  private:
-  template <class D>
-  static auto targets_of(const D& data) {
+  Progress fit_on(const Data& given, const FitOptions& options,
+                  std::span<const detail::Listener> listeners) {
+    Data data = accept("fit", given, options.batch, detail::Purpose::train);
+    detail::check_fit_options(group(), options, data.size());
+    detail::FitRequest request{options, data.size(), detail::count_states(listeners),
+                               engine_->state().seed, describe_fit(given)};
+    // Data with noise of its own is no other data.
+    const auto reconsider = [&](const detail::FitPosition& saved) {
+      if (request.has_data_of(saved)) return;
+      request.description.data.note_what_varies(detail::describe_data(given, detail::thorough_digest));
+    };
+    const auto check = [&](const detail::RunState& saved) {
+      if (saved.fit) reconsider(*saved.fit);
+      return request.words_on_resuming(saved);
+    };
+    const detail::Claim claim = options.checkpoints.load ? options.checkpoints.load(check) : nullptr;
+    bookmark_.claim = claim;
+    if (bookmark_.is_to_be_continued && describes_data_) {
+      data = accept("fit", given, options.batch, detail::Purpose::train);  // by the file's names
+      if (bookmark_.position) group().abort_on_failure([&] { reconsider(*bookmark_.position); });
+    }
+    names_.learn(data);
+    first_weights_.clear();
+    return detail::Fit<B, Target>(*engine_, bookmark_, data.inputs, targets_of(data), request, listeners)
+        .run();
+  }
+
+  Metrics step_on(const Data& given, double lr_factor) {
+    const Data batch = accept("step", given, 1, detail::Purpose::train, lr_factor);
+    if (batch.size() == 0) throw Error("step: the batch is empty");
+    detail::checked_factor(lr_factor);
+    names_.learn(batch);
+    bookmark_ = {};
+    first_weights_.clear();
+    Metrics metrics;
+    group().abort_on_failure([&] {
+      const detail::Selection all{
+          {0, batch.size()}, {}, engine_->random(detail::RandomUse::augmentation).fork(steps())};
+      metrics = engine_->score(detail::Purpose::train, all, batch.inputs, targets_of(batch), lr_factor);
+    });
+    if (!traits().in_lockstep) engine_->worker().settle();
+    return engine_->sum_over_workers(metrics);
+  }
+
+  Metrics evaluate_on(const Data& given, const InferenceOptions& options) {
+    const Data data = accept("evaluate", given, options.batch, detail::Purpose::evaluate);
+    if (group().size() > 1) describe_together(group(), "evaluate", data, detail::brief_digest);
+    Metrics own;
+    engine_->for_each_batch(data.inputs, options.batch,
+                            [&](const detail::Selection& batch, typename Engine::ReadInput inputs) {
+                              own += engine_->score(detail::Purpose::evaluate, batch, inputs,
+                                                    targets_of(data));
+                            });
+    return engine_->sum_over_workers(own);
+  }
+
+  Tensor<Scalar> predict_on(const Data& given, const InferenceOptions& options) {
+    const Data data = accept("predict", given, options.batch, detail::Purpose::predict);
+    if (group().size() > 1) describe_together(group(), "predict", data, detail::brief_digest);
+    Tensor<Scalar> outputs = engine_->predict(data.inputs, options.batch);
+    names_.restore_targets(std::span(outputs));
+    return outputs;
+  }
+
+  static auto targets_of(const Data& data) {
     return [&data](Index sample, std::span<Target> target) { data.read_target(sample, target); };
   }
 
   const detail::ExchangeTraits& traits() const { return engine_->worker().peers.traits(); }
 
-  template <class D>
-  void check_data(const char* operation, const D& data, Index batch) const {
-    check_data(operation, data.size(), data.input_shape(), batch, data.target_shape(),
-               targets_of(data));
+  /// Collective.
+  detail::FitDescription describe_fit(const Data& data) const {
+    if (!describes_data_) return {};
+    detail::FitDescription fit{describe_together(group(), "fit", data, detail::thorough_digest),
+                               description_.optimizer, first_weights_};
+    fit.settings.add_all(detail::describe_augmentation(group(), data));
+    return fit;
   }
 
-  /// Collective, in one reduction. Targets are checked now, and not after hours of training.
-  void check_data(const char* operation, Index samples, const Shape& input, Index batch,
-                  const Shape& target = {}, typename Engine::ReadTarget targets = {}) const {
-    const bool input_fits = input == engine_->input_shape();
-    const bool target_fits = !targets || target == engine_->target_shape();
-    const auto check_targets = [&] {
-      if (!targets || !target_fits) return;
-      engine_->check_targets(Partition{samples, group().size()}[group().rank()], targets);
+  /// Collective, in one reduction: the data in the network's own order, or an error on all workers.
+  /// Targets are checked now, and not after hours of training. A `step` gives its `lr_factor`.
+  Data accept(const char* operation, const Data& given, Index batch, detail::Purpose purpose,
+              std::optional<double> lr_factor = std::nullopt) {
+    Data data = given;
+    std::exception_ptr failure;
+    detail::Digest targets;
+    detail::Digest factor;
+    factor.add_word(std::hash<float>{}(static_cast<float>(lr_factor.value_or(1))));
+    group().abort_on_failure([&] {
+      try {
+        data = names_.match(given, purpose == detail::Purpose::train);
+        if (!data.has_targets() || !has_right_shape(data)) return;
+        if (engine_->checks_targets() || !data.class_numbers.empty())
+          engine_->check_targets(Partition{data.size(), group().size()}[group().rank()], targets_of(data));
+      } catch (const Error&) {
+        failure = std::current_exception();
+      }
+    });
+    if (lr_factor && group().size() > 1)
+      group().abort_on_failure([&] { targets = digest_targets(given, detail::brief_digest.in_memory, target_room_); });
+    const auto fail = [&] {
+      if (failure) std::rethrow_exception(failure);
     };
-    detail::fail_together<Error>(
-        group(), check_targets, operation,
-        {{"the number of samples", samples},
-         {"the batch", batch},
-         {"whether the data has the right shape", input_fits && target_fits}});
-    detail::check_inputs(operation, batch, engine_->input_shape(), input);
-    if (!target_fits) {
+    detail::fail_together<Error>(group(), fail, operation,
+                                 {{"the number of samples", data.size()},
+                                  {"the batch", batch},
+                                  {"whether the data has the right shape", has_right_shape(data)},
+                                  {"the targets of the whole batch", targets},
+                                  {"the factor on the learning rate", factor}});
+    detail::check_inputs(operation, batch, engine_->input_shape(), data.input_shape);
+    if (!has_right_shape(data)) {
       throw ShapeError(detail::text(operation, ": the loss takes targets of ",
                                     engine_->target_shape(), " for each sample, but the data has ",
-                                    target));
+                                    data.target_shape));
     }
+    return data;
+  }
+
+  bool has_right_shape(const Data& data) const {
+    return data.input_shape == engine_->input_shape() &&
+           (!data.has_targets() || data.target_shape == engine_->target_shape());
   }
 
   std::unique_ptr<Engine> engine_;
+  detail::TrainerDescription description_;
+  detail::LearntNames names_;
   detail::Bookmark bookmark_;
+  std::string first_weights_;  // a digest of those loaded for the next fit
+  bool describes_data_ = true;
+  detail::HostArray<Target> target_room_;
 };
 
 /// Collective: makes this worker's trainer, under a plan given as a value.

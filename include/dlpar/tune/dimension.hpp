@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <dlpar/core/finite.hpp>
 #include <dlpar/core/error.hpp>
 #include <dlpar/core/index.hpp>
 #include <dlpar/core/number_text.hpp>
@@ -58,7 +59,7 @@ inline void validate(const tune::Dimension& side) {
   };
   require(!side.name.empty(), "needs a name");
   require(side.kind != Kind::choice || !side.options.empty(), "has no options");
-  require(std::isfinite(side.high - side.low), "needs finite ends");
+  require(is_finite(side.high - side.low), "needs finite ends");
   require(side.low <= side.high, "has its low end above its high end");
   require(side.kind != Kind::log_uniform || side.low > 0, "is logarithmic, so it must be positive");
   require(side.kind != Kind::integer || std::max(-side.low, side.high) <= 1e15,

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include <dlpar/core/finite.hpp>
 #include <dlpar/tune/dimension.hpp>
 #include <dlpar/tune/methods.hpp>
 
@@ -27,7 +28,7 @@ struct Evaluation {
   std::string failure = {};
   Point point = {};
 
-  bool has_failed() const { return !std::isfinite(loss); }
+  bool has_failed() const { return !detail::is_finite(loss); }
 
   /// Of equals, the earlier trial wins, so the order in which results come decides nothing.
   bool beats(const Evaluation& other) const {

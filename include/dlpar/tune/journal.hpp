@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <dlpar/core/description.hpp>
 #include <dlpar/core/function_ref.hpp>
 #include <dlpar/tune/sampler.hpp>
 
@@ -56,7 +57,7 @@ namespace dlpar::tune {
 struct Journal {
   std::filesystem::path file = {};
   std::unique_ptr<detail::OpenJournal> (*open)(const std::filesystem::path&,
-                                               const detail::SearchIdentity&,
+                                               const detail::SearchIdentity&, const detail::Description& trial,
                                                detail::Replay) = nullptr;
 
   explicit operator bool() const { return open != nullptr; }

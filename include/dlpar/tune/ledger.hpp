@@ -16,10 +16,10 @@ namespace dlpar::detail {
 class Ledger {
  public:
   /// Goes on from the journal, if there is one.
-  Ledger(Scheduler scheduler, tune::Journal journal, const SearchIdentity& identity)
+  Ledger(Scheduler scheduler, tune::Journal journal, const SearchIdentity& identity, const Description& trial)
       : scheduler_(std::move(scheduler)), journal_(std::move(journal)) {
     if (!journal_) return;
-    open_ = journal_.open(journal_.file, identity,
+    open_ = journal_.open(journal_.file, identity, trial,
                           [&](const tune::Evaluation& result) { take(result); });
     // Only now, so that a journal that is refused loses nothing.
     discard_states();

@@ -30,7 +30,7 @@ class SearchRun {
         options_(options),
         disk_(trials_are_savable ? options.journal : tune::Journal{}) {}
 
-  Outcome run(MakeTrial make) {
+  Outcome run(MakeTrial make, bool trials_are_described) {
     check_setup();
     Group crew = world_.split(world_.rank() / options_.workers_per_trial);
     Group neighbours = split_by_process(crew);
@@ -38,8 +38,13 @@ class SearchRun {
       if (neighbours.size() * crew.processes() == crew.size()) return;
       throw Error("search: a trial must have as many workers in each of its processes");
     });
-    open_ledger();
-    work(crew, neighbours, make);
+    Workshop workshop(crew, neighbours, history_.schedule, make, disk_);
+    Description trial;
+    if (trials_are_described && (options_.journal || world_.size() > 1))
+      world_.abort_on_failure([&] { trial = workshop.describe_a_trial(history_.dimensions.size()); });
+    require_same(world_, "search", trial);
+    open_ledger(trial);
+    work(crew, workshop);
     return outcome();
   }
 
@@ -72,12 +77,12 @@ class SearchRun {
       throw Error("search: MPI must be initialised with MPI_THREAD_MULTIPLE");
   }
 
-  void open_ledger() {
+  void open_ledger(const Description& trial) {
     work_patiently<FileError>(world_, [&] {
       if (world_.rank() != 0) return;
       ledger_.emplace(
           Scheduler(history_.dimensions, history_.schedule, options_.sampler, options_.seed),
-          options_.journal, identity());
+          options_.journal, identity(), trial);
     });
     fail_together<FileError>(world_, [&] {
       if (!disk_ || std::filesystem::exists(disk_.file)) return;
@@ -86,7 +91,7 @@ class SearchRun {
     });
   }
 
-  void work(Group& crew, Group& neighbours, MakeTrial make) {
+  void work(Group& crew, Workshop& workshop) {
     Membership& all = world_.membership();
     std::vector<Address> speakers;
     for (int rank = 0; rank < world_.size(); rank += crew.size())
@@ -96,7 +101,6 @@ class SearchRun {
 
     std::optional<SearchLine> line;
     if (crew.rank() == 0) line.emplace(Membership(all.endpoint, speakers, id));
-    Workshop workshop(crew, neighbours, history_.schedule, make, disk_);
     std::optional<Courier> courier;
     try {
       if (world_.rank() == 0) {

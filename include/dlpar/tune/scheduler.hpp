@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <dlpar/core/finite.hpp>
 #include <dlpar/core/function_ref.hpp>
 #include <dlpar/tune/sampler.hpp>
 
@@ -194,7 +195,7 @@ class Scheduler {
     require_count("the trial", result.trial, 0, std::ssize(trials_) - 1);
     const TrialState& state = trials_[result.trial];
     const tune::Bracket& rungs = rungs_of(state.bracket);
-    if (!std::isfinite(state.loss) || state.rungs_done == std::ssize(rungs) ||
+    if (!is_finite(state.loss) || state.rungs_done == std::ssize(rungs) ||
         rungs[state.rungs_done].resource != result.resource)
       throw Error(text("trial ", result.trial, " is not due at resource ", result.resource));
     if (!is_point(result.point, history_.dimensions.size()))

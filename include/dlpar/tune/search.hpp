@@ -78,7 +78,7 @@ SearchResult<Settings> search(Group& world, const Space<Settings>& space, const 
   };
   detail::Outcome outcome =
       detail::SearchRun(world, space.dimensions(), method.schedule(), options, SavableTrial<T>)
-          .run(make_any);
+          .run(make_any, detail::DescribedTrial<T>);
   return {space.at(outcome.best.point), outcome.best, std::move(outcome.history),
           outcome.saved_state};
 }

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <utility>
 
+#include <dlpar/core/finite.hpp>
 #include <dlpar/io/checkpoint.hpp>
 #include <dlpar/train/trainer.hpp>
 #include <dlpar/tune/methods.hpp>
@@ -41,6 +42,8 @@ class TrainerTrial {
     detail::require_count("max_resource", options_.max_resource, 1, Schedule::resource_limit);
     if (options_.fit.checkpoints.save || options_.fit.stop)
       throw Error("a trial takes no checkpoints or stop request; give the search a journal");
+    if (options_.measure == Measure::error && !trainer_.has_accuracy())
+      throw Error("Measure::error needs an accuracy, and this loss has none; use Measure::loss");
   }
 
   Trainer<B, Target>& trainer() { return trainer_; }
@@ -54,7 +57,7 @@ class TrainerTrial {
     if (std::exchange(has_begun_, true)) trainer_.resume(trainer_.state());
     trainer_.fit(*train_, options_.fit, StopAt{resource, most});
     const Metrics metrics = trainer_.evaluate(*validation_, {.batch = options_.fit.batch});
-    const bool wants_error = options_.measure == Measure::error && std::isfinite(metrics.loss());
+    const bool wants_error = options_.measure == Measure::error && detail::is_finite(metrics.loss());
     return wants_error ? 1 - metrics.accuracy() : metrics.loss();
   }
 
@@ -65,7 +68,45 @@ class TrainerTrial {
     has_begun_ = true;
   }
 
+  // For the library.
+
+  /// Collective: all that decides its losses, but for the seed, which a search may vary.
+  detail::Description describe() {
+    const FitOptions& fit = options_.fit;
+    const detail::TrainerDescription& trainer = trainer_.description();
+    detail::Description all = trainer.network;
+    all.add_all(trainer.objective);
+    all.add_all(trainer.optimizer);
+    all.add("the run", detail::list_settings({{"epochs", fit.epochs}, {"batch", fit.batch}, {"shuffle", fit.shuffle}}));
+    all.add("the measure", options_.measure == Measure::loss ? "loss" : "error");
+    all.add("the schedule", describe_schedule());
+    all.add_all(describe_data(*train_), "training data: ");
+    all.add_all(describe_data(*validation_), "validation data: ");
+    return all;
+  }
+
+  void skip_descriptions() { trainer_.skip_descriptions(); }
+
  private:
+  template <DatasetOf<typename B::Scalar, Target> D>
+  static detail::Description describe_data(const D& data) {
+    const auto any = detail::AnyDataset<typename B::Scalar, Target>::samples_of(data);
+    detail::Description description = detail::describe_data(any, detail::thorough_digest);
+    description.note_what_varies(detail::describe_data(any, detail::thorough_digest));
+    return description;
+  }
+
+  /// By its factors at a few steps.
+  std::string describe_schedule() const {
+    detail::check_fit_options(trainer_.group(), options_.fit, train_->size());
+    const detail::FitRequest request{options_.fit, train_->size()};
+    std::string factors;
+    detail::DigestLimit{5, 5}.for_each_sample(request.steps(), 1, [&](Index step) {
+      factors = detail::joined(factors, detail::short_text(request.rate_at(step), 4));
+    });
+    return factors;
+  }
+
   struct StopAt {
     Index resource;
     Index most;

@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include <dlpar/core/description.hpp>
 #include <dlpar/tune/methods.hpp>
 
 namespace dlpar::tune {
@@ -36,6 +37,13 @@ concept KnowsItsResource = requires(const T& trial) {
   { trial.max_resource() } -> std::convertible_to<Index>;
 };
 
+/// One that says what it trains, and on what. A search asks once, and then tells each not to bother.
+template <class T>
+concept DescribedTrial = requires(T& trial) {
+  { trial.describe() } -> std::same_as<Description>;
+  trial.skip_descriptions();
+};
+
 class AnyTrial {
  public:
   virtual ~AnyTrial() = default;
@@ -44,6 +52,9 @@ class AnyTrial {
   /// Both are only for a `SavableTrial`.
   virtual void save(const std::filesystem::path& path) = 0;
   virtual void load(const std::filesystem::path& path) = 0;
+  /// Both do nothing unless it is a `DescribedTrial`.
+  virtual Description describe() = 0;
+  virtual void skip_descriptions() = 0;
 };
 
 /// `T` may be a reference.
@@ -68,6 +79,13 @@ class TrialOf : public AnyTrial {
   }
   void load([[maybe_unused]] const std::filesystem::path& path) override {
     if constexpr (tune::SavableTrial<T>) trial_.load(path);
+  }
+  Description describe() override {
+    if constexpr (DescribedTrial<T>) return trial_.describe();
+    return {};
+  }
+  void skip_descriptions() override {
+    if constexpr (DescribedTrial<T>) trial_.skip_descriptions();
   }
 
  private:

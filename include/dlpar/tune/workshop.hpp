@@ -10,6 +10,7 @@
 #include <memory>
 #include <string>
 
+#include <dlpar/core/finite.hpp>
 #include <dlpar/comm/agreement.hpp>
 #include <dlpar/comm/inner_job.hpp>
 #include <dlpar/tune/journal.hpp>
@@ -32,7 +33,20 @@ class Workshop {
         make_(make),
         disk_(std::move(disk)) {}
 
-  /// Before `run`. Of all its calls, only this one uses the crew's own group.
+  /// Of the first trial that can be made from a fixed series of settings, without training it.
+  Description describe_a_trial(std::size_t dimensions) {
+    constexpr Index most_tries = 8;
+    Description description;
+    tune::Point point(dimensions, 0.5);
+    for (Index tries = 0; tries < most_tries; ++tries) {
+      InnerJob job(crew_, neighbours_);
+      if (!job.attempt([&] { description = make_(point, job.group())->describe(); })) return description;
+      for (Index i = 0; i < std::ssize(point); ++i) point[i] = Random(tries).uniform(i);
+    }
+    return {};
+  }
+
+  /// Before `run`. Of all its later calls, only this one uses the crew's own group.
   void prepare(Index trial) { benches_.try_emplace(trial, crew_, neighbours_); }
 
   /// Fills in the result. A failure to save or load is not the trial's, and is thrown.
@@ -44,8 +58,8 @@ class Workshop {
     if (!failure) {
       failure = bench.job.attempt([&] {
         loss = bench.trial->train_to(task.resource);
-        if (bench.job.group().rank() == 0 && !std::isfinite(loss))
-          throw DivergenceError(text("the loss is ", std::isnan(loss) ? "NaN" : "infinite"));
+        if (bench.job.group().rank() == 0 && !is_finite(loss))
+          throw DivergenceError(text("the loss is ", is_nan(loss) ? "NaN" : "infinite"));
       });
     }
     if (failure) {
@@ -103,6 +117,7 @@ class Workshop {
       if (group.rank() == 0 && may_exist(state)) is_saved[0] = 1;
       Butterfly::broadcast(group, is_saved, 0);
       bench.trial = make_(task.point, group);
+      bench.trial->skip_descriptions();
       if (is_saved[0] == 0) retrain(*bench.trial, climbed);
     });
     if (failure) return failure;

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdio>
+#include <string_view>
+
+#include <dlpar/core/utf8.hpp>
+
+namespace dlpar::detail {
+
+/// A line on standard error, for what a user must know even if the program prints nothing.
+inline void tell_user(std::string_view words) {
+  std::fprintf(stderr, "%s\n", without_controls(words).c_str());
+}
+
+}  // namespace dlpar::detail

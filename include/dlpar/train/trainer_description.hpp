@@ -1,0 +1,72 @@
+// What a trainer is, whatever its plan.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include <dlpar/core/description.hpp>
+#include <dlpar/core/digest.hpp>
+#include <dlpar/core/settings.hpp>
+#include <dlpar/train/layer_info.hpp>
+#include <dlpar/train/options.hpp>
+#include <dlpar/train/parameter_patterns.hpp>
+
+namespace dlpar::detail {
+
+struct TrainerDescription {
+  Description network;    ///< What gives the weights their meaning.
+  Description objective;  ///< The loss, and what layers do only in training.
+  Description optimizer;  ///< All that a run may change on the way.
+};
+
+/// The function that the network computes when it serves. Sizes are left to the weights, since a
+/// network may serve larger images than it was trained on.
+inline Description describe_network(std::span<const LayerInfo> layers) {
+  Description network;
+  std::vector<Index> numbers;  // Of each layer's output, without those that change nothing.
+  const auto number_of = [&](Index layer) { return layer < 0 ? layer : numbers[layer]; };
+  for (const LayerInfo& layer : layers) {
+    const Index source = number_of(layer.source);
+    const Index number = std::ssize(network.facts());
+    numbers.push_back(layer.acts_only_in_training ? source : number);
+    if (layer.acts_only_in_training) continue;
+    std::string words = joined(std::string(layer.name), layer.settings);
+    if (source != number - 1) words += text(" from=", source);
+    if (layer.other_source) words += text(" with=", number_of(*layer.other_source));
+    network.add(text("layer ", number), words, layer.path.empty() ? "" : "layer " + layer.path);
+  }
+  return network;
+}
+
+inline Description describe_objective(std::span<const LayerInfo> layers, const std::string& loss) {
+  Description objective;
+  objective.add("the loss", loss);
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    const LayerInfo& layer = layers[i];
+    if (layer.training_settings.empty()) continue;
+    objective.add(text("the training of layer ", i), layer.training_settings, layer.title());
+  }
+  return objective;
+}
+
+inline Description describe_optimizer(std::span<const LayerInfo> layers, const std::string& rule,
+                                      const GradientOptions& gradients,
+                                      const ParameterOptions& parameters) {
+  std::string frozen;
+  std::string decaying;
+  for (const LayerInfo& layer : layers) {
+    for (const ParameterSpec& spec : layer.parameters) {
+      frozen += spec.change == Change::never ? '1' : '0';
+      decaying += decays(parameters, layer.name_of(spec), spec.shape) ? '1' : '0';
+    }
+  }
+  Description optimizer;
+  optimizer.add("the optimizer", rule);
+  optimizer.add("clip_norm", gradients.clip_norm ? exact_text(*gradients.clip_norm) : "none");
+  optimizer.add("the frozen parameters", digest_of(frozen));
+  optimizer.add("the parameters that decay", digest_of(decaying));
+  return optimizer;
+}
+
+}  // namespace dlpar::detail
