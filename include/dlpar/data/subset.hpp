@@ -12,6 +12,34 @@
 
 namespace dlpar {
 
+class TableTransform;
+
+namespace detail {
+
+/// The samples to train on, and those set aside.
+inline std::pair<std::vector<Index>, std::vector<Index>> split_samples(Index size, double fraction,
+                                                                       std::uint64_t seed) {
+  if (!(fraction >= 0 && fraction < 1)) {
+    throw Error(text("split: the fraction must be from 0 to below 1, not ", fraction));
+  }
+  const Index aside =
+      std::max<Index>(std::llround(fraction * static_cast<double>(size)), fraction > 0 ? 1 : 0);
+  if (aside > 0 && aside >= size) {
+    throw Error(
+        text("split: setting ", fraction, " of ", size, " samples aside leaves none to train on"));
+  }
+  std::vector<Index> places(size);
+  draw_permutation(places, Random(seed));
+  std::vector<Index> train;
+  std::vector<Index> validation;
+  for (Index sample = 0; sample < size; ++sample) {
+    (places[sample] < aside ? validation : train).push_back(sample);
+  }
+  return {std::move(train), std::move(validation)};
+}
+
+}  // namespace detail
+
 /// Some samples of a dataset. It keeps a copy of that; copies of dlpar's own share their data.
 template <detail::AdaptableDataset D>
 class Subset {
@@ -33,6 +61,27 @@ class Subset {
     requires detail::WrapsTargets<D>
   {
     return source_.target_shape();
+  }
+
+  decltype(auto) class_names() const
+    requires requires(const D& data) { data.class_names(); }
+  {
+    return source_.class_names();
+  }
+  decltype(auto) transform() const
+    requires requires(const D& data) { data.transform(); }
+  {
+    return source_.transform();
+  }
+  decltype(auto) table_transform() const
+    requires requires(const D& data) { data.table_transform(); }
+  {
+    return source_.table_transform();
+  }
+  Subset with_transform(const TableTransform& other) const
+    requires requires(const D& data) { data.with_transform(other); }
+  {
+    return {source_.with_transform(other), samples_};
   }
 
   template <class Scalar>
@@ -74,23 +123,7 @@ struct DatasetSplit {
 template <detail::AdaptableDataset D>
   requires std::copy_constructible<D>
 DatasetSplit<D> split(const D& data, double fraction, std::uint64_t seed = 0) {
-  if (!(fraction >= 0 && fraction < 1)) {
-    throw Error(detail::text("split: the fraction must be from 0 to below 1, not ", fraction));
-  }
-  const Index size = data.size();
-  const Index aside =
-      std::max<Index>(std::llround(fraction * static_cast<double>(size)), fraction > 0 ? 1 : 0);
-  if (aside > 0 && aside >= size) {
-    throw Error(detail::text("split: setting ", fraction, " of ", size,
-                             " samples aside leaves none to train on"));
-  }
-  std::vector<Index> places(size);
-  detail::draw_permutation(places, Random(seed));
-  std::vector<Index> train;
-  std::vector<Index> validation;
-  for (Index sample = 0; sample < size; ++sample) {
-    (places[sample] < aside ? validation : train).push_back(sample);
-  }
+  auto [train, validation] = detail::split_samples(data.size(), fraction, seed);
   return {Subset<D>(data, std::move(train)), Subset<D>(data, std::move(validation))};
 }
 

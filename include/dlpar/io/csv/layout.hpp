@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <dlpar/data/table/spelling.hpp>
 #include <dlpar/io/csv/numbers.hpp>
 #include <dlpar/io/csv/options.hpp>
 #include <dlpar/io/csv/rows.hpp>

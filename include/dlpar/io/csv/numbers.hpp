@@ -11,14 +11,6 @@
 
 namespace dlpar::detail {
 
-constexpr bool means_missing(std::string_view cell) {
-  for (const std::string_view word :
-       {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL"}) {
-    if (cell == word) return true;
-  }
-  return false;
-}
-
 /// Whether each `mark` in `cell` could be one between thousands, as in 1,234,567.8.
 constexpr bool groups_thousands(std::string_view cell, char mark) {
   constexpr std::string_view digits = "0123456789";

@@ -44,6 +44,9 @@ struct CsvOptions {
   std::optional<Index> skip_lines{};
   /// A name that iconv knows. A byte-order mark overrules it.
   std::string encoding = "UTF-8";
+
+  /// Features whose every value is a category, though they look like numbers, dates or identifiers.
+  std::vector<CsvColumn> categories{};
 };
 
 }  // namespace dlpar::io

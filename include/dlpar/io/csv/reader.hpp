@@ -1,23 +1,25 @@
-// The columns of a CSV file by their roles, and its cells as numbers. Errors name the line and the
+// Reads the columns of a CSV file that are in use into a `Table`. Errors name the line and the
 // column, both counted from 1.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include <dlpar/core/function_ref.hpp>
+#include <dlpar/data/table.hpp>
 #include <dlpar/io/csv/decimal_mark.hpp>
 #include <dlpar/io/csv/layout.hpp>
 
 namespace dlpar::detail {
 
 /// Borrows the path.
-class CsvTable {
+class CsvReader {
  public:
-  CsvTable(const std::filesystem::path& path, const io::CsvOptions& options, bool needs_targets)
+  CsvReader(const std::filesystem::path& path, const io::CsvOptions& options, bool needs_targets)
       : path_(path),
         options_(checked(options)),
         content_(read_text(path, options.encoding)),
@@ -35,21 +37,60 @@ class CsvTable {
     settle_decimal_mark(evidence);
   }
 
-  CsvTable(const CsvTable&) = delete;
-  CsvTable& operator=(const CsvTable&) = delete;
+  CsvReader(const CsvReader&) = delete;
+  CsvReader& operator=(const CsvReader&) = delete;
 
-  Index size() const { return size_; }
-  const std::vector<Index>& features() const { return features_; }
-  const std::vector<Index>& targets() const { return targets_; }
-  bool guessed_no_header() const { return !layout_.has_header() && !options_.header; }
-
-  /// Empty without a header.
-  std::vector<std::string> names_of(const std::vector<Index>& columns) const {
-    std::vector<std::string> names;
-    for (const Index column : columns) {
-      if (layout_.has_header()) names.push_back(layout_.name(column));
+  Table table() const {
+    std::vector<Index> in_use = features_;
+    in_use.insert(in_use.end(), targets_.begin(), targets_.end());
+    require_memory(path_, 12.0 * static_cast<double>(size_) * static_cast<double>(in_use.size()),
+                   "");
+    TableContents table;
+    table.has_header = layout_.has_header();
+    table.class_names = options_.class_names;
+    table.missing = options_.missing;
+    table.path = path_.string();
+    std::vector<bool> holds_categories(layout_.columns().end);
+    for (const io::CsvColumn& column : options_.categories) holds_categories[find(column)] = true;
+    for (const Index place : in_use) {
+      if (table.columns.size() >= features_.size())
+        table.targets.push_back(std::ssize(table.columns));
+      table.columns.emplace_back(layout_.name(place), place, size_).holds_categories =
+          holds_categories[place];
     }
-    return names;
+    const Index labels = targets_.size() == 1 ? targets_[0] : -1;
+    for_each_row([&](const CsvRow& row) {
+      table.lines.push_back(row.line);
+      for (TableColumn& column : table.columns) {
+        const auto number = parse_cell(row[column.place], decimal_);
+        number&& column.place != labels ? column.add(*number)
+                                        : column.add(row.text_of(column.place), number);
+      }
+    });
+    if (!layout_.has_header() && !options_.header) require_no_header(table);
+    return Table(std::move(table));
+  }
+
+ private:
+  /// Columns may be named by numbers, such as years. Only a word gives such a header away.
+  static void require_no_header(const TableContents& table) {
+    for (const TableColumn& column : table.columns) {
+      const std::string first = column.spelling(0);
+      const auto& classes = table.class_names;
+      if (!column.is_word(0) || std::find(classes.begin(), classes.end(), first) != classes.end())
+        continue;
+      std::set<std::string> words;
+      for (Index row = 1; row < table.size(); ++row) {
+        if (column.is_word(row)) words.insert(column.spelling(row));
+      }
+      if (table.size() == 1 || words.contains(first)) continue;
+      if (words.empty() || table.size() > 2 * std::ssize(words) + 2) {
+        table.reject(0, column,
+                     quoted_cell(first) +
+                         " is not a number and is in no other row, so this may be a header; set "
+                         "CsvOptions::header");
+      }
+    }
   }
 
   void for_each_row(FunctionRef<void(const CsvRow&)> visit) const {
@@ -67,42 +108,20 @@ class CsvTable {
       }
       for (Index column = 0; column < row.size(); ++column) {
         if ((column < columns.begin || column >= columns.end) && !row[column].empty()) {
-          reject(row.line, column, text(quote(row[column]), " is outside the table's columns"));
+          reject(row.line, column,
+                 text(quoted_cell(row[column]), " is outside the table's columns"));
         }
       }
       visit(row);
     }
   }
 
-  /// No larger in magnitude than `limit`.
-  double number(const CsvRow& row, Index column, double limit,
-                std::optional<double> missing) const {
-    const std::string_view cell = row[column];
-    if (const auto value = parse_cell(cell, decimal_)) {
-      if (std::abs(*value) <= limit) return *value;
-      reject(row.line, column, quote(cell) + " is too large for the type that it is read as");
-    }
-    if (!means_missing(cell)) {
-      reject(row.line, column,
-             quote(cell) + " is not a number; see CsvOptions::targets, ignore and skip_lines");
-    }
-    if (!missing) {
-      reject(row.line, column, "the value is missing; CsvOptions::missing fills in features");
-    }
-    return *missing;
-  }
-
   [[noreturn]] void reject(Index line, Index column, const std::string& cause) const {
     const std::string name = layout_.name(column);
     reject_file(path_, "line ", line, ", column ", column + 1,
-                name.empty() ? "" : " (" + name.substr(0, 60) + ')', ": ", cause);
+                name.empty() ? "" : " (" + without_controls(name.substr(0, 60)) + ')', ": ", cause);
   }
 
-  static std::string quote(std::string_view cell) {
-    return text('"', cell.substr(0, 60), cell.size() > 60 ? "...\"" : "\"");
-  }
-
- private:
   static io::CsvOptions checked(const io::CsvOptions& options) {
     if (options.decimal && *options.decimal != '.' && *options.decimal != ',') {
       throw Error("CsvOptions: decimal must be '.' or ','");
@@ -128,12 +147,12 @@ class CsvTable {
     for (Index column = columns.begin; column < columns.end && layout_.has_header(); ++column) {
       const std::string name = layout_.name(column);
       if (others.size() < 200)
-        others += (others.empty() ? "; its header has " : ", ") + quote(name);
+        others += (others.empty() ? "; its header has " : ", ") + quoted_cell(name);
       if (name != wanted.name) continue;
-      if (found) reject_file(path_, "has two columns named ", quote(name));
+      if (found) reject_file(path_, "has two columns named ", quoted_cell(name));
       found = column;
     }
-    if (!found) reject_file(path_, "has no column named ", quote(wanted.name), others);
+    if (!found) reject_file(path_, "has no column named ", quoted_cell(wanted.name), others);
     return *found;
   }
 
@@ -154,7 +173,6 @@ class CsvTable {
       reject_file(path_, "has no column of features among its ", columns.size(),
                   "; if its cells were not told apart, set CsvOptions::separator");
     }
-    if (!needs_targets) targets_.clear();
   }
 
   void take_the_rest(const std::vector<bool>& taken) {
@@ -169,7 +187,7 @@ class CsvTable {
     for (const std::string& name : options_.feature_names) {
       features_.push_back(find(name));
       if (taken[features_.back()])
-        reject_file(path_, "the feature ", quote(name), " is also a target, or is ignored");
+        reject_file(path_, "the feature ", quoted_cell(name), " is also a target, or is ignored");
     }
   }
 
@@ -177,7 +195,7 @@ class CsvTable {
     decimal_ = options_.decimal.value_or(evidence.mark());
     if (const auto cell = evidence.doubtful(layout_.body().separator())) {
       reject(cell->line, cell->column,
-             text("the file does not show whether the mark in ", quote(cell->content),
+             text("the file does not show whether the mark in ", quoted_cell(cell->content),
                   " is for decimals or thousands; set CsvOptions::decimal"));
     }
   }
