@@ -137,8 +137,8 @@ TEST_CASE("a trainer learns other classes once it has forgotten its own") {
 
 TEST_CASE("later tables are standardised as the training rows were, also after a resume") {
   const TemporaryFolder folder;
-  const Table train = io::read_table(folder.write("a.csv", sums));
-  const Table more = io::read_table(folder.write("b.csv", "b,a,y\n2,1,21\n0,2,2\n1,1,11\n3,0,30\n"));
+  const Table train = io::read_table(folder.write("a.csv", sums), {.targets = {"y"}});
+  const Table more = io::read_table(folder.write("b.csv", "b,a,y\n2,1,21\n0,2,2\n1,1,11\n3,0,30\n"), {.targets = {"y"}});
   const auto on_its_own = [](const Table& rows) { return TableTransform::for_regression(rows).regression(rows); };
   launch({.workers = 2}, [&](Group& world) {
     const auto run = [&](const Table& rows, Index epochs) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <dlpar/data/adaptor.hpp>
+#include <dlpar/data/batch.hpp>
 #include <dlpar/data/image_transform.hpp>
 #include <dlpar/data/table_transform.hpp>
 #include <dlpar/train/source.hpp>
@@ -61,6 +62,16 @@ class AnyDataset {
     return of<true>(data);
   }
 
+  /// A tensor, which may know its columns.
+  template <TensorLike X>
+  static AnyDataset rows_of(const X& tensor) {
+    const auto batch = std::make_shared<const InputBatch<ElementOf<X>>>(tensor);
+    AnyDataset any = of<false>(*batch);
+    any.own_data_ = batch;
+    any.take_columns<false>(tensor);
+    return any;
+  }
+
   Index size() const { return inputs.size; }
   bool has_targets() const { return read_target_ != nullptr; }
   bool has_identities() const { return identity_ != nullptr; }
@@ -68,7 +79,7 @@ class AnyDataset {
 
   /// The same rows of the table, encoded by `other`.
   AnyDataset with_transform(const TableTransform& other) const {
-    return with_transform_(inputs.data, other);
+    return with_transform_(table_, other);
   }
 
   void read_target(Index sample, std::span<Target> target) const {
@@ -95,11 +106,17 @@ class AnyDataset {
     if constexpr (WithTargets) any.take_targets(data);
     if constexpr (TransformsPhotos<D>) any.image_transform = data.transform();
     if constexpr (IdentifiesItsSamples<D>) any.identity_ = &identity_in<D>;
-    if constexpr (NamesItsColumns<D>) {
-      any.table_transform = &data.table_transform();
-      any.with_transform_ = &transformed<WithTargets, D>;
-    }
+    any.take_columns<WithTargets>(data);
     return any;
+  }
+
+  template <bool WithTargets, class D>
+  void take_columns([[maybe_unused]] const D& data) {
+    if constexpr (NamesItsColumns<D>) {
+      table_ = &data;
+      table_transform = &data.table_transform();
+      with_transform_ = &transformed<WithTargets, D>;
+    }
   }
 
   template <DatasetOf<T, Target> D>
@@ -130,8 +147,13 @@ class AnyDataset {
     const D& data = *static_cast<const D*>(untyped);
     const auto made =
         std::make_shared<const decltype(data.with_transform(other))>(data.with_transform(other));
-    AnyDataset any = of<WithTargets>(*made);
-    any.own_data_ = made;
+    AnyDataset any;
+    if constexpr (TensorLike<D>) {
+      any = rows_of(*made);
+    } else {
+      any = of<WithTargets>(*made);
+    }
+    any.own_table_ = made;
     return any;
   }
 
@@ -151,7 +173,9 @@ class AnyDataset {
   void (*read_target_)(const void*, Index, std::span<Target>) = nullptr;
   std::string (*identity_)(const void*, Index) = nullptr;
   AnyDataset (*with_transform_)(const void*, const TableTransform&) = nullptr;
+  const void* table_ = nullptr;
   std::shared_ptr<const void> own_data_;
+  std::shared_ptr<const void> own_table_;
   std::shared_ptr<const Names> own_names_;
 };
 

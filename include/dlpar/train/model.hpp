@@ -55,7 +55,7 @@ class Model {
   template <TensorLike X>
     requires std::floating_point<ElementOf<X>>
   Tensor<Scalar> predict(const X& inputs, const InferenceOptions& options = {}) const {
-    return predict(InputBatch(inputs), options);
+    return predict(Data::rows_of(inputs), options);
   }
 
   // For the library.

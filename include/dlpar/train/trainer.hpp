@@ -95,7 +95,7 @@ class Trainer {
   template <TensorLike X>
     requires std::floating_point<ElementOf<X>>
   Tensor<Scalar> predict(const X& inputs, const InferenceOptions& options = {}) {
-    return predict(InputBatch(inputs), options);
+    return predict_on(Data::rows_of(inputs), options);
   }
 
   /// In the order of the outputs. It is empty until the trainer has learnt some.
