@@ -28,7 +28,7 @@ int main(int argc, char** argv) {
           world, {device.trainer_options(cluster).backend, static_cast<int>(rounds)});
       if (world.rank() != 0) return;
       io::save_profile(machine, profile);
-      std::cout << "wrote " << profile << "; use it with planner --device\n";
+      std::cout << "wrote " << printable(profile) << "; use it with planner --device\n";
     });
   });
 }

@@ -158,8 +158,9 @@ void predict(const Settings& settings) {
     const auto best = std::max_element(row.begin(), row.end());
     double sum = 0;
     for (const float logit : row) sum += std::exp(logit - *best);
-    std::cout << info.class_names[best - row.begin()] << '\t' << std::fixed << std::setprecision(3)
-              << 1 / sum << '\t' << settings.photos[i] << std::setprecision(6);
+    std::cout << printable(info.class_names[best - row.begin()]) << '\t' << std::fixed
+              << std::setprecision(3) << 1 / sum << '\t' << printable(settings.photos[i])
+              << std::setprecision(6);
     for (const float logit : row.first(settings.logits ? classes : 0)) std::cout << '\t' << logit;
     std::cout << '\n';
   }

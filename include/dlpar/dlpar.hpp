@@ -9,6 +9,7 @@
 #include <dlpar/core/version.hpp>
 #include <dlpar/data/array_dataset.hpp>
 #include <dlpar/data/augmented.hpp>
+#include <dlpar/data/channels_last.hpp>
 #include <dlpar/data/subset.hpp>
 #include <dlpar/nn/activations.hpp>
 #include <dlpar/nn/batch_norm.hpp>

@@ -295,6 +295,16 @@ TEST_CASE("a folder that would give wrong classes is refused") {
   refuses("a.HEIC");
 }
 
+TEST_CASE("class folders with one name in two Unicode forms are refused") {
+  const TemporaryFolder folder;
+  folder.write("cafe\u0301/a.png", "");
+  folder.write("cafe/a.png", "");
+  CHECK(io::ImageFolder(folder.path()).size() == 2);
+  if (std::filesystem::exists(folder.path() / "caf\u00E9")) return;  // macOS makes them one.
+  folder.write("caf\u00E9/a.png", "");
+  check_throws<FileError>([&] { io::ImageFolder{folder.path()}; }, {"two Unicode forms"});
+}
+
 TEST_CASE("corrupt photos are errors, or are skipped alike by any number of workers") {
   const TemporaryFolder folder;
   write_pets(folder);

@@ -30,7 +30,8 @@ struct LoadReport {
   /// "loaded 100 tensors; of another shape: fc.weight, fc.bias"
   friend std::ostream& operator<<(std::ostream& out, const LoadReport& report) {
     const auto list = [&](const char* heading, const std::vector<std::string>& names) {
-      for (std::size_t i = 0; i < names.size(); ++i) out << (i == 0 ? heading : ", ") << names[i];
+      for (std::size_t i = 0; i < names.size(); ++i)
+        out << (i == 0 ? heading : ", ") << printable(names[i]);
     };
     out << "loaded " << report.loaded.size() << " tensors";
     list("; not in the file: ", report.missing);

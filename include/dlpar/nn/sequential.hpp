@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <utility>
 
+#include <dlpar/nn/input_layout.hpp>
 #include <dlpar/nn/wiring.hpp>
 
 namespace dlpar {
@@ -20,7 +21,15 @@ struct Input {
   constexpr explicit Input(std::integral auto... sizes)
       : Input(Shape{static_cast<Index>(sizes)...}) {}
 
+  /// For a shape such as [32, 32, 3], which else is refused as an image with its channels last.
+  static constexpr Input channels_first(const Shape& sample) {
+    Input input(sample);
+    input.is_channels_first = true;
+    return input;
+  }
+
   Shape shape;
+  bool is_channels_first = false;
 };
 
 namespace detail {
@@ -66,7 +75,17 @@ template <LayerOrBlock... Parts>
 class Sequential {
  public:
   constexpr explicit Sequential(const Input& input, const Parts&... parts)
-      : input_(input.shape), parts_(parts...), output_(walk(detail::IgnoreLayers{})) {}
+      : input_(input.shape), parts_(parts...) {
+    const bool is_in_doubt = !input.is_channels_first && detail::looks_channels_last(input_);
+    bool slides = false;
+    try {
+      output_ = walk(detail::FindSlidingWindow{slides});
+    } catch (const ShapeError& error) {
+      if (is_in_doubt) detail::reject_input_that_looks_channels_last(input_, error.what());
+      throw;
+    }
+    if (is_in_doubt && slides) detail::reject_input_that_looks_channels_last(input_);
+  }
   constexpr explicit Sequential(const Parts&... parts) : parts_(parts...) {}
 
   /// Of one sample.

@@ -202,7 +202,7 @@ GradientCheck check_gradients(const Sequential<Parts...>& network,
 template <LayerOrBlock L>
 GradientCheck check_layer(const L& layer, const Shape& input,
                           const GradientCheckOptions& options = {}) {
-  return check_gradients(Sequential{Input{input}, layer}, options);
+  return check_gradients(Sequential{Input::channels_first(input), layer}, options);
 }
 
 }  // namespace dlpar

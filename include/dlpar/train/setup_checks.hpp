@@ -5,6 +5,7 @@
 #include <string>
 
 #include <dlpar/comm/agreement.hpp>
+#include <dlpar/nn/input_layout.hpp>
 #include <dlpar/train/any_plan.hpp>
 #include <dlpar/train/options.hpp>
 #include <dlpar/train/trainer_description.hpp>
@@ -53,8 +54,8 @@ inline void check_inputs(const char* operation, Index batch, const Shape& wanted
                          const Shape& given) {
   if (batch < 1) throw Error(text(operation, ": the batch must be positive, not ", batch));
   if (given == wanted) return;
-  throw ShapeError(
-      text(operation, ": the network takes samples of ", wanted, ", but the data has ", given));
+  throw ShapeError(text(operation, ": the network takes samples of ", wanted, ", but the data has ",
+                        given, layout_hint(wanted, given)));
 }
 
 /// Collective.

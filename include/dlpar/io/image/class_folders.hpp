@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <dlpar/core/lower_case.hpp>
+#include <dlpar/data/table/spelling.hpp>
 #include <dlpar/io/folder.hpp>
 
 namespace dlpar::detail {
@@ -94,9 +95,25 @@ class ClassFolders {
     if (photos.empty()) {
       reject_file(root, "has no class folders with JPEG or PNG files, such as cat/1.jpg");
     }
+    if (given.empty()) require_one_form(root);
   }
 
  private:
+  /// Merging folders from macOS with others can make two classes of one.
+  void require_one_form(const std::filesystem::path& root) const {
+    std::multimap<std::string, std::string_view> by_outline;
+    for (const std::string& name : class_names) by_outline.emplace(outline(name), name);
+    for (const std::string& name : class_names) {
+      if (!has_marks(name)) continue;
+      for (auto [other, end] = by_outline.equal_range(outline(name)); other != end; ++other) {
+        if (!differ_in_form(name, other->second)) continue;
+        reject_file(
+            root, "its folders ", name, " and ", other->second,
+            " look like one name in two Unicode forms; merge them, or give the class names");
+      }
+    }
+  }
+
   /// Else a whole class would go missing unnoticed.
   static void require_no_pictures(const std::filesystem::path& folder,
                                   const std::vector<std::string>& files) {
