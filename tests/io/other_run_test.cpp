@@ -107,6 +107,21 @@ TEST_CASE("a run that has stopped early does not answer for another rate") {
   });
 }
 
+TEST_CASE("a second fit that would find the first one's checkpoint finished is refused") {
+  const TemporaryFolder folder;
+  on_one_worker([&](Group& world) {
+    Exact trainer = make(world);
+    const auto run = [&](Index epochs) {
+      return trainer.fit(samples(), {.epochs = epochs, .checkpoints = io::checkpoints(trainer, folder.path() / "run")});
+    };
+    run(1);
+    check_throws<Error>([&] { run(1); }, {"a checkpoint of its own"});
+    CHECK(run(2).step == 2);
+    io::load_checkpoint(trainer, folder.path() / "run");
+    CHECK(run(2).step == 2);
+  });
+}
+
 TEST_CASE("workers that load different weights are refused") {
   const TemporaryFolder folder;
   launch({.workers = 2}, [&](Group& world) {

@@ -74,6 +74,26 @@ TEST_CASE("a checkpoint that another program has saved again loads as weights") 
   });
 }
 
+TEST_CASE("property: a model with a changed weight or name is refused, but one saved again loads") {
+  const TemporaryFolder folder;
+  on_one_worker([&](Group& world) {
+    io::save_model(make(world), folder.path() / "model", {{"ant", "bee", "cow", "dog"}});
+  });
+  const std::string good = folder.read("model");
+  launch({.workers = 3}, [&](Group& world) {
+    Exact trainer = make(world, ModelParallel<>{});
+    for (Index seed = 0; seed < 20; ++seed) {
+      std::string bad = good;
+      bad[seed == 0 ? good.find("cow") : good.size() - Draw(seed).between(1, 1000)] ^= 1;
+      if (world.rank() == 0) folder.write(detail::text(seed), bad);
+      world.barrier();
+      check_throws<FileError>([&] { io::load_weights(trainer, folder.path() / detail::text(seed)); }, {"damaged"});
+    }
+  });
+  const Path again = folder.write("again", saved_again(good, true));
+  CHECK(io::load_model<Cpu<double>>(net, again).info().class_names[2] == "cow");
+}
+
 // From here on, tests need what the first release lacks.
 
 TEST_CASE("a checkpoint is saved when its period has passed on any worker") {

@@ -17,7 +17,7 @@ if ((${#flags[@]} == 0)); then
 fi
 run=("$example" --workers 2 "${flags[@]}")
 
-step_of() { head -c 4096 "$1" | tr -d '\0' | LC_ALL=C sed -n 's/.*"dlpar.steps":"\([0-9]*\)".*/\1/p' | head -n 1; }
+step_of() { head -c 16384 "$1" | tr -d '\0' | LC_ALL=C sed -n 's/.*"dlpar.steps":"\([0-9]*\)".*/\1/p' | head -n 1; }
 
 # Returns when the run has saved once more, or has ended.
 await_a_save() {

@@ -55,9 +55,14 @@ TEST_CASE("each epoch reads every sample once, in a new order, and each worker o
   std::array<std::vector<Index>, 2> reads;
   launch({.workers = 2}, [&](Group& world) {
     auto trainer = make(world);
-    trainer.fit(Recording{&reads[world.rank()]}, {.epochs = 2, .batch = 4});
-    trainer.fit(Recording{&reads[world.rank()]}, {.batch = 4});
-    trainer.fit(Recording{&reads[world.rank()]}, {.batch = 4, .shuffle = false});
+    for (const FitOptions& options : {FitOptions{2, 4}, FitOptions{1, 4}, FitOptions{1, 4, false}}) {
+      std::vector<Index> own;
+      trainer.fit(Recording{&own}, options);
+      // First each reads all once, for the digest.
+      const std::vector<Index> all{0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
+      CHECK(std::equal(all.begin(), all.end(), own.begin()));
+      reads[world.rank()].insert(reads[world.rank()].end(), own.begin() + 10, own.end());
+    }
   });
   REQUIRE(reads[0].size() == 20);
   std::set<std::vector<Index>> orders;

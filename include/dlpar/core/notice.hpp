@@ -3,13 +3,13 @@
 #include <cstdio>
 #include <string_view>
 
-#include <dlpar/core/utf8.hpp>
+#include <dlpar/core/printable.hpp>
 
 namespace dlpar::detail {
 
 /// A line on standard error, for what a user must know even if the program prints nothing.
 inline void tell_user(std::string_view words) {
-  std::fprintf(stderr, "%s\n", without_controls(words).c_str());
+  std::fprintf(stderr, "%s\n", printable(words).c_str());
 }
 
 }  // namespace dlpar::detail

@@ -34,6 +34,12 @@ class ChannelsLast {
     return source_.target_shape();
   }
 
+  decltype(auto) class_names() const
+    requires requires(const D& data) { data.class_names(); }
+  {
+    return source_.class_names();
+  }
+
   template <class Scalar>
     requires InputsOf<D, Scalar>
   void read_input(Index sample, std::span<Scalar> input) const {

@@ -48,6 +48,12 @@ class AtomicFile {
 
   void write(std::span<const std::byte> bytes) { write_all(file_, path_, bytes); }
 
+  /// Of bytes that have been written. Only `commit` may follow.
+  void overwrite(Index place, std::span<const std::byte> bytes) {
+    if (::lseek(file_.number(), place, SEEK_SET) < 0) reject_with_errno(path_, "write");
+    write(bytes);
+  }
+
   /// Throws unless so many bytes fit beside the old file. Only for a file that is then discarded.
   void require_room(Index bytes) const {
     const auto refuse = [&](int code) {

@@ -65,12 +65,9 @@ std::string resume_from(Trainer<B, Target>& trainer, const std::filesystem::path
   Group& group = trainer.group();
   const io::Safetensors file = open_together(group, path);
   CheckpointHeader header;
-  work_patiently<FileError>(group, [&] {
-    header = checkpoint_header_of(file);
-    if (is_laid_out_by_dlpar(file)) return;
+  fail_together<FileError>(group, [&] { header = checkpoint_header_of(file); });
+  if (verify_together(group, file) != Checksum::last)
     reject_file(path, "is damaged, or another program has saved it again; it may still load as weights");
-  });
-  verify_together(group, file.file());
   const UpdateRule<B>& rule = trainer.worker().rule;
   const Parameters<B> parameters = trainer.parameters();
   const std::vector<StoredTensor> tensors =

@@ -50,7 +50,6 @@ class Log {
     start_ = start;
     format_.reset();
     before_epoch_ = progress;
-    if (is_over(progress)) lock_.reset();
   }
 
   void on_step(const Progress& progress) {
@@ -60,7 +59,6 @@ class Log {
         add(progress, "step/accuracy", progress.last_step.accuracy());
       add(progress, "step/lr_factor", progress.lr_factor);
     }
-    if (progress.reason != StopReason::finished) lock_.reset();
   }
 
   void on_epoch(const Progress& progress) {
@@ -70,8 +68,11 @@ class Log {
     const Progress before = std::exchange(before_epoch_, progress);
     const auto samples = static_cast<double>(progress.samples - before.samples);
     add(progress, "epoch/samples_per_second", samples / (progress.seconds - before.seconds));
-    if (is_over(progress)) lock_.reset();
   }
+
+  // For the library.
+
+  void let_go(detail::EndOfFit /*tag*/) { lock_.reset(); }
 
  private:
   static bool is_over(const Progress& progress) {

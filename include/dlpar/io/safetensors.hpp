@@ -7,6 +7,7 @@
 #include <bit>
 #include <cmath>
 #include <concepts>
+#include <cstdint>
 #include <cstring>
 #include <functional>
 #include <map>
@@ -39,9 +40,12 @@ constexpr Index dtype_bits(std::string_view dtype) {
   return dtype == "F4" ? 4 : 0;
 }
 
-/// A last tensor of four bytes: the CRC-32 of all that comes before it in the file.
-enum class Checksum : bool { none, last };
+/// Where a file has its CRC-32. A checkpoint's is a last tensor of four bytes, and covers all before
+/// it. Weights must have no tensor that PyTorch does not expect, so theirs is ten digits in the
+/// metadata, and covers the whole file with zeros in their place.
+enum class Checksum : std::uint8_t { none, last, in_metadata };
 inline constexpr const char* checksum_name = "dlpar.checksum";
+inline constexpr std::string_view blank_checksum = "0000000000";
 
 inline std::string start_of_header(const Metadata& metadata) {
   std::string header = R"({"__metadata__":{"format":"pt")";
@@ -58,6 +62,7 @@ std::string safetensors_preamble(const std::vector<std::pair<std::string, Shape>
                                  const Metadata& metadata = {},
                                  Checksum checksum = Checksum::none) {
   std::string header = start_of_header(metadata);
+  if (checksum == Checksum::in_metadata) header += ' ';  // No other writer puts one here.
   Index offset = 0;
   for (const auto& [name, shape] : tensors) {
     const Index begin = std::exchange(offset, offset + shape.elements() * Index{sizeof(T)});
@@ -239,13 +244,21 @@ inline Index version_of(const io::Safetensors& file, const char* key, const char
 }
 
 /// Other programs lay a file out otherwise when they save it again, and its checksum is then void.
-inline bool is_laid_out_by_dlpar(const io::Safetensors& file) {
-  const std::string own = start_of_header(file.metadata());
-  if (!file.metadata().contains("dlpar.checkpoint") || std::ssize(own) + 8 > file.file().size())
-    return false;
-  std::string start(own.size(), ' ');
+inline Checksum checksum_of(const io::Safetensors& file) {
+  const bool is_checkpoint = file.metadata().contains("dlpar.checkpoint");
+  if (!is_checkpoint && !file.metadata().contains(checksum_name)) return Checksum::none;
+  const std::string own = start_of_header(file.metadata()) + (is_checkpoint ? "" : " ");
+  std::string start(std::min(std::ssize(own), file.file().size() - 8), ' ');
   file.file().read(8, std::as_writable_bytes(std::span(start)));
-  return start == own;
+  if (start != own) return Checksum::none;
+  return is_checkpoint ? Checksum::last : Checksum::in_metadata;
+}
+
+/// In a file whose checksum is in this metadata.
+inline Range place_of_checksum(const Metadata& metadata) {
+  const std::string key = text(',', json_string(checksum_name), ":\"");
+  const auto begin = static_cast<Index>(8 + start_of_header(metadata).find(key) + key.size());
+  return {begin, begin + std::ssize(blank_checksum)};
 }
 
 }  // namespace detail

@@ -65,7 +65,7 @@ inline Index bytes_of(const std::vector<StoredTensor>& tensors, Index scalar_byt
 
 struct WriteOptions {
   Index steps = 0;  ///< That the weights have had, for messages.
-  Checksum checksum = Checksum::none;
+  Checksum checksum = Checksum::in_metadata;
   const FileLock* lock = nullptr;
 };
 
@@ -73,8 +73,9 @@ struct WriteOptions {
 /// finite is a `DivergenceError`.
 template <Backend B>
 void write_together(Group& group, const std::filesystem::path& path, const Parameters<B>& parameters,
-    const std::vector<StoredTensor>& tensors, const Metadata& metadata, const WriteOptions& options) {
+    const std::vector<StoredTensor>& tensors, Metadata metadata, const WriteOptions& options) {
   const Checksum checksum = options.checksum;
+  if (checksum == Checksum::in_metadata) metadata[checksum_name] = blank_checksum;
   using T = typename B::Scalar;
   std::optional<AtomicFile> file;
   std::uint32_t crc = 0;
@@ -85,7 +86,7 @@ void write_together(Group& group, const std::filesystem::path& path, const Param
   };
   const auto append = [&](std::span<const std::byte> bytes) {
     file->write(bytes);
-    if (checksum == Checksum::last) crc = add_to_crc(crc, bytes);
+    crc = add_to_crc(crc, bytes);
   };
 
   on_writer([&] {
@@ -115,22 +116,40 @@ void write_together(Group& group, const std::filesystem::path& path, const Param
   }
   on_writer([&] {
     if (checksum == Checksum::last) file->write(std::as_bytes(std::span(&crc, 1)));
+    if (checksum == Checksum::in_metadata) {
+      const std::string digits = text(crc);
+      file->overwrite(place_of_checksum(metadata).end - std::ssize(digits), std::as_bytes(std::span(digits)));
+    }
     file->commit();
   });
 }
 
-/// Collective: each worker checks a part of a file that ends in its checksum.
-inline void verify_together(Group& group, const InputFile& file) {
+/// Collective: each worker checks a part of the file, if that has a checksum. Returns its kind.
+inline Checksum verify_together(Group& group, const io::Safetensors& tensors) {
+  const InputFile& file = tensors.file();
+  Checksum checksum = Checksum::none;
+  work_patiently<FileError>(group, [&] { checksum = checksum_of(tensors); });
+  require_agreement(group, "loading", {{"whether the file has a checksum", static_cast<int>(checksum)}});
+  if (checksum == Checksum::none) return checksum;
+
   std::uint32_t stored = 0;
-  const Partition parts{file.size() - Index{sizeof stored}, group.size()};
+  const bool is_last = checksum == Checksum::last;
+  const Range blank = is_last ? Range{} : place_of_checksum(tensors.metadata());
+  const Partition parts{file.size() - (is_last ? Index{sizeof stored} : 0), group.size()};
   std::vector<std::uint32_t> crcs(group.size());
   work_patiently<FileError>(group, [&] {
-    file.read(file.size() - Index{sizeof stored}, std::as_writable_bytes(std::span(&stored, 1)));
+    if (is_last) {
+      file.read(file.size() - Index{sizeof stored}, std::as_writable_bytes(std::span(&stored, 1)));
+    } else {
+      stored = parse_number<std::uint32_t>(tensors.metadata().at(checksum_name)).value_or(0);
+    }
     std::vector<std::byte> buffer(1 << 20);
     const Range own = parts[group.rank()];
     for (Index first = own.begin; first < own.end; first += std::ssize(buffer)) {
       const std::span bytes(buffer.data(), piece(first, std::ssize(buffer), own.end).size());
       file.read(first, bytes);
+      const Range digits = overlap(blank, {first, first + std::ssize(bytes)});
+      for (Index i = digits.begin; i < digits.end; ++i) bytes[i - first] = std::byte{'0'};
       crcs[group.rank()] = add_to_crc(crcs[group.rank()], bytes);
     }
   });
@@ -144,6 +163,7 @@ inline void verify_together(Group& group, const InputFile& file) {
                 group.processes() > 1 ? ", or differs between machines" : "",
                 ": its checksum does not match");
   });
+  return checksum;
 }
 
 /// Of large tensors it takes pieces, evenly spread, so that no worker reads much of the file.

@@ -95,11 +95,7 @@ LoadedWeights load_weights(Parameters<B> parameters, const Description& network,
     loaded.digest = digest_tensors(file, tensors);
   });
   require_agreement(group, "loading", {{"the weights in the file", loaded.digest}});
-  bool has_checksum = false;
-  work_patiently<FileError>(group, [&] {
-    has_checksum = file.entries().contains(checksum_name) && is_laid_out_by_dlpar(file);
-  });
-  if (has_checksum) verify_together(group, file.file());
+  verify_together(group, file);
   parameters.settle();
   work_patiently<FileError>(group, [&] { read_own_rows(file, parameters, tensors); });
   return loaded;
@@ -112,7 +108,7 @@ inline ModelInfo info_of(const LearntNames& names) {
 /// Weights alone cannot go on with a run.
 inline void require_no_checkpoint(const std::filesystem::path& path) {
   try {
-    if (!is_laid_out_by_dlpar(io::Safetensors(path))) return;
+    if (checksum_of(io::Safetensors(path)) != Checksum::last) return;
   } catch (const FileError&) {
     return;  // There is no file, or one of another kind.
   }

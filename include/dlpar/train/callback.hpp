@@ -96,6 +96,9 @@ namespace detail {
 
 enum class Moment : std::uint8_t { start, step, epoch };
 
+/// For the library's callbacks that hold a file, however `fit` ends.
+struct EndOfFit {};
+
 /// A borrowed callback without its type.
 struct Listener {
   template <class C>
@@ -112,6 +115,8 @@ struct Listener {
                   "this callback changes itself, so it must not be const");
     check_hooks<Mutable>();
     Listener listener{const_cast<Mutable*>(&callback), &tell<C>};
+    if constexpr (requires { callback.let_go(EndOfFit{}); })
+      listener.let_go = [](void* self) { static_cast<C*>(self)->let_go(EndOfFit{}); };
     if constexpr (HasState<C>) {
       listener.save = [](void* self) { return std::string(static_cast<C*>(self)->save_state()); };
       listener.load = [](void* self, const std::string& state) {
@@ -151,6 +156,7 @@ struct Listener {
   std::optional<Control> (*hear)(void*, Moment, const Progress&) = nullptr;
   std::string (*save)(void*) = nullptr;
   void (*load)(void*, const std::string&) = nullptr;
+  void (*let_go)(void*) = nullptr;
 };
 
 inline std::size_t count_states(std::span<const Listener> listeners) {

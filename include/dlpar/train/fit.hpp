@@ -42,7 +42,12 @@ class Fit {
 
   Fit(const Fit&) = delete;
   Fit& operator=(const Fit&) = delete;
-  ~Fit() { bookmark_.callback_states = nullptr; }
+  ~Fit() {
+    bookmark_.callback_states = nullptr;
+    for (const Listener& listener : listeners_) {
+      if (listener.let_go != nullptr) listener.let_go(listener.callback);
+    }
+  }
 
   Progress run() {
     progress_ = {.rank = world_.rank(), .epochs = options_.epochs, .steps = request_.steps()};

@@ -68,10 +68,13 @@ struct FitRequest {
     return continuation;
   }
 
-  /// Throws likewise.
-  std::string words_on_resuming(const RunState& saved) const {
+  /// Throws likewise. `own_steps` are those that the trainer has had from earlier calls.
+  std::string words_on_resuming(const RunState& saved, Index own_steps) const {
     if (!saved.fit) return text("starting from its weights, which have had ", saved.steps, " steps");
     const auto [step, changes] = continue_from(*saved.fit, saved.seed);
+    if (step == steps() && step > 0 && saved.steps <= own_steps) {
+      throw Error("this trainer has finished that run already, so nothing would be trained; give each fit a checkpoint of its own, or more epochs");
+    }
     return text("resuming at step ", step, " of ", steps(), step == steps() ? ", the last" : "",
                 changes.empty() ? "" : "; ", changes,
                 saved.fit->description.is_known() ? "" : "; this file does not say on what data");

@@ -151,7 +151,7 @@ class Trainer {
     };
     const auto check = [&](const detail::RunState& saved) {
       if (saved.fit) reconsider(*saved.fit);
-      return request.words_on_resuming(saved);
+      return request.words_on_resuming(saved, bookmark_.is_to_be_continued ? -1 : steps());
     };
     const detail::Claim claim = options.checkpoints.load ? options.checkpoints.load(check) : nullptr;
     bookmark_.claim = claim;
