@@ -5,6 +5,7 @@
 #include <concepts>
 #include <span>
 
+#include <dlpar/core/finite.hpp>
 #include <dlpar/core/shape.hpp>
 
 namespace dlpar {
@@ -34,8 +35,8 @@ struct Normalisation {
                                channels));
     }
     for (Index channel = 0; channel < 3; ++channel) {
-      if (!std::isfinite(mean[channel])) throw Error("a mean must be finite");
-      if (!std::isfinite(deviation[channel]) || deviation[channel] <= 0) {
+      if (!detail::is_finite(mean[channel])) throw Error("a mean must be finite");
+      if (!detail::is_finite(deviation[channel]) || deviation[channel] <= 0) {
         throw Error(detail::text("a standard deviation must be above 0, not ", deviation[channel]));
       }
     }

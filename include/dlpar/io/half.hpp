@@ -11,11 +11,16 @@ struct Half {
   std::uint16_t bits;
 
   float value() const {
-    // In a float's places the exponent's bias is 112 too large, for subnormal numbers as well.
-    const std::uint32_t shifted = (bits & 0x7FFFU) << 13;
-    const float magnitude = (bits & 0x7C00) == 0x7C00 ? std::bit_cast<float>(shifted | 0x7F800000)
-                                                      : std::bit_cast<float>(shifted) * 0x1p112F;
-    return bits >> 15 == 0 ? magnitude : -magnitude;
+    const std::uint32_t magnitude = bits & 0x7FFFU;
+    const std::uint32_t sign = (bits & 0x8000U) << 16;
+    // Subnormal numbers go by integers, since -ffast-math makes the processor take them for zero.
+    if (magnitude < 0x0400) {
+      const float small = static_cast<float>(magnitude) * 0x1p-24F;
+      return std::bit_cast<float>(sign | std::bit_cast<std::uint32_t>(small));
+    }
+    // A float's exponent has a bias that is 112 larger. Infinity and NaN have all its bits set.
+    const std::uint32_t rebias = magnitude < 0x7C00 ? 112 : 224;
+    return std::bit_cast<float>(sign | ((magnitude << 13) + (rebias << 23)));
   }
 };
 

@@ -13,6 +13,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <dlpar/core/finite.hpp>
 #include <dlpar/core/function_ref.hpp>
 #include <dlpar/io/half.hpp>
 #include <dlpar/io/npy_header.hpp>
@@ -23,11 +24,12 @@ template <class To, class From>
 bool survives_conversion(From value) {
   using Limits = std::numeric_limits<To>;
   if constexpr (std::floating_point<To> && std::floating_point<From>) {
-    return !std::isfinite(value) || std::abs(value) <= Limits::max();
+    return !is_finite(value) || std::abs(value) <= Limits::max();
   } else if constexpr (std::floating_point<To>) {
     return true;
   } else if constexpr (std::floating_point<From>) {
-    return value == std::trunc(value) && value >= static_cast<From>(Limits::lowest()) &&
+    return is_finite(value) && value == std::trunc(value) &&
+           value >= static_cast<From>(Limits::lowest()) &&
            value < std::ldexp(From{1}, Limits::digits);
   } else {
     return std::cmp_greater_equal(value, +Limits::lowest()) &&

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <dlpar/core/finite.hpp>
 #include <dlpar/core/number_text.hpp>
 #include <dlpar/io/chart.hpp>
 #include <dlpar/io/json_text.hpp>
@@ -128,7 +129,7 @@ inline std::string PlanReport::json() const {
                     ", \"micro_batches\": ", row.job.micro_batches);
     const auto add = [&](const char* key, double value) {
       objects +=
-          text(", \"", key, "\": ", std::isfinite(value) ? detail::exact_text(value) : "null");
+          text(", \"", key, "\": ", detail::is_finite(value) ? detail::exact_text(value) : "null");
     };
     add("step_seconds", step.step_seconds);
     add("speedup", row.speedup);

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <dlpar/core/finite.hpp>
 #include <dlpar/io/atomic_file.hpp>
 #include <dlpar/io/chart.hpp>
 #include <dlpar/io/csv/cell_text.hpp>
@@ -72,7 +73,7 @@ inline void save_search_csv(const tune::History& history, const std::filesystem:
       for (std::size_t i = 0; i < result->point.size(); ++i) {
         const std::string value = history.dimensions[i].text_at(result->point[i]);
         const std::optional<double> number = parse_number<double>(value);
-        csv += ',' + (number && std::isfinite(*number) ? value : csv_text(value));
+        csv += ',' + (number && detail::is_finite(*number) ? value : csv_text(value));
       }
       csv += ',' + (result->has_failed() ? csv_text(result->failure) : "") + '\n';
     }

@@ -2,8 +2,7 @@
 // a split layer are never gathered: workers combine a few numbers for each sample instead.
 #pragma once
 
-#include <limits>
-
+#include <dlpar/core/finite.hpp>
 #include <dlpar/nn/loss.hpp>
 
 namespace dlpar::detail {
@@ -28,7 +27,6 @@ struct ClassNumberLoss {
 template <Backend B>
 struct Logits {
   using T = typename B::Scalar;
-  static constexpr T infinity = std::numeric_limits<T>::infinity();
 
   /// Collective: finds `largest` and `of_label`.
   Logits(B& backend, const LossPass<B, Index>& pass, double label_smoothing = 0)
@@ -42,7 +40,7 @@ struct Logits {
         below_label(pass.scratch.subspan(4 * pass.samples, label_smoothing > 0 ? pass.samples : 0)),
         smoothing(static_cast<T>(label_smoothing)),
         spread(smoothing / static_cast<T>(pass.width)) {
-    backend.reduce_rows(classes.size(), *this, MaxOrNan{}, -infinity, largest);
+    backend.reduce_rows(classes.size(), *this, MaxOrNan{}, -infinite<T>(), largest);
     backend.for_each(pass.samples, FindLabel{*this});
     pass.combine(pass.scratch.first(2 * pass.samples), Combine::max);
   }
@@ -70,7 +68,7 @@ struct Logits {
     Logits z;
     DLPAR_HOST_DEVICE void operator()(Index n) const {
       const Index c = z.place_of_label(n);
-      z.of_label[n] = c >= 0 && c < z.classes.size() ? z(n, c) : -infinity;
+      z.of_label[n] = c >= 0 && c < z.classes.size() ? z(n, c) : -infinite<T>();
     }
   };
 
@@ -115,8 +113,8 @@ struct Logits {
     DLPAR_HOST_DEVICE void operator()(Index n) const {
       losses[n] = Loss::loss(z, n);
       if (!z.below_label.empty()) losses[n] += z.spread * z.below_label[n];
-      const bool has_nan = z.largest[n] != z.largest[n];
-      ranks[n] = has_nan ? +infinity : z.ahead[n];
+      // -ffast-math lets a maximum drop NaN, but a sum keeps it.
+      ranks[n] = is_nan(z.largest[n]) || is_nan(z.sums[n]) ? infinite<T>() : z.ahead[n];
     }
   };
 

@@ -40,8 +40,7 @@ class SumStage final : public Stage<B> {
     Values<B> y;
     T floor;
     DLPAR_HOST_DEVICE void operator()(Index i) const {
-      const T sum = first[i] + second[i];
-      y[i] = sum < floor ? floor : sum;
+      y[i] = at_least(first[i] + second[i], floor);
     }
   };
 

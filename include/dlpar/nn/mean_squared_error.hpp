@@ -1,7 +1,6 @@
 #pragma once
 
-#include <limits>
-
+#include <dlpar/core/finite.hpp>
 #include <dlpar/nn/loss.hpp>
 
 namespace dlpar {
@@ -44,8 +43,7 @@ struct MeanSquaredError {
     using T = typename B::Scalar;
     const detail::Errors<B> errors{pass.output, pass.targets, pass.width};
     backend.reduce_rows(pass.width, errors, detail::Sum{}, T{}, pass.losses);
-    backend.for_each(pass.samples,
-                     detail::Fill<Values<B>>{pass.ranks, std::numeric_limits<T>::infinity()});
+    backend.for_each(pass.samples, detail::Fill<Values<B>>{pass.ranks, detail::infinite<T>()});
     backend.for_each(std::ssize(pass.gradient),
                      typename detail::Errors<B>::Derivative{
                          errors, pass.gradient, 2 * pass.scale / static_cast<T>(pass.width)});

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <limits>
-
+#include <dlpar/core/finite.hpp>
 #include <dlpar/nn/layer.hpp>
 #include <dlpar/nn/stage.hpp>
 
@@ -10,8 +9,8 @@ namespace detail {
 
 /// What a stage raises its results to. One loop then serves with and without an absorbed ReLU.
 template <class T>
-constexpr T floor_of(bool relu) {
-  return relu ? T{} : -std::numeric_limits<T>::infinity();
+T floor_of(bool relu) {
+  return relu ? T{} : -infinite<T>();
 }
 
 template <Backend B>
@@ -46,7 +45,7 @@ class ReluStage final : public Stage<B> {
   struct Forward {
     ConstValues<B> x;
     Values<B> y;
-    DLPAR_HOST_DEVICE void operator()(Index i) const { y[i] = x[i] < 0 ? T{} : x[i]; }
+    DLPAR_HOST_DEVICE void operator()(Index i) const { y[i] = at_least(x[i], T{}); }
   };
 
  private:

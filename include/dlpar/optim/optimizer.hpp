@@ -9,6 +9,7 @@
 #include <utility>
 
 #include <dlpar/backend/backend.hpp>
+#include <dlpar/core/finite.hpp>
 
 namespace dlpar {
 
@@ -58,7 +59,7 @@ namespace detail {
 inline void require_not_negative(const char* owner,
                                  std::initializer_list<std::pair<const char*, double>> settings) {
   for (const auto& [setting, value] : settings) {
-    if (std::isfinite(value) && value >= 0) continue;
+    if (is_finite(value) && value >= 0) continue;
     throw Error(text(owner, ": ", setting, " must be finite and not negative, not ", value));
   }
 }

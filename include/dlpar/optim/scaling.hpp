@@ -5,6 +5,7 @@
 #include <concepts>
 
 #include <dlpar/core/error.hpp>
+#include <dlpar/core/finite.hpp>
 
 namespace dlpar {
 
@@ -17,7 +18,7 @@ concept HasRateAndDecay = requires(O optimizer) {
 namespace detail {
 
 inline double checked_growth(double k) {
-  if (std::isfinite(k) && k > 0) return k;
+  if (is_finite(k) && k > 0) return k;
   throw Error(text("a batch cannot grow ", k, " times"));
 }
 

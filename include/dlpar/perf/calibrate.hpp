@@ -161,7 +161,7 @@ Machine calibrate(Group& world, const CalibrationOptions<B>& options = {}) {
       }
       if (round == 0) {
         together = seen;
-        for (Observation& pass : together) pass.seconds = std::numeric_limits<double>::infinity();
+        for (Observation& pass : together) pass.seconds = std::numeric_limits<double>::max();
         alone = together;
       }
       detail::keep_best(world, seen, together);

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <utility>
 
+#include <dlpar/core/finite.hpp>
 #include <dlpar/core/lower_case.hpp>
 #include <dlpar/core/number_text.hpp>
 #include <dlpar/perf/machine.hpp>
@@ -80,7 +81,8 @@ inline std::optional<double> parse_rate(std::string_view words) {
   for (const auto& [unit, bits] : units) {
     if (!rate.ends_with(unit)) continue;
     const auto number = parse_number<double>(rate.substr(0, rate.size() - unit.size()));
-    if (number && *number * bits >= 8 && std::isfinite(*number * bits)) return *number * bits / 8;
+    if (number && *number * bits >= 8 && dlpar::detail::is_finite(*number * bits))
+      return *number * bits / 8;
   }
   return std::nullopt;
 }

@@ -8,6 +8,7 @@
 #include <string>
 
 #include <dlpar/core/error.hpp>
+#include <dlpar/core/finite.hpp>
 #include <dlpar/core/index.hpp>
 
 namespace dlpar::perf {
@@ -57,7 +58,7 @@ struct Machine {
 namespace dlpar::detail {
 
 inline void require_amount(const char* name, double value) {
-  if (!std::isfinite(value) || value < 0) throw Error(text(name, " cannot be ", value));
+  if (!dlpar::detail::is_finite(value) || value < 0) throw Error(text(name, " cannot be ", value));
 }
 
 inline void require_share(const char* name, double value) {

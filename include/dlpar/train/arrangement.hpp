@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include <dlpar/core/finite.hpp>
 #include <dlpar/train/layer_info.hpp>
 
 namespace dlpar {
@@ -104,7 +105,7 @@ inline void validate(const Arrangement& arrangement, std::span<const LayerInfo> 
   }
   for (const double factor : {arrangement.variable_batch->lr_factor.value_or(1),
                               arrangement.variable_batch->decay_factor}) {
-    if (std::isfinite(factor) && factor >= 0) continue;
+    if (is_finite(factor) && factor >= 0) continue;
     throw Error(text("a variable batch's lr_factor and decay_factor cannot be ", factor));
   }
 }

@@ -6,11 +6,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <string>
 
 #include <dlpar/backend/cpu/cpu.hpp>
 #include <dlpar/comm/launch.hpp>
+#include <dlpar/core/finite.hpp>
 #include <dlpar/train/trainer.hpp>
 
 namespace dlpar {
@@ -81,8 +81,7 @@ struct Projection {
       return pass.output[n * width + i] * pass.targets[n * width + i];
     };
     backend.reduce_rows(width, term, std::plus{}, T{}, pass.losses);
-    backend.for_each(pass.samples,
-                     [&](Index n) { pass.ranks[n] = std::numeric_limits<T>::infinity(); });
+    backend.for_each(pass.samples, [&](Index n) { pass.ranks[n] = infinite<T>(); });
     backend.for_each(std::ssize(pass.gradient),
                      [&](Index i) { pass.gradient[i] = pass.scale * pass.targets[i]; });
   }
@@ -162,7 +161,7 @@ class GradientChecker {
   static void record(GradientCheck& result, const std::string& name, Index element, double analytic,
                      double numeric) {
     double error = std::abs(analytic - numeric) / std::max(1.0, std::abs(numeric));
-    if (std::isnan(error)) error = std::numeric_limits<double>::infinity();
+    if (is_nan(error)) error = infinite<double>();
     if (error <= result.error) return;
     result.error = error;
     result.worst = text(name == "input.values" ? "input" : name, ", element ", element,

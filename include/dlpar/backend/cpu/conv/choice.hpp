@@ -22,7 +22,7 @@ class AlgorithmChoice {
 
     const double rival = context.convolution == ConvolutionAlgorithm::automatic
                              ? group.multiplications()
-                             : std::numeric_limits<double>::infinity();
+                             : std::numeric_limits<double>::max();
     const auto tiling = cheapest_tiling(group, samples, rival);
     if (tiling && context.convolution != ConvolutionAlgorithm::direct) {
       for (const WinogradKernels<T>& kernels : context.kernels.winograd) {

@@ -6,9 +6,12 @@
 // reference, since by value their calling convention depends on the instruction set.
 #pragma once
 
+#include <concepts>
+#include <limits>
 #include <type_traits>
 
 #include <dlpar/backend/cpu/panels.hpp>
+#include <dlpar/core/finite.hpp>
 
 #define DLPAR_INLINE __attribute__((always_inline))
 // Arrays of vectors live in registers only if the loops over them are unrolled; -O2 does not.
@@ -70,10 +73,27 @@ DLPAR_INLINE inline void store_add(T* to, const V& vector) {
   store(to, sum);
 }
 
+using detail::keep_nan;
+
+/// The same for each lane.
+template <class V>
+  requires(!std::floating_point<V>)
+DLPAR_INLINE inline void keep_nan([[maybe_unused]] V& result, [[maybe_unused]] const V& source) {
+  if constexpr (comparisons_drop_nan) {
+    using T = std::remove_cvref_t<decltype(source[0])>;
+    using Bits = decltype(result < source);
+    const Bits magnitude = __builtin_bit_cast(Bits, source) & std::numeric_limits<BitsOf<T>>::max();
+    const Bits ones_if_nan = (infinity_as_integer<T> - magnitude) >> (8 * sizeof(T) - 1);
+    result = __builtin_bit_cast(V, __builtin_bit_cast(Bits, result) | ones_if_nan);
+  }
+}
+
 /// ReLU. NaN passes through, as in PyTorch.
 template <class V>
 DLPAR_INLINE inline void rectify(V& vector) {
-  vector = vector < V{} ? V{} : vector;
+  const V given = vector;
+  vector = given < V{} ? V{} : given;
+  keep_nan(vector, given);
 }
 
 /// What a product does to a finished sum: add a bias, if there is one, and rectify.
