@@ -9,6 +9,7 @@
 #include <dlpar/backend/cpu/elementwise.hpp>
 #include <dlpar/backend/cpu/linear.hpp>
 #include <dlpar/backend/cpu/pooling.hpp>
+#include <dlpar/backend/cpu/sums.hpp>
 #include <dlpar/tensor/host_array.hpp>
 
 namespace dlpar {
@@ -96,29 +97,30 @@ class Cpu {
   }
 
   /// Sums `term(cell)`, a `std::array` of a few parts, over the rows of each matrix, in a fixed
-  /// order. `sums` is [matrix][part][column]. The term is called once for each cell.
+  /// order. `sums` is [matrix][part][column]. The term is called once for each cell. The error does
+  /// not grow with the rows.
   template <std::invocable<Cell> Term>
   void sum_columns(const Stack& stack, const Term& term, Span<T> sums) {
-    using Add = detail::cpu::AddToColumn<T, Term>;
-    const detail::cpu::EachCell<Add> loop{stack, {term, sums.data(), stack.columns}};
-    std::fill(sums.begin(), sums.end(), T{});
-    split(stack.matrices, stack.rows * stack.columns, [&](Range own, int) {
-      detail::cpu::run_loop(context_.isa, {own.begin * stack.rows, own.end * stack.rows}, loop);
-    });
+    const detail::cpu::SumColumns<T, Term> loop{stack, term, sums.data()};
+    split(stack.matrices, stack.rows * stack.columns,
+          [&](Range matrices, int) { detail::cpu::run_loop(context_.isa, matrices, loop); });
   }
 
   /// results[row] = `initial` combined with term(row, 0), term(row, 1) and so on, in a fixed order.
-  /// `initial` must change nothing.
+  /// `initial` must change nothing. With `std::plus` the sum is taken in `double`.
   template <std::invocable<Index, Index> Term, std::invocable<T, T> Operation>
   void reduce_rows(Index columns, const Term& term, const Operation& combine, T initial,
                    Span<T> results) {
     split(std::ssize(results), columns, [&](Range rows, int) {
       for (Index row = rows.begin; row < rows.end; ++row) {
-        T result = initial;
-        for (Index column = 0; column < columns; ++column) {
-          result = combine(result, term(row, column));
+        if constexpr (detail::Addition<Operation, T>) {
+          results[row] = initial + detail::cpu::sum_row<T>(row, columns, term);
+        } else {
+          T result = initial;
+          for (Index column = 0; column < columns; ++column)
+            result = combine(result, term(row, column));
+          results[row] = result;
         }
-        results[row] = result;
       }
     });
   }

@@ -47,21 +47,6 @@ struct EachCell {
   }
 };
 
-/// Adds each part of a term to a row of its own. The rows of a matrix must come in order.
-template <class T, class Term>
-struct AddToColumn {
-  Term term;
-  T* sums;
-  Index columns;
-
-  DLPAR_INLINE void operator()(Cell cell) const {
-    T* const own = sums + cell.matrix * term_width<Term> * columns + cell.column;
-    const auto parts = term(cell);
-#pragma GCC unroll 16
-    for (Index part = 0; part < term_width<Term>; ++part) own[part * columns] += parts[part];
-  }
-};
-
 // The loop is copied, so that the compiler knows that no store changes it.
 #ifdef __x86_64__
 // Without FMA, which would round differently: replicas of a weight then get the same update on

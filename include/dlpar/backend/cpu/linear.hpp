@@ -8,6 +8,7 @@
 
 #include <dlpar/backend/cpu/product.hpp>
 #include <dlpar/backend/cpu/scratch.hpp>
+#include <dlpar/backend/cpu/sums.hpp>
 #include <dlpar/backend/cpu/transpose.hpp>
 #include <dlpar/backend/cpu/weight_layout.hpp>
 
@@ -125,8 +126,11 @@ class Linear {
            .channels = outputs,
            .from = {.data = buffers.output_gradient.data(), .pixel_stride = outputs_},
            .to = gradient_,
-           .relu_output = relu_ ? buffers.output.data() : nullptr,
-           .channel_sums = weights.bias_gradient.empty() ? nullptr : weights.bias_gradient.data()});
+           .relu_output = relu_ ? buffers.output.data() : nullptr});
+      if (!weights.bias_gradient.empty()) {
+        run_loop(context_.isa, outputs,
+                 SumChannels<T>{{1, samples_}, gradient_, weights.bias_gradient.data()});
+      }
       if (!buffers.input_gradient.empty()) transpose_gradient(outputs);
     });
   }

@@ -3,6 +3,7 @@
 #include <dlpar/backend/cuda/activation.hpp>
 #include <dlpar/backend/cuda/context.hpp>
 #include <dlpar/backend/cuda/sliding.hpp>
+#include <dlpar/backend/long_sum.hpp>
 #include <dlpar/backend/operations.hpp>
 
 namespace dlpar::detail::gpu {
@@ -71,12 +72,12 @@ struct AveragePool {
   DeviceSpan<T> to;
 
   DLPAR_HOST_DEVICE void operator()(Cell own) const {
-    T sum = 0;
+    LongSum<T> sum;
     const auto add = [&](Index pixel, int /*tap*/) {
-      sum += from[pixel * sliding.channels + own.column];
+      sum.add(from[pixel * sliding.channels + own.column]);
     };
     Backward ? sliding.for_each_output(own, add) : sliding.for_each_input(own, add);
-    to[own.index] = sum / static_cast<T>(sliding.taps());
+    to[own.index] = sum.total() / static_cast<T>(sliding.taps());
   }
 };
 

@@ -8,6 +8,7 @@
 #include <cub/device/device_segmented_reduce.cuh>
 
 #include <dlpar/backend/cuda/stream.hpp>
+#include <dlpar/backend/long_sum.hpp>
 
 namespace dlpar::detail::gpu {
 
@@ -21,6 +22,12 @@ struct FlatTerm {
     const Division place = columns.divide(i);
     return term(place.quotient, place.remainder);
   }
+};
+
+/// CUB accumulates in the type that its operation gives.
+template <class T>
+struct WideSum {
+  DLPAR_HOST_DEVICE Wide<T> operator()(Wide<T> a, Wide<T> b) const { return a + b; }
 };
 
 /// Where a segment starts, if each row is cut into `pieces`.
@@ -46,13 +53,14 @@ struct SumRun {
     const Range run = piece(own.row * length, length, stack.rows);
     Cell cell{own.matrix, run.begin, own.column,
               (own.matrix * stack.rows + run.begin) * stack.columns + own.column};
-    T sum[width] = {};
+    LongSum<T> sum[width];
     for (; cell.row < run.end; ++cell.row, cell.index += stack.columns) {
       const auto parts = term(cell);
-      for (Index part = 0; part < width; ++part) sum[part] += parts[part];
+      for (Index part = 0; part < width; ++part) sum[part].add(parts[part]);
     }
     for (Index part = 0; part < width; ++part)
-      sums[(own.index - own.column) * width + part * stack.columns + own.column] = sum[part];
+      sums[(own.index - own.column) * width + part * stack.columns + own.column] =
+          sum[part].total();
   }
 };
 
@@ -78,17 +86,11 @@ class Reducer {
   template <class Term, class Operation>
   void reduce_rows(Index columns, const Term& term, const Operation& combine, T initial,
                    DeviceSpan<T> results) {
-    const Index rows = std::ssize(results);
-    if (rows == 0) return;
-    // A few long rows would leave most of the device idle.
-    const Index pieces = std::min(enough_segments / rows, columns / shortest_piece);
-    const FlatTerm<T, Term> terms{term, Divisor(columns)};
-    if (pieces < 2) return reduce_segments(terms, {columns, 1}, combine, initial, results);
-    const DeviceSpan<T> partial = partial_.span().first(rows * pieces);
-    reduce_segments(terms, {columns, pieces}, combine, initial, partial);
-    using Partial = Entry<DeviceSpan<T>>;
-    reduce_segments(FlatTerm<T, Partial>{{partial, pieces}, Divisor(pieces)}, {pieces, 1}, combine,
-                    initial, results);
+    if constexpr (Addition<Operation, T>) {
+      reduce_in_pieces(columns, term, WideSum<T>{}, initial, results);
+    } else {
+      reduce_in_pieces(columns, term, combine, initial, results);
+    }
   }
 
   /// It needs memory of its own only for more than a few rows, and keeps that.
@@ -116,6 +118,22 @@ class Reducer {
   void sum_runs(const Stack& stack, const Term& term, Index runs, DeviceSpan<T> sums) {
     stream_.for_each_cell({stack.matrices, runs, stack.columns},
                           SumRun<T, Term>{term, stack, ceil_div(stack.rows, runs), sums});
+  }
+
+  template <class Term, class Operation>
+  void reduce_in_pieces(Index columns, const Term& term, const Operation& combine, T initial,
+                        DeviceSpan<T> results) {
+    const Index rows = std::ssize(results);
+    if (rows == 0) return;
+    // A few long rows would leave most of the device idle.
+    const Index pieces = std::min(enough_segments / rows, columns / shortest_piece);
+    const FlatTerm<T, Term> terms{term, Divisor(columns)};
+    if (pieces < 2) return reduce_segments(terms, {columns, 1}, combine, initial, results);
+    const DeviceSpan<T> partial = partial_.span().first(rows * pieces);
+    reduce_segments(terms, {columns, pieces}, combine, initial, partial);
+    using Partial = Entry<DeviceSpan<T>>;
+    reduce_segments(FlatTerm<T, Partial>{{partial, pieces}, Divisor(pieces)}, {pieces, 1}, combine,
+                    initial, results);
   }
 
   template <class Flat, class Operation>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <vector>
 
 #include <dlpar/backend/backend.hpp>
 #include <dlpar/backend/cpu/conv/bundle.hpp>
@@ -17,7 +18,10 @@ class Convolution {
 
  public:
   Convolution(B& backend, const ConvProblem& problem)
-      : context_(backend.context()), problem_(problem), bundle_(problem) {
+      : context_(backend.context()),
+        problem_(problem),
+        bundle_(problem),
+        bias_sums_(problem.out_channels) {
     // Where no pixel needs another, each row is an image, so that a few fit the cache.
     if (is_pointwise(problem) && !pools()) {
       images_per_sample_ = std::exchange(problem_.image.height, 1);
@@ -74,14 +78,15 @@ class Convolution {
   }
 
   void backward(const Buffers<B>& buffers, const Weights<B>& weights) {
-    std::fill(weights.bias_gradient.begin(), weights.bias_gradient.end(), T{});
     if (images_ == 0) {
+      std::fill(weights.bias_gradient.begin(), weights.bias_gradient.end(), T{});
       return std::fill(weights.weight_gradient.begin(), weights.weight_gradient.end(), T{});
     }
     Scratch<T> scratch(buffers.scratch.data());
     const BackwardStage stage = claim_backward(scratch);
     stage.input.zero();
     stage.output_gradient.zero();
+    std::fill(bias_sums_.begin(), bias_sums_.end(), Wide<T>{});
 
     for (Index group = 0; group < groups_; ++group) {
       T* const gradient = at(weights.weight_gradient, group * weights_of_group());
@@ -93,6 +98,8 @@ class Convolution {
       algorithm_->end_backward();
       bundle_.split(gradient);
     }
+    for (Index c = 0; c < std::ssize(weights.bias_gradient); ++c)
+      weights.bias_gradient[c] = static_cast<T>(bias_sums_[c]);
   }
 
  private:
@@ -136,8 +143,9 @@ class Convolution {
     const Images<T> result = inputs(buffers.input_gradient, group, first);
     const bool stages_result = result.data != nullptr && !staging_.writes_any_input_gradient;
 
-    stage.output_gradient.copy_gradient_in(count, gradient, record.data,
-                                           at(weights.bias_gradient, group * group_.out_channels));
+    stage.output_gradient.copy_gradient_in(
+        count, gradient, record.data,
+        weights.bias_gradient.empty() ? nullptr : &bias_sums_[group * group_.out_channels]);
     algorithm_->backward(
         {.count = count,
          .input =
@@ -187,6 +195,7 @@ class Convolution {
   Context<T>& context_;
   ConvProblem problem_;
   GroupBundle<T> bundle_;
+  std::vector<Wide<T>> bias_sums_;
   Index groups_ = 1;  // as the algorithm sees them
   ConvGroup group_;
   Size2 result_size_;

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include <dlpar/backend/cpu/conv/algorithm.hpp>
+#include <dlpar/backend/cpu/sums.hpp>
 #include <dlpar/backend/operations.hpp>
 
 namespace dlpar::detail::cpu {
@@ -51,18 +52,18 @@ class StagedOutput {
   /// Takes `gradient` back through the epilogue, and adds its sum to `bias_gradient` unless that
   /// is null. `record` is what the forward pass left: the winners of pooling, or else its output.
   void copy_gradient_in(Index count, Images<const T> gradient, const T* record,
-                        T* bias_gradient) const {
+                        Wide<T>* bias_gradient) const {
     context_.split_images(count, channels_, [&](Index image, Range channels) {
-      T* const sums = bias_gradient == nullptr ? nullptr : sums_of(image);
-      if (sums != nullptr) std::fill(sums + channels.begin, sums + channels.end, T{});
       const T* const image_record = gradient.on(record).from(image).data;
       if (pool_) {
         context_.kernels.max_unpool(
-            {*pool_, channels, gradient.from(image), images_.from(image), image_record, sums});
+            {*pool_, channels, gradient.from(image), images_.from(image), image_record});
       } else {
         context_.kernels.relayout(
-            {size_, channels, gradient.from(image), images_.from(image), image_record, sums});
+            {size_, channels, gradient.from(image), images_.from(image), image_record});
       }
+      if (bias_gradient == nullptr) return;
+      run_loop(context_.isa, channels, SumChannels<T>{size_, images_.from(image), sums_of(image)});
     });
     for (Index image = 0; image < count && bias_gradient != nullptr; ++image) {
       for (Index c = 0; c < channels_; ++c) bias_gradient[c] += sums_of(image)[c];

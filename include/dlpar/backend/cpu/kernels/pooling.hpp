@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include <dlpar/backend/cpu/kernels/simd.hpp>
+#include <dlpar/backend/cpu/sums.hpp>
 #include <dlpar/core/window.hpp>
 
 namespace dlpar::detail::cpu {
@@ -87,7 +88,10 @@ struct Pool {
           load(value, corner + y * from.row_stride + x * from.pixel_stride + v * lanes);
           // As in PyTorch, the first of equal values wins, and NaN beats all.
           const auto wins = (value > best[v]) | (value != value);
-          best[v] = wins ? value : best[v];
+          const V earlier = best[v];
+          best[v] = wins ? value : earlier;
+          keep_nan(best[v], earlier);
+          keep_nan(best[v], value);
           winner[v] = wins ? place : winner[v];
         }
       }
@@ -104,6 +108,12 @@ struct Pool {
   template <class V, int Count>
   DLPAR_INLINE void average(const T* corner, Size2 size, T* result) const {
     constexpr int lanes = lanes_of<V, T>;
+    const auto area = static_cast<T>(windows.window.kernel.area());
+    if (size.area() > short_run) {
+      sum_pixels<Count * lanes>(corner, size, from, result);
+      for (int lane = 0; lane < Count * lanes; ++lane) result[lane] /= area;
+      return;
+    }
     V sums[Count] = {};
     for (Index y = 0; y < size.height; ++y) {
       for (Index x = 0; x < size.width; ++x) {
@@ -113,7 +123,7 @@ struct Pool {
         }
       }
     }
-    const T share = 1 / static_cast<T>(windows.window.kernel.area());
+    const T share = 1 / area;
     DLPAR_UNROLL
     for (int v = 0; v < Count; ++v) store(result + v * lanes, V(sums[v] * share));
   }
@@ -127,7 +137,6 @@ struct Unpool {
   Images<const T> from;
   Images<T> to;
   const T* winners = nullptr;
-  T* channel_sums = nullptr;  ///< Optional, for max pooling: what was sent is added here.
 
   template <class S>
   DLPAR_INLINE void run() const {
@@ -147,7 +156,7 @@ struct Unpool {
         for_each_panel<S, T>(self.channels, [&]<class V, int Count>(Index channel) DLPAR_INLINE {
           self.template send<V, Count>(self.from.at(y, x, channel),
                                        self.to.at(rows.begin, columns.begin, channel),
-                                       {rows.size(), columns.size()}, channel, overwrite);
+                                       {rows.size(), columns.size()}, overwrite);
         });
       }
     }
@@ -165,8 +174,7 @@ struct Unpool {
   }
 
   template <class V, int Count>
-  DLPAR_INLINE void send(const T* source, T* corner, Size2 size, Index channel,
-                         bool overwrite) const {
+  DLPAR_INLINE void send(const T* source, T* corner, Size2 size, bool overwrite) const {
     constexpr int lanes = lanes_of<V, T>;
     V gradient[Count];
     [[maybe_unused]] V winner[Count];
@@ -175,8 +183,6 @@ struct Unpool {
       load(gradient[v], source + v * lanes);
       if constexpr (Max) {
         load(winner[v], winners + (source - from.data) + v * lanes);
-        if (channel_sums == nullptr) continue;
-        store_add(channel_sums + channel + v * lanes, V(winner[v] < V{} ? V{} : gradient[v]));
       } else {
         gradient[v] *= 1 / static_cast<T>(windows.window.kernel.area());
       }

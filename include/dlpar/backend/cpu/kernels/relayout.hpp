@@ -14,7 +14,6 @@ struct Relayout {
   Images<T> to;
   /// Optional, laid out like `from`: the output of a ReLU, through which `from` is a gradient.
   const T* relu_output = nullptr;
-  T* channel_sums = nullptr;  ///< Optional: what is written is added here, for a bias.
 
   template <class S>
   DLPAR_INLINE void run() const {
@@ -26,7 +25,7 @@ struct Relayout {
           T* const target = self.to.at(y, x, channel);
           DLPAR_UNROLL
           for (int lane = 0; lane < Count * S::lanes; lane += S::lanes) {
-            self.template move<V>(source + lane, target + lane, channel + lane);
+            self.template move<V>(source + lane, target + lane);
           }
         });
       }
@@ -35,7 +34,7 @@ struct Relayout {
 
  private:
   template <class V>
-  DLPAR_INLINE void move(const T* source, T* target, Index channel) const {
+  DLPAR_INLINE void move(const T* source, T* target) const {
     V value;
     load(value, source);
     if (relu_output != nullptr) {
@@ -43,7 +42,6 @@ struct Relayout {
       load(output, relu_output + (source - from.data));
       value = output <= V{} ? V{} : value;
     }
-    if (channel_sums != nullptr) store_add(channel_sums + channel, value);
     store(target, value);
   }
 };

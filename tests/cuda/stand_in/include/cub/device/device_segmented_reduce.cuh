@@ -22,11 +22,11 @@ struct DeviceSegmentedReduce {
     stand_in::require_memory(stream, output, segments * sizeof(T));
     stand_in::launch(stream, [=] {
       for (std::int64_t segment = 0; segment < segments; ++segment) {
-        T result = initial;
+        decltype(combine(initial, input[0])) result = initial;
         // Backwards: CUB keeps no order among the terms.
         for (std::int64_t i = ends[segment] - 1; i >= begins[segment]; --i)
-          result = combine(result, T(input[i]));
-        output[segment] = result;
+          result = combine(result, input[i]);
+        output[segment] = static_cast<T>(result);
       }
     });
     return cudaSuccess;
