@@ -5,6 +5,7 @@
 #include <dlpar/nccl.hpp>
 #endif
 
+#include "nn/hard_sums.hpp"
 #include "train/draw.hpp"
 
 #ifndef __CUDACC__
@@ -100,6 +101,11 @@ TEST_CASE("property: any network, loss, optimizer and plan on the GPU equals one
     under_schedule(std::abs(seed),
                    [&] { check_equal(drawn.run.on(drawn.ranks, drawn.plan), expected); });
   }
+}
+
+TEST_CASE("float sums on the GPU stay exact on large images, large means and odd corners") {
+  under_schedule(0, check_sums_of_layers<Cuda<float>>);
+  under_schedule(1, check_sums_of_losses<Cuda<float>>);
 }
 
 TEST_CASE("modes that change the mathematics do so as on the CPU" *

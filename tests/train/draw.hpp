@@ -12,7 +12,8 @@ template <Backend B>
 void draw_blocks(Draw& draw, detail::LayerList<B>& layers) {
   const auto add_around = [&](const auto& keeping, const auto& widening) {
     // A large eps, since the variance of a few samples may be tiny and magnify their rounding.
-    const BatchNorm norm{draw.between(0, 3), draw.one_in(4), 0.3, 0.1};
+    BatchNorm norm{draw.between(0, 3), draw.one_in(4), 0.3, 0.1};
+    if (norm.group == 1 && layers.output_shape().without_first().elements() == 1) norm.group = 4;
     if (draw.one_in(4)) layers.add(norm);
     if (draw.one_in(4)) layers.add(Residual{Sequential{keeping, norm, ReLU{}}});
     if (draw.one_in(4))
@@ -133,6 +134,12 @@ DrawnRun<B> draw_run(Index seed, int most_ranks) {
                   draw.one_in(3)};
   if (draw.one_in(3)) run.gradients.clip_norm = 0.5;
   if (seed < 0) {
+    // A BatchNorm that only ever gets one value is refused.
+    const LayerInfo* const norm = detail::smallest_batch_norm(run.layers.info());
+    if (norm != nullptr && detail::pixels_of(*norm) == 1) {
+      run.samples = std::max(run.samples, run.gradients.micro_batches + 1);
+      run.batch = std::max(run.batch, run.gradients.micro_batches + 1);
+    }
     run.label_smoothing = draw.one_in(2) ? 0.2 : 0;
     run.parameters.decays_biases = draw.one_in(2);
     for (const LayerInfo& layer : run.layers.info()) {

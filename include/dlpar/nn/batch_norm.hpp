@@ -23,6 +23,8 @@ struct BatchNorm {
     if (input.rank() != 1 && input.rank() != 3)
       throw ShapeError("it needs an image or a flat input");
     if (group < 0) throw ShapeError("group must not be negative");
+    if (group == 1 && !frozen && input.elements() == input[0])
+      throw ShapeError("a group of 1 has one value for each channel, and so no variance");
     if (!(momentum >= 0 && momentum <= 1)) throw ShapeError("momentum must be from 0 to 1");
     if (!(eps > 0)) throw ShapeError("eps must be positive");
     return input;

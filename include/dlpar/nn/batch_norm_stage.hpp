@@ -2,13 +2,16 @@
 //
 //   y = weight z + bias        dx = weight (dy - mean(dy) - z mean(dy z)) / sqrt(variance + eps)
 //
-// Each pass reads the activations twice: for each sample's sums, and to write its result. All
-// between works on a few numbers for each sample and channel.
+// The statistics come from the corrected two-pass algorithm (Chan, Golub and LeVeque, 1983): a
+// rough mean first, and then the means of the distance from it and of that distance's square.
+// Neither a large mean nor an untypical pixel can then drown the variance.
 #pragma once
 
 #include <cmath>
 
+#include <dlpar/backend/long_sum.hpp>
 #include <dlpar/nn/relu.hpp>
+#include <dlpar/nn/variance.hpp>
 
 namespace dlpar::detail {
 
@@ -51,13 +54,14 @@ class BatchNormStage final : public Stage<B> {
         pixels_(setup.input.without_first().elements()),
         channels_(setup.outputs.size()),
         group_(group),
-        momentum_(static_cast<T>(momentum)),
+        momentum_(momentum),
         eps_(static_cast<T>(eps)),
-        relu_(setup.epilogue.relu) {}
+        floor_(floor_of<T>(setup.epilogue.relu)) {}
 
   Needs prepare(const Workload& workload) override {
-    const Index scratch = 2 * (workload.samples + groups_of(workload).count()) * channels_;
-    return {2 * workload.samples * channels_, scratch, scratch, true, false};
+    const Index of_samples = 2 * workload.samples * channels_;
+    const Index of_groups = groups_of(workload).count() * channels_;
+    return {of_samples, of_samples + 3 * of_groups, of_samples + 2 * of_groups, true, false};
   }
 
   void forward(const Pass<B>& pass) override {
@@ -65,14 +69,12 @@ class BatchNormStage final : public Stage<B> {
     const Stack per_sample{1, pass.samples, channels_};
     if (measures(pass.workload)) {
       const Moments moments = measure(pass);
+      backend_.for_each_cell(per_sample, Deal{moments, normaliser.statistics, eps_});
       backend_.for_each(
           channels_, Track{moments, parameters_[2].statistic, parameters_[3].statistic, momentum_});
-      backend_.for_each_cell(per_sample, Deal{moments.means, moments.variances, moments.groups,
-                                              normaliser.statistics, eps_});
     } else {
-      const SampleGroups one{pass.samples, pass.samples, {0, pass.samples}};
-      backend_.for_each_cell(per_sample, Deal{parameters_[2].values, parameters_[3].values, one,
-                                              normaliser.statistics, eps_});
+      backend_.for_each_cell(per_sample, DealRunning{parameters_[2].values, parameters_[3].values,
+                                                     normaliser.statistics, eps_});
     }
     backend_.for_each_cell(cells_of(pass), Forward{normaliser, pass.output});
   }
@@ -85,10 +87,8 @@ class BatchNormStage final : public Stage<B> {
                                             parameters_[1].gradient});
     if (measures(pass.workload)) {
       const SampleGroups groups = groups_of(pass.workload);
-      const Pairs<B> means{group_scratch(pass), channels_};
-      backend_.for_each_cell({groups.count(), 2, channels_},
-                             AverageGroup{sums, groups, pixels_, means});
-      sum_over_workers_(means.values);
+      const Pairs<B> means{group_scratch(pass).first(2 * groups.count() * channels_), channels_};
+      average_groups(groups, 2 * channels_, sums.values, means.values);
       backend_.for_each_cell({pass.samples, 2, channels_}, CopyFromGroup{means, groups, sums});
     } else {
       zero(backend_, sums.values);
@@ -110,82 +110,86 @@ class BatchNormStage final : public Stage<B> {
     DLPAR_HOST_DEVICE T y(Cell c) const { return weight[c.column] * z(c) + bias[c.column]; }
   };
 
-  /// Squares are summed about each sample's first pixel, so that a large mean does not drown them.
-  struct Moments {
+  /// From the mean that `statistics` has so far, and its square.
+  struct Distance {
     ConstValues<B> x;
-    Index pixels;
-    Pairs<B> sums;
-    SampleGroups groups;
-    Values<B> means;
-    Values<B> variances;
-
-    DLPAR_HOST_DEVICE T origin(Index sample, Index channel) const {
-      return x[sample * pixels * sums.channels + channel];
-    }
-    DLPAR_HOST_DEVICE T offset(Index sample, Index channel) const {
-      return sums(sample, 0, channel) / static_cast<T>(pixels);
-    }
+    Pairs<B> statistics;
     DLPAR_HOST_DEVICE std::array<T, 2> operator()(Cell c) const {
-      const T distance = x[c.index] - origin(c.matrix, c.column);
+      const T distance = x[c.index] - statistics(c.matrix, 0, c.column);
       return {distance, distance * distance};
     }
   };
 
-  /// This worker's term of it. Likewise the next.
-  struct GroupMean {
-    Moments m;
-    DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      const Range own = m.groups.own_in(c.row);
-      T sum = 0;
-      for (Index n = own.begin; n < own.end; ++n)
-        sum += m.origin(n, c.column) + m.offset(n, c.column);
-      m.means[c.index] = sum / static_cast<T>(m.groups.all_in(c.row).size());
+  struct Moments {
+    SampleGroups groups;
+    Index pixels;
+    Values<B> rough_means;  ///< [group][channel]
+    Pairs<B> of_distance;   ///< The means of `Distance` in each group.
+
+    DLPAR_HOST_DEVICE Index count(Index group) const {
+      return groups.all_in(group).size() * pixels;
+    }
+    DLPAR_HOST_DEVICE T rough_mean(Index group, Index channel) const {
+      return rough_means[group * of_distance.channels + channel];
+    }
+    DLPAR_HOST_DEVICE T mean(Index group, Index channel) const {
+      return rough_mean(group, channel) + of_distance(group, 0, channel);
+    }
+    DLPAR_HOST_DEVICE T variance(Index group, Index channel) const {
+      return variance_from(of_distance(group, 0, channel), of_distance(group, 1, channel));
     }
   };
 
-  struct GroupVariance {
-    Moments m;
-    DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      const Range own = m.groups.own_in(c.row);
-      T sum = 0;
-      for (Index n = own.begin; n < own.end; ++n) {
-        const T offset = m.offset(n, c.column);
-        const T within = m.sums(n, 1, c.column) / static_cast<T>(m.pixels) - offset * offset;
-        const T between = m.origin(n, c.column) - m.means[c.index] + offset;
-        sum += (within < 0 ? T{} : within) + between * between;
-      }
-      m.variances[c.index] = sum / static_cast<T>(m.groups.all_in(c.row).size());
-    }
-  };
-
-  /// The running variance is unbiased, so a single value says nothing about it.
+  /// The running variance is unbiased, so a single value says nothing about it. It would also make
+  /// the mean far noisier than whole groups do, unless those are only pairs.
   struct Track {
     Moments m;
     Values<B> mean;
     Values<B> variance;
-    T momentum;
+    Wide<T> momentum;
     DLPAR_HOST_DEVICE void operator()(Index channel) const {
       for (Index group = 0; group < m.groups.count(); ++group) {
-        const Index i = group * m.sums.channels + channel;
-        const auto count = static_cast<T>(m.groups.all_in(group).size() * m.pixels);
-        mean[channel] += momentum * (m.means[i] - mean[channel]);
-        if (count > 1)
-          variance[channel] +=
-              momentum * (m.variances[i] * count / (count - 1) - variance[channel]);
+        const auto count = static_cast<T>(m.count(group));
+        if (count > 1 || m.groups.size == 2) move(mean[channel], m.mean(group, channel));
+        if (count > 1) move(variance[channel], m.variance(group, channel) * (count / (count - 1)));
       }
+    }
+
+    /// A step that is rounded away would leave the mean of a constant channel short for ever, by an
+    /// amount that its vanishing variance magnifies.
+    DLPAR_HOST_DEVICE void move(T& running, T measured) const {
+      const auto moved = static_cast<T>((1 - momentum) * running + momentum * measured);
+      running = moved == running && momentum > 0 ? std::nextafter(running, measured) : moved;
+    }
+  };
+
+  struct DealRoughMean {
+    Moments m;
+    Pairs<B> statistics;
+    DLPAR_HOST_DEVICE void operator()(Cell c) const {
+      statistics(c.row, 0, c.column) = m.rough_mean(m.groups.of(c.row), c.column);
     }
   };
 
   struct Deal {
-    ConstValues<B> means;
-    ConstValues<B> variances;
-    SampleGroups groups;
+    Moments m;
     Pairs<B> statistics;
     T eps;
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      const Index i = groups.of(c.row) * statistics.channels + c.column;
-      statistics(c.row, 0, c.column) = means[i];
-      statistics(c.row, 1, c.column) = 1 / std::sqrt(variances[i] + eps);
+      const Index group = m.groups.of(c.row);
+      statistics(c.row, 0, c.column) = m.mean(group, c.column);
+      statistics(c.row, 1, c.column) = 1 / std::sqrt(m.variance(group, c.column) + eps);
+    }
+  };
+
+  struct DealRunning {
+    ConstValues<B> mean;
+    ConstValues<B> variance;
+    Pairs<B> statistics;
+    T eps;
+    DLPAR_HOST_DEVICE void operator()(Cell c) const {
+      statistics(c.row, 0, c.column) = mean[c.column];
+      statistics(c.row, 1, c.column) = 1 / std::sqrt(variance[c.column] + eps);
     }
   };
 
@@ -193,8 +197,7 @@ class BatchNormStage final : public Stage<B> {
     Normaliser normaliser;
     Values<B> y;
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      const T value = normaliser.y(c);
-      y[c.index] = value < normaliser.floor ? normaliser.floor : value;
+      y[c.index] = at_least(normaliser.y(c), normaliser.floor);
     }
   };
 
@@ -218,27 +221,29 @@ class BatchNormStage final : public Stage<B> {
     Values<B> weight_gradient;
     Values<B> bias_gradient;
     DLPAR_HOST_DEVICE void operator()(Index channel) const {
-      T of_bias = 0;
-      T of_weight = 0;
+      LongSum<T> of_bias;
+      LongSum<T> of_weight;
       for (Index n = 0; n < samples; ++n) {
-        of_bias += sums(n, 0, channel);
-        of_weight += sums(n, 1, channel);
+        of_bias.add(sums(n, 0, channel));
+        of_weight.add(sums(n, 1, channel));
       }
-      if (!weight_gradient.empty()) weight_gradient[channel] = of_weight;
-      if (!bias_gradient.empty()) bias_gradient[channel] = of_bias;
+      if (!weight_gradient.empty()) weight_gradient[channel] = of_weight.total();
+      if (!bias_gradient.empty()) bias_gradient[channel] = of_bias.total();
     }
   };
 
+  /// This worker's term of the means over each group.
   struct AverageGroup {
-    Pairs<B> sums;
+    ConstValues<B> sums;  ///< A row for each sample.
+    Index width;
     SampleGroups groups;
     Index pixels;
-    Pairs<B> means;
+    Values<B> means;  ///< A row for each group.
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      const Range own = groups.own_in(c.matrix);
-      T sum = 0;
-      for (Index n = own.begin; n < own.end; ++n) sum += sums(n, c.row, c.column);
-      means.values[c.index] = sum / static_cast<T>(groups.all_in(c.matrix).size() * pixels);
+      const Range own = groups.own_in(c.row);
+      LongSum<T> sum;
+      for (Index n = own.begin; n < own.end; ++n) sum.add(sums[n * width + c.column]);
+      means[c.index] = sum.total() / static_cast<T>(groups.all_in(c.row).size() * pixels);
     }
   };
 
@@ -286,24 +291,34 @@ class BatchNormStage final : public Stage<B> {
 
   Normaliser normaliser_of(const Pass<B>& pass) const {
     return {pass.input, Pairs<B>{pass.saved, channels_}, parameters_[0].values,
-            parameters_[1].values, floor_of<T>(relu_)};
+            parameters_[1].values, floor_};
+  }
+
+  /// Collective: from `width` sums for each sample to as many means for each group.
+  void average_groups(const SampleGroups& groups, Index width, ConstValues<B> sums,
+                      Values<B> means) {
+    backend_.for_each_cell({1, groups.count(), width},
+                           AverageGroup{sums, width, groups, pixels_, means});
+    sum_over_workers_(means);
   }
 
   /// Collective.
   Moments measure(const Pass<B>& pass) {
     const SampleGroups groups = groups_of(pass.workload);
-    const Stack per_group{1, groups.count(), channels_};
-    const Moments moments{pass.input,
+    const Index of_groups = groups.count() * channels_;
+    const Moments moments{groups,
                           pixels_,
-                          Pairs<B>{sample_scratch(pass), channels_},
-                          groups,
-                          group_scratch(pass).first(per_group.size()),
-                          group_scratch(pass).subspan(per_group.size())};
-    backend_.sum_columns(cells_of(pass), moments, moments.sums.values);
-    backend_.for_each_cell(per_group, GroupMean{moments});
-    sum_over_workers_(moments.means);
-    backend_.for_each_cell(per_group, GroupVariance{moments});
-    sum_over_workers_(moments.variances);
+                          group_scratch(pass).first(of_groups),
+                          {group_scratch(pass).subspan(of_groups, 2 * of_groups), channels_}};
+    const Values<B> sums = sample_scratch(pass);
+    backend_.sum_columns(cells_of(pass), CellValue<ConstValues<B>>{pass.input},
+                         sums.first(pass.samples * channels_));
+    average_groups(groups, channels_, sums, moments.rough_means);
+
+    const Pairs<B> statistics{pass.saved, channels_};
+    backend_.for_each_cell({1, pass.samples, channels_}, DealRoughMean{moments, statistics});
+    backend_.sum_columns(cells_of(pass), Distance{pass.input, statistics}, sums);
+    average_groups(groups, 2 * channels_, sums, moments.of_distance.values);
     return moments;
   }
 
@@ -313,9 +328,9 @@ class BatchNormStage final : public Stage<B> {
   Index pixels_;
   Index channels_;
   Index group_;
-  T momentum_;
+  double momentum_;
   T eps_;
-  bool relu_;
+  T floor_;
 };
 
 }  // namespace dlpar::detail

@@ -7,6 +7,7 @@
 
 #include <dlpar/nn/layer.hpp>
 #include <dlpar/nn/stage.hpp>
+#include <dlpar/nn/variance.hpp>
 
 namespace dlpar {
 namespace detail {
@@ -25,15 +26,21 @@ class LayerNormStage final : public Stage<B> {
 
   Needs prepare(const Workload& workload) override {
     const Index pairs = 2 * workload.samples * rows_;
-    return {.saved = pairs, .backward_scratch = pairs, .reads_output = false};
+    return {.saved = pairs,
+            .forward_scratch = pairs / 2,
+            .backward_scratch = pairs,
+            .reads_output = false};
   }
 
   void forward(const Pass<B>& pass) override {
     const Rows rows = rows_of(pass);
     backend_.reduce_rows(width_, Entry<ConstValues<B>>{pass.input, width_}, Sum{}, T{}, rows.means);
     backend_.for_each(std::ssize(rows.means), ScaleBy<Values<B>>{rows.means, rows.share});
+    // The corrected two-pass algorithm: the distances from that rough mean show its rounding error.
+    const Values<B> distances = pass.scratch.first(rows.means.size());
+    backend_.reduce_rows(width_, Distance{rows}, Sum{}, T{}, distances);
     backend_.reduce_rows(width_, Square{rows}, Sum{}, T{}, rows.scales);
-    backend_.for_each(std::ssize(rows.scales), Invert{rows, eps_});
+    backend_.for_each(std::ssize(rows.scales), Finish{rows, distances, eps_});
     backend_.for_each_cell(cells_of(pass), Forward{rows, parameters_[1].values, pass.output});
   }
 
@@ -66,6 +73,11 @@ class LayerNormStage final : public Stage<B> {
     DLPAR_HOST_DEVICE T z(Index row, Index c) const { return centred(row, c) * scales[row]; }
   };
 
+  struct Distance {
+    Rows rows;
+    DLPAR_HOST_DEVICE T operator()(Index row, Index c) const { return rows.centred(row, c); }
+  };
+
   struct Square {
     Rows rows;
     DLPAR_HOST_DEVICE T operator()(Index row, Index c) const {
@@ -73,11 +85,15 @@ class LayerNormStage final : public Stage<B> {
     }
   };
 
-  struct Invert {
+  struct Finish {
     Rows rows;
+    ConstValues<B> distances;
     T eps;
     DLPAR_HOST_DEVICE void operator()(Index row) const {
-      rows.scales[row] = 1 / std::sqrt(rows.scales[row] * rows.share + eps);
+      const T distance = distances[row] * rows.share;
+      rows.means[row] += distance;
+      rows.scales[row] =
+          1 / std::sqrt(variance_from(distance, rows.scales[row] * rows.share) + eps);
     }
   };
 

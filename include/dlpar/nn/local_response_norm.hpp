@@ -79,7 +79,9 @@ class LocalResponseNormStage final : public Stage<B> {
 
     /// s^-beta. Two roots take a fraction of the time of a power.
     DLPAR_HOST_DEVICE T damping(T s) const {
-      return beta == T{0.75} ? 1 / std::sqrt(s * std::sqrt(s)) : std::pow(s, -beta);
+      if (beta != T{0.75}) return std::pow(s, -beta);
+      const T root = std::sqrt(s);
+      return 1 / (root * std::sqrt(root));
     }
   };
 

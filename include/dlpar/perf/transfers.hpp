@@ -103,7 +103,7 @@ class TransferCounter {
     return transfer;
   }
 
-  /// Means and then variances forward, and two sums at once backward.
+  /// Rough means and then two sums at once forward, and two sums backward.
   Transfer statistics(const Task& task, bool back) const {
     if (!assignment_.training || !task.layer->has(Change::by_forward_pass)) return {};
     const Ranks ranks = task.leg.output.spread == Spread::by_samples
@@ -111,7 +111,7 @@ class TransferCounter {
                             : assignment_.counterparts();
     const auto channels = static_cast<double>(task.leg.rows().size());
     if (back) return exact_sum(ranks, 2 * channels);
-    return exact_sum(ranks, channels) + exact_sum(ranks, channels);
+    return exact_sum(ranks, channels) + exact_sum(ranks, 2 * channels);
   }
 
   Transfer trade(const Share& from, const Share& to, Index batch) const {
