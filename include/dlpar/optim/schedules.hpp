@@ -11,9 +11,10 @@
 namespace dlpar {
 
 struct SchedulePoint {
-  Index step = 0;   ///< Steps before this one.
-  Index steps = 1;  ///< In the whole run.
-  Index epoch = 0;  ///< Epochs before this one.
+  Index step = 0;             ///< Steps before this one.
+  Index steps = 1;            ///< In the whole run.
+  Index epoch = 0;            ///< Epochs before this one.
+  Index steps_per_epoch = 0;  ///< 0 if it is not known.
 };
 
 using RateSchedule = std::function<double(const SchedulePoint&)>;
@@ -54,7 +55,8 @@ struct QuarterlyDecay {
   }
 };
 
-/// Rises in a straight line from `first` to 1 over `steps` steps; `then` has the remaining steps.
+/// Rises in a straight line from `first` to 1 over `steps` steps; `then` has the remaining steps,
+/// and counts its steps and epochs from there.
 struct WarmUp {
   Index steps = 0;
   double first = 0;
@@ -62,8 +64,11 @@ struct WarmUp {
 
   double operator()(const SchedulePoint& point) const {
     if (steps < 0) throw Error(detail::text("WarmUp: steps must not be negative, not ", steps));
-    if (point.step >= steps) return then({point.step - steps, point.steps - steps, point.epoch});
-    return first + (1 - first) * static_cast<double>(point.step) / static_cast<double>(steps);
+    if (point.step < steps)
+      return first + (1 - first) * static_cast<double>(point.step) / static_cast<double>(steps);
+    const Index step = point.step - steps;
+    const Index epoch = point.steps_per_epoch > 0 ? step / point.steps_per_epoch : point.epoch;
+    return then({step, point.steps - steps, epoch, point.steps_per_epoch});
   }
 };
 
