@@ -43,6 +43,17 @@ struct Counter {
 auto listen(const Counter& counter) { return detail::Listener::of(counter); }
 #endif
 
+struct Gain {
+  static constexpr std::string_view name = "Gain";
+  static constexpr Shape output_shape(const Shape& input) { return input; }
+#if defined(MISTAKE_misspelt_parameters)
+  std::vector<ParameterSpec> parameter(const Shape& input) const;
+#elif defined(MISTAKE_parameters_not_const)
+  std::vector<ParameterSpec> parameters(const Shape& input);
+#endif
+};
+auto with_gain() { return Sequential{Input{3}, Gain{}}; }
+
 constexpr ReLU r;
 // clang-format off
 constexpr auto net = Sequential{Input{1, 3, 3}, r, r, r, r, r, r, r, r, r, r, r, r, r, r, r, r, r,

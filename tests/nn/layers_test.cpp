@@ -36,6 +36,28 @@ struct Square {
   }
 };
 
+/// Its stage uses a parameter that it does not declare.
+struct Forgetful {
+  static constexpr std::string_view name = "Forgetful";
+
+  static constexpr Shape output_shape(const Shape& input) { return input; }
+
+  template <Backend B>
+  struct Filling final : Stage<B> {
+    explicit Filling(const StageSetup<B>& setup) : level(setup.parameters[0]) {}
+    void forward(const Pass<B>& pass) override {
+      std::fill(pass.output.begin(), pass.output.end(), level.values[0]);
+    }
+    void backward(const Pass<B>& /*pass*/) override {}
+    const Parameter<B>& level;
+  };
+
+  template <Backend B>
+  std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
+    return std::make_unique<Filling<B>>(setup);
+  }
+};
+
 template <std::size_t... I>
 constexpr auto deep_network(std::index_sequence<I...> /*layers*/) {
   return Sequential{Input{4}, std::conditional_t<I % 2 == 0, ReLU, Dropout>{}..., Linear{3}};
@@ -116,6 +138,13 @@ TEST_CASE("the gradient check finds a wrong backward pass") {
   CHECK_FALSE(wrong.passed);
   CHECK(wrong.worst.starts_with("input, element"));
   CHECK_FALSE(check_layer(Square{NAN}, {5}).passed);
+}
+
+TEST_CASE("a stage that asks for a parameter that its layer does not declare gets an error") {
+  check_throws<Error>([] { check_layer(Forgetful{}, {5}); },
+                      {"Forgetful", "parameter 0", "declares 0"});
+  check_throws<Error>([] { outputs_of(Sequential{Input{5}, Forgetful{}}, Tensor<double>({1, 5})); },
+                      {"Forgetful", "parameters("});
 }
 
 TEST_CASE("images go in and come out in PyTorch's order") {

@@ -24,6 +24,19 @@ class Random {
     return static_cast<float>(static_cast<std::int32_t>(bits(index) >> 40)) * 0x1p-24F;
   }
 
+  /// Nearly normal, with mean 0 and variance 1: the sum of twelve uniform numbers, with its tails
+  /// corrected (Cornish and Fisher). A logarithm or a cosine would differ between machines.
+  constexpr double normal(Index index) const {
+    std::int64_t sum = 0;
+    for (Index draw = 3 * index; draw < 3 * index + 3; ++draw) {
+      const std::uint64_t four = bits(draw);
+      for (int shift = 0; shift < 64; shift += 16)
+        sum += static_cast<std::int64_t>(four >> shift & 0xFFFF);
+    }
+    const double x = static_cast<double>(sum - 6 * 0xFFFF) * 0x1p-16;
+    return x * (237 + x * x) / 240;
+  }
+
   /// Uniform in [0, bound). The bias, bound / 2^64, is too small to matter.
   constexpr Index below(Index bound, Index index) const {
     return static_cast<Index>(bits(index) % static_cast<std::uint64_t>(bound));

@@ -17,6 +17,7 @@ struct Conv2d {
   Size2 dilation = 1;
   Index groups = 1;
   bool bias = true;
+  Init init = Init::uniform;
 
   constexpr Shape output_shape(const Shape& input) const {
     convolution(input).validate();
@@ -26,7 +27,7 @@ struct Conv2d {
 
   constexpr std::vector<ParameterSpec> parameters(const Shape& input) const {
     return detail::weight_and_bias(convolution(input).weight_shape(), ParameterRole::conv_weight,
-                                   groups, bias);
+                                   groups, bias, init);
   }
 
   constexpr Index flops(const Shape& input) const {

@@ -30,6 +30,14 @@ struct ParameterSpec {
   Index groups = 1;  ///< Of a convolution's weight.
   double initial = 0;
   Change change = Change::by_optimizer;
+  double variance = 0;  ///< If positive, it starts normal about `initial`, whatever `fan_in` is.
+};
+
+/// How the weight and bias of a `Conv2d` or a `Linear` start.
+enum class Init : std::uint8_t {
+  uniform,         ///< PyTorch's default: both within 1 / sqrt(fan in) of 0.
+  kaiming_normal,  ///< A variance of 2 / fan out, for deep networks with ReLU. The bias is 0.
+  small_normal     ///< A standard deviation of 0.01. The bias is 0.
 };
 
 /// How a layer can be divided among workers, besides by samples. That goes along the first axis of
@@ -92,6 +100,42 @@ constexpr Index integer_inputs_of(const L& layer) {
   return 0;
 }
 
+/// An optional member that is not quite right would be passed over in silence.
+template <Layer L>
+constexpr void check_optional_members() {
+  constexpr bool has_parameters = requires(const L l, const Shape s) { l.parameters(s); };
+  static_assert(has_parameters || !(
+                                      requires(L l, Shape s) { l.parameters(s); } ||
+                                      requires(L l) { l.parameters(); } ||
+                                      requires(L l, Shape s) { l.parameter(s); } ||
+                                      requires(L l, Shape s) { l.params(s); } ||
+                                      requires(L l, Shape s) { l.Parameters(s); } ||
+                                      requires(L l, Shape s) { l.get_parameters(s); } ||
+                                      requires(L l, Shape s) { l.parameter_specs(s); }),
+                "a layer declares its parameters with: parameters(const Shape&) const");
+
+  constexpr bool has_flops = requires(const L l, const Shape s) { l.flops(s); };
+  static_assert(
+      has_flops || !(
+                       requires(L l, Shape s) { l.flops(s); } || requires(L l) { l.flops(); } ||
+                       requires(L l, Shape s) { l.flop(s); }),
+      "a layer declares its cost with: flops(const Shape&) const");
+
+  constexpr bool has_integer_inputs = requires(const L l) { l.integer_inputs(); };
+  static_assert(has_integer_inputs || !(
+                                          requires(L l) { l.integer_inputs(); } ||
+                                          requires(L l, Shape s) { l.integer_inputs(s); } ||
+                                          requires(L l) { l.integer_input(); } ||
+                                          requires(L l) { Index{l.integer_inputs}; }),
+                "a layer declares that it takes whole numbers with: integer_inputs() const");
+
+  static_assert(
+      requires { L::divisible; } ||
+          !(
+              requires { Divisible{L::divisable}; } || requires { Divisible{L::divisibility}; }),
+      "a layer declares how it can be split with: static constexpr Divisible divisible");
+}
+
 /// The height and width of a [channels, height, width] sample.
 constexpr Size2 image_size(const Shape& input) {
   if (input.rank() != 3) throw ShapeError("it needs an image, [channels, height, width]");
@@ -100,10 +144,13 @@ constexpr Size2 image_size(const Shape& input) {
 
 /// A weight and, if wanted, a bias for each of its rows.
 constexpr std::vector<ParameterSpec> weight_and_bias(const Shape& weight, ParameterRole role,
-                                                     Index groups, bool bias) {
+                                                     Index groups, bool bias, Init init) {
   const Index fan_in = weight.without_first().elements();
   std::vector<ParameterSpec> specs{{"weight", weight, fan_in, role, groups}};
-  if (bias) specs.push_back({"bias", {weight[0]}, fan_in});
+  const Index fan_out = weight.elements() / weight[1];
+  if (init == Init::kaiming_normal) specs[0].variance = 2 / static_cast<double>(fan_out);
+  if (init == Init::small_normal) specs[0].variance = 1e-4;
+  if (bias) specs.push_back({"bias", {weight[0]}, init == Init::uniform ? fan_in : 0});
   return specs;
 }
 

@@ -68,6 +68,7 @@ struct Linear {
 
   Index features = 0;
   bool bias = true;
+  Init init = Init::uniform;
 
   constexpr Shape output_shape(const Shape& input) const {
     if (input.rank() != 1) throw ShapeError("it needs a flat input; put Flatten{} before it");
@@ -76,7 +77,8 @@ struct Linear {
   }
 
   constexpr std::vector<ParameterSpec> parameters(const Shape& input) const {
-    return detail::weight_and_bias({features, input[0]}, ParameterRole::linear_weight, 1, bias);
+    return detail::weight_and_bias({features, input[0]}, ParameterRole::linear_weight, 1, bias,
+                                   init);
   }
 
   constexpr Index flops(const Shape& input) const { return 2 * features * input[0]; }

@@ -15,7 +15,13 @@ namespace dlpar::models {
 
 namespace detail {
 
-constexpr Conv2d conv3(Index channels) { return {.channels = channels, .kernel = 3, .padding = 1}; }
+constexpr Conv2d conv3(Index channels) {
+  return {.channels = channels, .kernel = 3, .padding = 1, .init = Init::kaiming_normal};
+}
+
+constexpr Linear dense(Index features) {
+  return {.features = features, .init = Init::small_normal};
+}
 
 }  // namespace detail
 
@@ -47,10 +53,11 @@ constexpr auto alexnet(Count classes = 1000) {
       Linear{static_cast<Index>(classes)}};
 }
 
-/// With torchvision's names.
+/// With torchvision's names and initialisation.
 template <std::integral Count = Index>
 constexpr auto vgg16(Count classes = 1000) {
   using detail::conv3;
+  using detail::dense;
   return Sequential{Input{3, 224, 224},
       Named{"features", Sequential{
           conv3(Count{64}), ReLU{}, conv3(64), ReLU{}, MaxPool2d{2},
@@ -60,8 +67,8 @@ constexpr auto vgg16(Count classes = 1000) {
           conv3(512), ReLU{}, conv3(512), ReLU{}, conv3(512), ReLU{}, MaxPool2d{2}}},
       Flatten{},
       Named{"classifier", Sequential{
-          Linear{4096}, ReLU{}, Dropout{0.5}, Linear{4096}, ReLU{}, Dropout{0.5},
-          Linear{static_cast<Index>(classes)}}}};
+          dense(4096), ReLU{}, Dropout{0.5}, dense(4096), ReLU{}, Dropout{0.5},
+          dense(static_cast<Index>(classes))}}};
 }
 
 // clang-format on

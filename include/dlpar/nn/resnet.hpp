@@ -1,4 +1,4 @@
-// Residual networks (He et al., 2015), with torchvision's strides and parameter names.
+// Residual networks (He et al., 2015), with torchvision's strides, names and initialisation.
 #pragma once
 
 #include <array>
@@ -33,7 +33,8 @@ struct ResNetStage {
             .kernel = kernel,
             .stride = step,
             .padding = kernel / 2,
-            .bias = false};
+            .bias = false,
+            .init = Init::kaiming_normal};
   }
 
  private:

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include <dlpar/backend/backend.hpp>
 #include <dlpar/core/random.hpp>
@@ -22,14 +23,38 @@ struct Parameter {
   Values<B> statistic = {};  ///< The values again, if the forward pass is to change them.
 };
 
+/// Those that a layer has declared. To ask for another is an error.
+template <Backend B>
+class ParameterList : public std::span<const Parameter<B>> {
+  using Span = std::span<const Parameter<B>>;
+
+ public:
+  ParameterList() = default;
+  template <std::convertible_to<Span> Parameters>
+  ParameterList(const Parameters& parameters, std::string_view layer = "a layer")
+      : Span(parameters), layer_(layer) {}
+
+  const Parameter<B>& operator[](std::size_t i) const {
+    if (i < this->size()) return this->data()[i];
+    throw Error(detail::text("the stage of ", layer_, " asks for parameter ", i,
+                             ", but the layer's parameters(const Shape&) const declares ",
+                             this->size()));
+  }
+  const Parameter<B>& front() const { return (*this)[0]; }
+  const Parameter<B>& back() const { return (*this)[this->empty() ? 0 : this->size() - 1]; }
+
+ private:
+  std::string_view layer_;
+};
+
 template <Backend B>
 struct StageSetup {
   B& backend;
-  Shape input;    ///< Of one whole sample.
-  Range inputs;   ///< The part of its first axis that this worker is given.
-  Range outputs;  ///< The part of the output's first axis that it makes.
-  std::span<const Parameter<B>> parameters;  ///< Valid as long as the stage.
-  detail::Epilogue epilogue = {};            ///< Only what the layer has offered to absorb.
+  Shape input;                     ///< Of one whole sample.
+  Range inputs;                    ///< The part of its first axis that this worker is given.
+  Range outputs;                   ///< The part of the output's first axis that it makes.
+  ParameterList<B> parameters;     ///< Valid as long as the stage.
+  detail::Epilogue epilogue = {};  ///< Only what the layer has offered to absorb.
   /// Then it makes a term of every output, and `outputs` are just the rows of its other parameters.
   bool by_inputs = false;
   /// Collective, in place: among the workers that make the same outputs for other samples. Only for

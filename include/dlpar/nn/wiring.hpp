@@ -157,6 +157,7 @@ class Wiring {
   template <Layer L>
   constexpr Node add_layer(const detail::Path& path, const L& layer, const Node& input,
                            std::optional<Index> other) const {
+    detail::check_optional_members<L>();
     const Shape output = detail::checked_output(path, layer, input.shape);
     visit_(layer, detail::Site{path, input, other, output});
     return {layers_++, output};

@@ -97,12 +97,16 @@ class Lowering {
     lowered.parameters.resize(info.parameters.size());
     add_shards(lowered.layer, leg.rows(), leg.by_inputs() ? std::optional(inputs) : std::nullopt,
                lowered.parameters.data());
-    lowered.stage =
-        leg.output.channels().empty()
-            ? std::make_unique<IdleStage<B>>(worker_.backend())
-            : layers_.make_stage(lowered.layer, {worker_.backend(), info.input, inputs, leg.rows(),
-                                                 lowered.parameters, leg.epilogue, leg.by_inputs(),
-                                                 summation(leg.output)});
+    lowered.stage = leg.output.channels().empty()
+                        ? std::make_unique<IdleStage<B>>(worker_.backend())
+                        : layers_.make_stage(lowered.layer, {worker_.backend(),
+                                                             info.input,
+                                                             inputs,
+                                                             leg.rows(),
+                                                             {lowered.parameters, info.name},
+                                                             leg.epilogue,
+                                                             leg.by_inputs(),
+                                                             summation(leg.output)});
   }
 
   /// It is exact whatever the plan's policy does.

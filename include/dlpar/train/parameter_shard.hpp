@@ -55,7 +55,7 @@ class ParameterShard {
         served_(elements_to_serve()) {
     for (int array = 0; array <= states; ++array)
       arrays_.push_back(backend.template allocate<T>(stored(array).size()));
-    if (spec.fan_in > 0 || spec.initial != 0) initialise(spec, random);
+    if (spec.fan_in > 0 || spec.variance > 0 || spec.initial != 0) initialise(spec, random);
   }
 
   const ParameterInfo& info() const { return info_; }
@@ -157,11 +157,17 @@ class ParameterShard {
   }
 
   void initialise(const ParameterSpec& spec, Random random) {
+    const Values<B> array = arrays_[weights].span();
+    const Index first = info_.local_rows.begin * columns_;
+    if (spec.variance > 0) {
+      return for_each_element(
+          weights, info_.local_rows,
+          DrawNormalElement<B>{array, random, first, spec.initial, std::sqrt(spec.variance)});
+    }
     const double bound = spec.fan_in > 0 ? 1 / std::sqrt(static_cast<double>(spec.fan_in)) : 0;
     for_each_element(
         weights, info_.local_rows,
-        DrawElement<B>{arrays_[weights].span(), random, info_.local_rows.begin * columns_,
-                       static_cast<T>(spec.initial), static_cast<T>(bound)});
+        DrawElement<B>{array, random, first, static_cast<T>(spec.initial), static_cast<T>(bound)});
   }
 
   B& backend_;

@@ -57,4 +57,18 @@ struct DrawElement {
   }
 };
 
+/// Likewise, normal about `centre`.
+template <Backend B>
+struct DrawNormalElement {
+  Values<B> array;
+  Random random;
+  Index first;
+  double centre;
+  double deviation;
+  DLPAR_HOST_DEVICE void operator()(Index element, Index offset) const {
+    array[offset] =
+        static_cast<typename B::Scalar>(centre + deviation * random.normal(first + element));
+  }
+};
+
 }  // namespace dlpar::detail
