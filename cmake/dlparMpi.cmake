@@ -13,5 +13,8 @@ function(dlpar_add_mpi include_folder)
     add_library(dlpar::mpi INTERFACE IMPORTED ${ARGN})
     target_link_libraries(dlpar::mpi INTERFACE dlpar::dlpar MPI::MPI_CXX)
     target_sources(dlpar::mpi INTERFACE "${include_folder}/dlpar/comm/mpi/register.cpp")
+    # Nothing refers to that file, so the linker must be told to take it from a static library. As a
+    # link option, this would pass through a PRIVATE link only under the consumer's policy CMP0099.
+    target_link_libraries(dlpar::mpi INTERFACE "-Wl,-u,$<$<PLATFORM_ID:Darwin>:_>dlpar_keep_mpi")
   endif()
 endfunction()

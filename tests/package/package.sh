@@ -35,9 +35,11 @@ succeeds installed/quick_start data
 refuses "built without MPI" env SLURM_STEP_NUM_TASKS=2 installed/small
 if [[ ${MPIEXEC:-} ]]; then
   succeeds consumer with-mpi "${installed[@]}" -DCOMPONENTS=mpi
-  succeeds cmake --build with-mpi --target small_with_mpi
-  succeeds "$MPIEXEC" -n 2 with-mpi/small_with_mpi
-  [[ $(cat out) == "6 ranks" ]] || fail "two processes printed: $(cat out)"
+  for program in small_with_mpi small_from_library; do
+    succeeds cmake --build with-mpi --target "$program"
+    succeeds "$MPIEXEC" -n 2 "with-mpi/$program"
+    [[ $(cat out) == "6 ranks" ]] || fail "two processes of $program printed: $(cat out)"
+  done
   refuses "built without MPI" "$MPIEXEC" -n 2 installed/small
 fi
 # A search that runs and fails, as on a machine without MPI.

@@ -22,6 +22,13 @@ target_link_libraries(small PRIVATE dlpar::dlpar)
 if(TARGET dlpar::mpi)
   add_executable(small_with_mpi small.cpp)
   target_link_libraries(small_with_mpi PRIVATE dlpar::mpi)
+
+  # All of the program is in a static library, which alone links MPI.
+  add_library(private_mpi STATIC small.cpp)
+  target_link_libraries(private_mpi PRIVATE dlpar::mpi)
+  file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+  add_executable(small_from_library ${PROJECT_BINARY_DIR}/empty.cpp)
+  target_link_libraries(small_from_library PRIVATE private_mpi)
 endif()
 if(CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_ARCHITECTURES 80)
