@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <vector>
 
 #include <dlpar/core/cores.hpp>
+#include <dlpar/core/memory.hpp>
 #include <dlpar/core/number_text.hpp>
 #include <dlpar/core/partition.hpp>
 #include <dlpar/core/shape.hpp>
@@ -81,6 +83,38 @@ TEST_CASE("the tightest cgroup quota limits the cores") {
   CHECK(cores("5:cpuset:/other\n4:cpu,cpuacct:/box\n") == 1);
   CHECK(cores("5:cpuset:/box\n") == detail::no_quota);
   CHECK(available_cores() >= 1);
+}
+
+TEST_CASE("the memory limits of a process's own cgroup and of its ancestors count") {
+  const TemporaryFolder folder;
+  const auto limits = [&](const std::string& membership, double swap = 0) {
+    std::vector<double> bytes;
+    for (const detail::MemoryLimit& limit :
+         detail::cgroup_memory(folder.write("membership", membership), folder.path(), 9000, swap))
+      bytes.push_back(limit.bytes);
+    return bytes;
+  };
+  using Bytes = std::vector<double>;
+  folder.write("slurm/memory.max", "20000\n");
+  folder.write("slurm/job/memory.max", "4000\n");
+  folder.write("slurm/job/memory.swap.max", "100\n");
+  folder.write("slurm/job/step/memory.max", "max\n");
+  folder.write("slurm/job/step/task/memory.max", "3000\n");
+  CHECK(limits("0::/slurm/job/step/task\n") == Bytes{3000, 4000});
+  CHECK(limits("0::/slurm/job/step/task\n", 500) == Bytes{3500, 4100});
+  CHECK(limits("0::/slurm\n").empty());
+
+  folder.write("memory/memory.limit_in_bytes", "9223372036854771712\n");
+  folder.write("memory/job/memory.limit_in_bytes", "2000\n");
+  folder.write("memory/job/memory.memsw.limit_in_bytes", "2200\n");
+  CHECK(limits("5:cpu:/other\n4:memory:/job/step\n0::/\n") == Bytes{2000});
+  CHECK(limits("4:memory:/job\n", 500) == Bytes{2200});
+  CHECK(limits("5:cpu:/job\n").empty());
+
+  // A container sees its own cgroup as the root.
+  folder.write("memory.max", "1000\n");
+  CHECK(limits("0::/\n") == Bytes{1000});
+  CHECK(limits("0::/docker/unseen\n") == Bytes{1000});
 }
 
 TEST_CASE("a real is read alike with from_chars and without") {

@@ -2,7 +2,12 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <fstream>
 #include <new>
+#include <string>
+
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "support/training.hpp"
 
@@ -20,6 +25,42 @@ void* counted(std::size_t bytes, std::size_t alignment) {
     throw std::bad_alloc();
   }
   return memory;
+}
+
+/// Collective: while it lives, the process may map only `bytes` more.
+class Room {
+ public:
+  Room(Group& world, rlim_t bytes) : world_(world) {
+    getrlimit(RLIMIT_AS, &usual_);
+    world.barrier();
+    rlim_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages;
+    const rlimit tight{pages * sysconf(_SC_PAGESIZE) + bytes, usual_.rlim_max};
+    if (world.rank() == 0) setrlimit(RLIMIT_AS, &tight);
+    world.barrier();
+  }
+  Room(const Room&) = delete;
+  Room& operator=(const Room&) = delete;
+  ~Room() {
+    if (world_.rank() == 0) setrlimit(RLIMIT_AS, &usual_);
+  }
+
+ private:
+  Group& world_;
+  rlimit usual_{};
+};
+
+/// The number after `words` in what `work` throws.
+Index number_after(const std::string& words, FunctionRef<void()> work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    const std::string message = error.what();
+    REQUIRE_MESSAGE(message.find(words) != std::string::npos, message);
+    return std::stol(message.substr(message.find(words) + words.size()));
+  }
+  FAIL("nothing was refused");
+  return 0;
 }
 
 }  // namespace
@@ -105,3 +146,59 @@ TEST_CASE("a chain of buffers needs room for only two") {
   arena.place(cpu);
   CHECK(arena.size() == 2048);
 }
+
+TEST_CASE("weights that no machine holds are refused on every worker") {
+  launch({.workers = 2}, [](Group& world) {
+    check_throws<Error>(
+        [&] {
+          make_trainer<DataParallel<>, Cpu<float>>(world,
+                                                   Sequential{Input{4'000'000}, Linear{4'000'000}},
+                                                   SoftmaxCrossEntropy{}, Sgd{0.1, 0.9});
+        },
+        {"16000004000000 parameters", "256000064 MB of memory for 2 workers", "would fit"});
+    world.barrier();
+  });
+}
+
+#ifdef __linux__
+TEST_CASE("the copies of all workers count, and weights that are split count once") {
+  launch({.workers = 2}, [](Group& world) {
+    const auto make = [&](const AnyPlan& plan) {
+      make_trainer<Cpu<float>>(plan, world, Sequential{Input{4096}, Linear{2048}},
+                               SoftmaxCrossEntropy{}, Sgd{0.1, 0.9});
+    };
+    const Room room(world, 100'000'000);
+    check_throws<Error>([&] { make(DataParallel<>{}); },
+                        {"134 MB of memory for 2 workers", "ulimit -v", "or 1 of these workers"});
+    make(ModelParallel<>{});
+    world.barrier();
+  });
+}
+
+TEST_CASE("a batch that cannot fit is refused, and what is advised does fit") {
+  constexpr auto net = Sequential{Input{1, 128, 128}, Conv2d{32, 1}, GlobalAvgPool{}, Flatten{}};
+  const auto data = random_samples(net.input_shape(), 4, 128);
+  for (const bool in_parts : {false, true}) {
+    launch({.workers = 2}, [&](Group& world) {
+      const auto make = [&](Index parts) {
+        return make_trainer<DataParallel<>, Cpu<float>>(world, net, SoftmaxCrossEntropy{}, Sgd{0.1},
+                                                        {.gradients = {.micro_batches = parts}});
+      };
+      auto trainer = make(1);
+      const Room room(world, 100'000'000);
+      const auto fit = [&] { trainer.fit(data, {.epochs = 1, .batch = 128}); };
+      check_throws<Error>(fit, {"fit: the buffers for a batch of 128", "for 2 workers"});
+      check_throws<Error>([&] { trainer.step(data); }, {"step: the buffers"});
+      check_throws<Error>([&] { trainer.evaluate(data); }, {"evaluate: the buffers"});
+      check_throws<Error>([&] { trainer.predict(data); }, {"predict: the buffers"});
+      if (in_parts) {
+        CHECK(make(number_after("or this one in ", fit)).step(data).samples == 128);
+      } else {
+        const Index batch = number_after("A batch of ", fit);
+        CHECK(batch >= 16);
+        CHECK(trainer.step(data.slice({0, batch})).samples == batch);
+      }
+    });
+  }
+}
+#endif

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <fstream>
 #include <limits>
-#include <sstream>
 #include <string>
 #include <thread>
 
@@ -11,6 +10,7 @@
 #include <sched.h>
 #endif
 
+#include <dlpar/core/cgroups.hpp>
 #include <dlpar/core/index.hpp>
 
 namespace dlpar {
@@ -29,22 +29,11 @@ inline Index quota_of(const std::string& folder) {
   return quota > 0 && period > 0 ? ceil_div(quota, period) : no_quota;
 }
 
-/// The tightest quota on this process's cgroups and their ancestors. Each line of `membership`
-/// is "id:controllers:path", with no controllers under cgroup version 2.
+/// The tightest quota on this process's cgroups and their ancestors.
 inline Index cgroup_cores(const std::string& membership, const std::string& mount) {
   Index cores = no_quota;
-  std::ifstream lines(membership);
-  for (std::string id, controllers, path; std::getline(lines, id, ':') &&
-                                          std::getline(lines, controllers, ':') &&
-                                          std::getline(lines, path);) {
-    const bool unified = controllers.empty();
-    if (!unified && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    const std::string root = unified ? mount : mount + "/cpu";
-    cores = std::min(cores, quota_of(root));
-    for (; path.starts_with('/'); path.erase(path.rfind('/'))) {
-      cores = std::min(cores, quota_of(root + path));
-    }
-  }
+  for (const std::string& folder : cgroup_folders("cpu", membership, mount))
+    cores = std::min(cores, quota_of(folder));
   return cores;
 }
 

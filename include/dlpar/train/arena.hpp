@@ -21,8 +21,9 @@ class Arena {
     if (size > 0) requests_.push_back({&buffer, size, life, std::ssize(requests_)});
   }
 
-  /// Sets every buffer that was asked for. The largest are placed first, each in the lowest gap.
-  void place(B& backend) {
+  /// Finds room for what was asked for, and returns the scalars that it takes, but allocates none.
+  /// The largest buffers go first, each in the lowest gap.
+  Index lay_out() {
     std::sort(requests_.begin(), requests_.end(), [](const Request& a, const Request& b) {
       return a.size != b.size ? a.size > b.size : a.number < b.number;
     });
@@ -38,8 +39,12 @@ class Arena {
       const auto by_offset = [](const Request& a, const Request& b) { return a.offset < b.offset; };
       std::rotate(std::upper_bound(requests_.begin(), next, *next, by_offset), next, next + 1);
     }
+    return needed;
+  }
 
-    const Values<B> memory = memory_.at_least(backend, needed);
+  /// Sets every buffer that was asked for.
+  void place(B& backend) {
+    const Values<B> memory = memory_.at_least(backend, lay_out());
     for (const Request& request : requests_) {
       *request.buffer = memory.subspan(request.offset, request.size);
     }

@@ -9,12 +9,14 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include <dlpar/train/chain.hpp>
+#include <dlpar/train/memory_checks.hpp>
 #include <dlpar/train/updater.hpp>
 
 namespace dlpar::detail {
@@ -84,6 +86,21 @@ class Pipeline {
       visit(Round{Partition{batch, rounds(batch)}[round], worker_.peers.grid}.own());
   }
 
+  /// Collective: throws on every worker if the buffers for such a batch would not fit.
+  void require_room(const char* operation, Purpose purpose, Index batch) {
+    Index& largest = largest_that_fit_[static_cast<int>(purpose)];
+    if (batch <= largest || worker_.peers.streams.main != nullptr) return;
+    const auto growth = [&](Index samples, Index micro_batches) {
+      request_memory({.purpose = purpose, .batch = samples, .load = {}, .use = {}},
+                     std::min(micro_batches, samples));
+      return static_cast<double>(std::max<Index>(arena_.lay_out() - arena_.size(), 0)) *
+             sizeof(typename B::Scalar);
+    };
+    require_room_for_batch(worker_.peers.world, operation, batch,
+                           worker_.options.gradients.micro_batches, growth);
+    largest = batch;
+  }
+
   void run(const Job& job) {
     if (planned_ != std::pair(job.purpose, job.batch)) plan_memory(job);
     worker_.backend().begin_batch();
@@ -130,9 +147,9 @@ class Pipeline {
             job.purpose == Purpose::predict ? chain_.size() : chain_.before_loss()};
   }
 
-  void prepare_round(const Job& job, Index round) {
+  void prepare_round(const Job& job, Range samples) {
     const bool takes_turns = job.purpose == Purpose::train && chain_.handover();
-    worker_.round = {Partition{job.batch, rounds(job.batch)}[round], worker_.peers.grid,
+    worker_.round = {samples, worker_.peers.grid,
                      takes_turns ? worker_.arrangement.scheme : Scheme::all_at_once};
     chain_.prepare_input(worker_.round.of_partners().size());
     const Range all = worker_.round.samples;
@@ -151,7 +168,7 @@ class Pipeline {
   }
 
   void run_round(const Job& job, Index number) {
-    prepare_round(job, number);
+    prepare_round(job, Partition{job.batch, rounds(job.batch)}[number]);
     const Round& round = worker_.round;
     const Term term{number == 0, number + 1 == rounds(job.batch)};
     trace().record(Lane::main, Activity::input, "read samples", "",
@@ -241,23 +258,28 @@ class Pipeline {
   }
 
   void plan_memory(const Job& job) {
-    planned_.reset();  // The buffers are invalid if this throws.
+    request_memory(job, rounds(job.batch));
+    arena_.place(worker_.backend());
+    if (job.purpose == Purpose::train) {
+      each_step_.distribute_memory();
+      each_turn_.distribute_memory();
+    }
+    planned_ = {job.purpose, job.batch};
+  }
+
+  void request_memory(const Job& job, Index parts) {
+    planned_.reset();  // The buffers are invalid until they are placed.
     chain_.forget_needs();
     Index most_turns = 1;
-    for (Index round = 0; round < rounds(job.batch) && worker_.peers.grid.works(); ++round) {
-      prepare_round(job, round);
+    for (Index round = 0; round < parts && worker_.peers.grid.works(); ++round) {
+      prepare_round(job, Partition{job.batch, parts}[round]);
       for (Index turn = 0; turn < worker_.round.turns(); ++turn) prepare_turn(job, turn);
       most_turns = std::max(most_turns, worker_.round.turns());
     }
     arena_.clear();
     chain_.request_memory(arena_, mode_of(job));
-    const bool training = job.purpose == Purpose::train;
-    if (training)
-      request_gradients(rounds(job.batch) > 1 && worker_.peers.grid.works(), most_turns > 1);
-    arena_.place(worker_.backend());
-    if (training) each_step_.distribute_memory();
-    if (training) each_turn_.distribute_memory();
-    planned_ = {job.purpose, job.batch};
+    if (job.purpose == Purpose::train)
+      request_gradients(parts > 1 && worker_.peers.grid.works(), most_turns > 1);
   }
 
   void request_gradients(bool several_rounds, bool several_turns) {
@@ -280,6 +302,7 @@ class Pipeline {
   Updater<B> each_turn_;
   Arena<B> arena_;
   std::optional<std::pair<Purpose, Index>> planned_;
+  std::array<Index, 3> largest_that_fit_{};  // for each purpose
   PlaceArray round_places_;
   PlaceArray turn_places_;
   std::vector<Index> host_places_;
