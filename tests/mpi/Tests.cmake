@@ -29,6 +29,19 @@ foreach(level single multiple)
 endforeach()
 dlpar_mpi_test(long_message ${on} 2 $<TARGET_FILE:own_mpi_test> -ts=long)
 
+add_executable(ranks_with_mpi comm/ranks.cpp)
+target_link_libraries(ranks_with_mpi PRIVATE dlpar::mpi)
+dlpar_mpi_test(launchers bash ${CMAKE_CURRENT_SOURCE_DIR}/comm/launchers.sh $<TARGET_FILE:ranks>
+  $<TARGET_FILE:ranks_with_mpi>)
+dlpar_mpi_test(suspended bash ${CMAKE_CURRENT_SOURCE_DIR}/comm/suspend.sh ${on} 2
+  $<TARGET_FILE:stuck> suspended 1)
+
+add_executable(stuck_subgroup mpi/stuck_subgroup.cpp)
+target_link_libraries(stuck_subgroup PRIVATE dlpar::mpi)
+dlpar_mpi_test(stuck_subgroup ${on} 3 $<TARGET_FILE:stuck_subgroup>)
+set_tests_properties(mpi_stuck_subgroup PROPERTIES PASS_REGULAR_EXPRESSION
+  "waited for the other processes of a subgroup")
+
 if(DLPAR_BUILD_EXAMPLES)
   dlpar_mpi_test(jobs bash ${CMAKE_CURRENT_LIST_DIR}/jobs.sh ${PROJECT_BINARY_DIR})
   dlpar_mpi_test(own_communicator ${on} 3 $<TARGET_FILE:own_communicator>)

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <dlpar/comm/group.hpp>
+#include <dlpar/core/watchdog.hpp>
 
 namespace dlpar::detail {
 
@@ -37,6 +38,7 @@ class Courier {
   /// Tasks are left over only when the job has failed, and then they end at once.
   ~Courier() {
     change([&] { closing_ = true; });
+    await(posted_);
     thread_.join();
   }
 
@@ -49,11 +51,10 @@ class Courier {
     return posted_;
   }
 
-  /// Returns when that task and all before it are done, or throws what one of them threw. It needs
-  /// no deadline, since all their waits have one.
+  /// Returns when that task and all before it are done, or throws what one of them threw.
   void wait(Index ticket) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return done_ >= ticket; });
+    await(ticket);
+    const std::lock_guard lock(mutex_);
     if (failure_) std::rethrow_exception(failure_);
   }
 
@@ -63,6 +64,14 @@ class Courier {
   }
 
  private:
+  /// A task's waits for other ranks have their own deadline, and count as progress here.
+  void await(Index ticket) {
+    await_or_exit("a worker's communication thread", pulse_, [&](Clock::time_point until) {
+      std::unique_lock lock(mutex_);
+      return changed_.wait_until(lock, until, [&] { return done_ >= ticket; });
+    });
+  }
+
   void change(FunctionRef<void()> how) {
     {
       const std::lock_guard lock(mutex_);
@@ -72,6 +81,7 @@ class Courier {
   }
 
   void work() {
+    const Watched watched(&pulse_, lane_.job().deadline());
     std::unique_lock lock(mutex_);
     while (true) {
       changed_.wait(lock, [&] { return closing_ || done_ < posted_; });
@@ -85,6 +95,7 @@ class Courier {
         failure_ = failure;
       }
       ++done_;
+      note_progress();
       changed_.notify_all();
     }
   }
@@ -106,6 +117,7 @@ class Courier {
   }
 
   Endpoint lane_;
+  Pulse pulse_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<std::function<void()>> tasks_;  // that have not begun

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <concepts>
 #include <exception>
@@ -9,16 +10,19 @@
 
 #include <dlpar/comm/group.hpp>
 #include <dlpar/comm/transport/launcher.hpp>
+#include <dlpar/comm/transport/supervisor.hpp>
 #include <dlpar/core/cores.hpp>
 
 namespace dlpar {
 
-/// One under mpirun or srun, which start a process for each worker; else one for each core.
+/// One under mpirun, or srun with several tasks, which start a process for each worker; else one
+/// for each core.
 inline int default_workers() {
-  return detail::find_launcher().variable != nullptr ? 1 : available_cores();
+  if (detail::find_launcher().counts_workers) return 1;
+  // Not every cluster binds a task to the cores that it was given.
+  const long cores = available_cores();
+  return static_cast<int>(std::clamp(detail::number_in("SLURM_CPUS_PER_TASK", cores), 1L, cores));
 }
-
-inline constexpr std::chrono::milliseconds default_deadline = std::chrono::minutes(10);
 
 struct LaunchOptions {
   static constexpr int max_workers = 4096;
@@ -42,10 +46,16 @@ inline Clock::duration checked_deadline(std::chrono::milliseconds deadline) {
 inline std::unique_ptr<Wire> connect(int workers, Clock::duration deadline) {
   if (connect_processes != nullptr) return connect_processes(workers, deadline);
   const Launcher launcher = find_launcher();
-  if (launcher.tasks == 1) return nullptr;
-  throw Error(text("launch: this is one of ", launcher.tasks, " tasks (", launcher.variable,
-                   "), but the program was built without MPI, so each would work alone. Link "
+  if (launcher.is_alone()) return nullptr;
+  refuse_foreign(launcher);
+  throw Error(text(launcher.situation(),
+                   ", but the program was built without MPI, so each would work alone. Link "
                    "dlpar::mpi, or set across_processes = false if that is meant"));
+}
+
+inline std::exception_ptr cannot_start(int workers, const std::exception& error) {
+  return std::make_exception_ptr(
+      Error(text("launch: cannot start ", workers, " threads: ", error.what())));
 }
 
 inline void run_workers(const LaunchOptions& options, FunctionRef<void(Group&)> work) {
@@ -56,8 +66,10 @@ inline void run_workers(const LaunchOptions& options, FunctionRef<void(Group&)> 
   }
   const Clock::duration deadline = checked_deadline(options.deadline);
   Job job(workers, deadline, options.across_processes ? connect(workers, deadline) : nullptr);
+  Supervisor supervisor(job);
 
   const auto run = [&](int rank) {
+    const Watched watched(&supervisor.pulse_of(rank), deadline);
     Endpoint own(job, {rank, Lane::main});
     try {
       Group world(Membership::of_world(job, rank));
@@ -68,15 +80,24 @@ inline void run_workers(const LaunchOptions& options, FunctionRef<void(Group&)> 
     own.leave();
   };
 
-  std::vector<std::thread> threads;
+  const auto run_all = [&] {
+    std::vector<std::thread> threads;
+    for (int i = 1; i < workers; ++i) {
+      try {
+        threads.emplace_back(run, job.first_rank() + i);
+      } catch (const std::exception& error) {
+        job.fail(job.first_rank(), cannot_start(workers, error));
+        break;
+      }
+    }
+    if (std::ssize(threads) == workers - 1) run(job.first_rank());
+    for (std::thread& thread : threads) thread.join();
+  };
   try {
-    for (int i = 1; i < workers; ++i) threads.emplace_back(run, job.first_rank() + i);
-    run(job.first_rank());
+    run_watched(run_all, [&] { supervisor.look(); });
   } catch (const std::exception& error) {
-    job.fail(job.first_rank(), std::make_exception_ptr(Error(text("launch: cannot start ", workers,
-                                                                  " threads: ", error.what()))));
+    job.fail(job.first_rank(), cannot_start(workers, error));
   }
-  for (std::thread& thread : threads) thread.join();
   job.finish();
 }
 

@@ -7,14 +7,18 @@
 #include <thread>
 
 #include <dlpar/comm/agreement.hpp>
+#include <dlpar/core/watchdog.hpp>
 
 namespace dlpar::detail {
 
 /// Collective: like `fail_together`, however long `work` takes on any rank. It runs on another
-/// thread, while this one tells the other ranks that it is alive.
+/// thread, while this one tells the other ranks that it is alive. If it reads and writes nothing
+/// for a whole deadline, the disk hangs, and the process ends.
 template <std::derived_from<Error> Failure>
 void work_patiently(Group& group, FunctionRef<void()> work) {
-  if (group.size() == 1) return work();
+  const Clock::duration deadline = group.membership().endpoint.job().deadline();
+  const auto watched_work = [&] { run_or_exit("the disk", with_grace(deadline), work); };
+  if (group.size() == 1) return watched_work();
   std::exception_ptr failure;
   std::atomic<bool> done = false;
   Doorbell bell;
@@ -23,7 +27,7 @@ void work_patiently(Group& group, FunctionRef<void()> work) {
     group.abort_on_failure([&] {
       thread = std::thread([&] {
         try {
-          work();
+          watched_work();
         } catch (...) {
           failure = std::current_exception();
         }
@@ -31,9 +35,8 @@ void work_patiently(Group& group, FunctionRef<void()> work) {
         bell.ring();
       });
     });
-    const Clock::duration beat = group.membership().endpoint.job().deadline() / 8;
     for (std::array busy{1}; busy[0] > 0; Butterfly::all_reduce(group, busy)) {
-      bell.wait_after(0, Clock::now() + beat);
+      bell.wait_after(0, Clock::now() + deadline / 8);
       busy[0] = done ? 0 : 1;
     }
   } catch (...) {

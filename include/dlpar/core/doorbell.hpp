@@ -7,9 +7,9 @@
 #include <mutex>
 #include <thread>
 
-namespace dlpar::detail {
+#include <dlpar/core/stopwatch.hpp>
 
-using Clock = std::chrono::steady_clock;
+namespace dlpar::detail {
 
 /// Lets another thread have the core, and returns whether to go on spinning. Where other work
 /// keeps the core for a whole time slice, a sleeper is woken sooner; so this thread then stops
@@ -55,6 +55,15 @@ class Doorbell {
     const bool rang = wake_.wait_until(lock, deadline, [&] { return rings() != seen; });
     sleepers_.fetch_sub(1);
     return rang;
+  }
+
+  /// Returns false if `deadline` comes before the condition holds.
+  template <std::predicate Condition>
+  bool wait_until(Clock::time_point deadline, Condition condition) {
+    for (auto seen = rings(); !condition(); seen = rings()) {
+      if (!wait_after(seen, deadline)) return false;
+    }
+    return true;
   }
 
   /// For conditions that a running thread of this process is bound to meet.

@@ -10,6 +10,7 @@
 #include <dlpar/core/error.hpp>
 #include <dlpar/core/function_ref.hpp>
 #include <dlpar/core/partition.hpp>
+#include <dlpar/core/watchdog.hpp>
 
 namespace dlpar::detail {
 
@@ -19,7 +20,8 @@ class Team {
  public:
   using Task = FunctionRef<void(Range items, int thread)>;
 
-  explicit Team(int size) : size_(size) {
+  /// `name` is for the message, should one of them get stuck.
+  explicit Team(int size, const char* name = "a worker's own threads") : name_(name), size_(size) {
     if (size < 1) throw Error(text("threads must be positive, not ", size));
     failures_.resize(size);
     try {
@@ -47,8 +49,9 @@ class Team {
     shares_ = {count, size_};
     unfinished_ = size_ - 1;
     start_.ring();
+    const Clock::time_point start = Clock::now();
     run_share(0);
-    done_.wait_for([&] { return unfinished_ == 0; });
+    if (unfinished_ > 0) await_helpers(Clock::now() - start);
     task_ = {};
 
     std::exception_ptr first;
@@ -60,7 +63,17 @@ class Team {
   }
 
  private:
+  /// A kernel shows no progress, but no share of it is larger than the first, which took
+  /// `own_time`.
+  void await_helpers(Clock::duration own_time) {
+    const auto are_done = [&](Clock::time_point until) {
+      return done_.wait_until(until, [&] { return unfinished_ == 0; });
+    };
+    await_or_exit(name_, pulse_, are_done, size_ * own_time);
+  }
+
   void serve(int thread) {
+    const Watched watched(&pulse_);
     for (std::uint64_t round = 1;; ++round) {
       start_.wait_for([&] { return start_.rings() >= round; });
       if (dismissed_) return;
@@ -85,6 +98,8 @@ class Team {
 
   Doorbell start_;
   Doorbell done_;
+  Pulse pulse_;  // of the helpers
+  const char* name_;
   Task task_;
   Partition shares_;
   std::vector<std::exception_ptr> failures_;

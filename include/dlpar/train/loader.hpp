@@ -8,6 +8,7 @@
 
 #include <dlpar/core/cores.hpp>
 #include <dlpar/core/team.hpp>
+#include <dlpar/train/read_ahead.hpp>
 #include <dlpar/train/worker.hpp>
 
 namespace dlpar::detail {
@@ -36,8 +37,10 @@ class Loader {
       const Index count = piece(first, length, samples).size();
       backend_.feed(to.subspan(first * width_, count * width_), [&](std::span<T> host) {
         share(count, [&](Range own, int) {
-          for (Index i = own.begin; i < own.end; ++i)
+          for (Index i = own.begin; i < own.end; ++i) {
             read(first + i, host.subspan(i * width_, width_));
+            note_progress();
+          }
         });
       });
     }
@@ -53,7 +56,7 @@ class Loader {
 
   void share(Index samples, Team::Task task) {
     if (samples * width_ < least_shared_elements) return task({0, samples}, 0);
-    if (!team_) team_.emplace(threads_);
+    if (!team_) team_.emplace(threads_, dataset_readers);
     team_->split(samples, task);
   }
 

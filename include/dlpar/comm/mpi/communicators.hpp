@@ -10,6 +10,7 @@
 #include <dlpar/comm/mpi/library.hpp>
 #include <dlpar/comm/transport/job.hpp>
 #include <dlpar/core/random.hpp>
+#include <dlpar/core/watchdog.hpp>
 
 namespace dlpar::detail::mpi {
 
@@ -19,15 +20,14 @@ class Communicators {
   /// Collective. If that does not return by the deadline, `lost` is set and MPI may still write
   /// here, so the object must be kept.
   void open(MPI_Comm parent, int workers, Clock::duration deadline, bool& lost) {
-    const Clock::time_point start = Clock::now();
+    Stopwatch waited;
     const auto await = [&](int started) {
       check(started);
       for (Backoff backoff; !completed(request_); backoff.rest(false, Clock::now())) {
-        if (Clock::now() - start < deadline) continue;
+        if (waited.read() < deadline) continue;
         lost = true;
         throw CommError(text("process ", process, " waited for the others to start the job until ",
-                             "the deadline of ", std::chrono::duration<double>(deadline).count(),
-                             " s"));
+                             "the deadline of ", in_seconds(deadline), " s"));
       }
     };
     check(MPI_Comm_rank(parent, &process));
@@ -90,9 +90,11 @@ class Communicators {
     MPI_Comm comm = MPI_COMM_NULL;
     check(MPI_Comm_group(parent_of_natives_, &all));
     check(MPI_Group_incl(all, static_cast<int>(ranks.size()), ranks.data(), &some));
-    // It blocks, but all members have just met. The tag tells apart threads that do this at once.
-    check(MPI_Comm_create_group(parent_of_natives_, some, static_cast<int>(hash % least_tags),
-                                &comm));
+    // MPI has no form of this that does not block. The tag tells apart threads that do it at once.
+    const auto tag = static_cast<int>(hash % least_tags);
+    run_or_exit("the other processes of a subgroup in MPI_Comm_create_group",
+                with_grace(job.deadline()),
+                [&] { check(MPI_Comm_create_group(parent_of_natives_, some, tag, &comm)); });
     check(MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN));
     MPI_Group_free(&some);
     MPI_Group_free(&all);

@@ -26,7 +26,9 @@ class MpiGroup {
   /// Collective over `comm`. Ranks are those of `comm`.
   explicit MpiGroup(MPI_Comm comm, const MpiGroupOptions& options = {})
       : job_(1, detail::checked_deadline(options.deadline), connect(comm, options)),
-        group_(detail::Membership::of_world(job_, job_.first_rank())) {}
+        group_(detail::Membership::of_world(job_, job_.first_rank())) {
+    detail::Watched::set_deadline(job_.deadline());
+  }
 
   MpiGroup(const MpiGroup&) = delete;
   MpiGroup& operator=(const MpiGroup&) = delete;

@@ -5,30 +5,13 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
-#include <future>
 #include <memory>
-#include <thread>
 
 #include <dlpar/comm/mpi/wire.hpp>
 #include <dlpar/comm/transport/launcher.hpp>
+#include <dlpar/core/watchdog.hpp>
 
 namespace dlpar::detail::mpi {
-
-/// For the two calls of MPI that wait for other processes and cannot be left early: if `call` takes
-/// longer than `limit`, the process ends, and its launcher ends the rest.
-inline void or_exit(Clock::duration limit, int status, const char* complaint,
-                    FunctionRef<void()> call) {
-  std::promise<void> returned;
-  std::thread watchdog([&, done = returned.get_future()] {
-    if (done.wait_for(limit) == std::future_status::ready) return;
-    std::fputs(complaint, stderr);
-    std::fflush(nullptr);
-    std::_Exit(status);
-  });
-  call();
-  returned.set_value();
-  watchdog.join();
-}
 
 /// A job on `MPI_COMM_WORLD`, of which there is at most one at a time.
 class WorldJob {
@@ -53,18 +36,24 @@ inline void end_mpi(int status) {
     MPI_Abort(MPI_COMM_WORLD, status != 0 ? status : EXIT_FAILURE);
   } else if (status != 0) {
     // If the others have not failed too, they are waiting for this one somewhere else.
-    or_exit(std::chrono::seconds(10), status, "", [] { MPI_Finalize(); });
+    Stopwatch waited;
+    run_watched([] { MPI_Finalize(); },
+                [&] {
+                  if (waited.read() > std::chrono::seconds(10)) end_process("", status);
+                });
   } else {
     MPI_Finalize();  // No deadline: another process may have work of its own to finish.
   }
 }
 
 inline void start_mpi(Clock::duration deadline) {
-  or_exit(deadline, EXIT_FAILURE,
-          "dlpar: the other processes did not reach launch before the deadline\n", [] {
-            int provided = 0;
-            MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);
-          });
+  Stopwatch waited;
+  int provided = 0;
+  run_watched([&] { MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided); },
+              [&] {
+                if (waited.read() > deadline)
+                  end_process("the other processes did not reach launch before the deadline");
+              });
 #ifdef __GLIBC__
   on_exit([](int status, void* /*argument*/) { end_mpi(status); }, nullptr);
 #else
@@ -75,11 +64,12 @@ inline void start_mpi(Clock::duration deadline) {
 inline std::unique_ptr<Wire> connect_world(int workers, Clock::duration deadline) {
   const Launcher launcher = find_launcher();
   if (is_finalised()) {
-    if (launcher.tasks == 1) return nullptr;
+    if (launcher.is_alone()) return nullptr;
     throw Error("launch: MPI has been finalised");
   }
   if (!is_initialised()) {
-    if (launcher.tasks == 1) return nullptr;
+    if (launcher.is_alone()) return nullptr;
+    refuse_foreign(launcher);
     start_mpi(deadline);
   }
   int processes = 0;
@@ -88,9 +78,10 @@ inline std::unique_ptr<Wire> connect_world(int workers, Clock::duration deadline
     return std::make_unique<MpiWire>(MPI_COMM_WORLD, workers, deadline,
                                      std::make_shared<WorldJob>());
   }
+  refuse_foreign(launcher);
   if (launcher.tasks == 1) return nullptr;
-  throw Error(text("launch: this is one of ", launcher.tasks, " tasks (", launcher.variable,
-                   "), but MPI sees no others. Start it with the launcher of the MPI that it was "
+  throw Error(text(launcher.situation(),
+                   ", but MPI sees no others. Start it with the launcher of the MPI that it was "
                    "built with, or give srun the right --mpi"));
 }
 

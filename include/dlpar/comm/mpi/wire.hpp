@@ -122,14 +122,14 @@ class MpiWire final : public Wire {
     Inquiry& inquiry = thread(asker).inquiry;
     if (inquiry.peer != peer) inquiry = {peer};
     // One question at a time, or they would pile up before a process that has stopped.
-    if (!inquiry.open_since) {
-      inquiry.open_since = Clock::now();
+    if (!inquiry.open_for) {
+      inquiry.open_for = Stopwatch();
       write({.kind = Letter::Kind::question,
              .sender = asker,
              .receiver = peer,
              .status = {job_->mailbox(asker).own_call()}});
     }
-    const bool silent = Clock::now() - *inquiry.open_since > job_->deadline() / 4;
+    const bool silent = inquiry.open_for->read() > job_->deadline() / 4;
     return silent ? std::nullopt : inquiry.answer;
   }
 
@@ -179,7 +179,7 @@ class MpiWire final : public Wire {
 
   struct Inquiry {
     Address peer = {};
-    std::optional<Clock::time_point> open_since = std::nullopt;
+    std::optional<Stopwatch> open_for = std::nullopt;
     std::optional<Status> answer = std::nullopt;
   };
 
@@ -266,12 +266,13 @@ class MpiWire final : public Wire {
   bool poll_until(FunctionRef<bool()> done, Clock::duration limit) noexcept {
     // A process that has missed the deadline will hardly come now.
     constexpr Clock::duration after_a_stall = std::chrono::seconds(1);
-    const Clock::time_point start = Clock::now();
+    Stopwatch waited;
     try {
       for (Backoff backoff; !lost_a_process; backoff.rest(poll(), Clock::now())) {
         if (done()) return true;
         const bool stalled = heard_of_stall_ || job_->stalled();
-        if (Clock::now() - start > (stalled ? std::min(limit, after_a_stall) : limit)) break;
+        note_progress();
+        if (waited.read() > (stalled ? std::min(limit, after_a_stall) : limit)) break;
       }
     } catch (...) {
       job_->fail(job_->first_rank(), std::current_exception());

@@ -8,6 +8,7 @@
 
 #include <dlpar/comm/transport/device_port.hpp>
 #include <dlpar/comm/transport/job.hpp>
+#include <dlpar/core/watchdog.hpp>
 
 namespace dlpar::detail {
 
@@ -36,7 +37,7 @@ class Endpoint {
   bool& in_call() { return own_->in_call; }
 
   void begin(const Call& call) {
-    job_->throw_if_failed();
+    throw_if_failed();
     own_->begin(call);
   }
 
@@ -109,6 +110,7 @@ class Endpoint {
   /// Fails the job, and takes back what this thread has posted.
   void abort(const std::exception_ptr& reason) noexcept {
     job_->fail(address_.rank(), reason);
+    own_->knows_of_failure = true;
     if (own_->unreleased == 0) return;
     for (Mailbox& other : job_->mailboxes()) own_->unreleased -= other.discard_mail_from(address_);
     if (job_->wire() != nullptr) job_->wire()->withdraw(address_);
@@ -121,8 +123,11 @@ class Endpoint {
  private:
   enum class For : std::uint8_t { message, release, transfer };
 
-  /// How often a stuck thread looks for the reason.
-  static constexpr auto patience = std::chrono::milliseconds(20);
+  void throw_if_failed() {
+    if (!job_->failed()) return;
+    own_->knows_of_failure = true;
+    job_->throw_if_failed();
+  }
 
   void count(const Buffer& sent) {
     ++own_->messages_sent;
@@ -166,18 +171,20 @@ class Endpoint {
 
   void wait(For what, FunctionRef<bool()> done, FunctionRef<Address()> awaited) {
     auto seen = own_->bell.rings();
+    note_progress();
     if (done()) return;
     Wire* const wire = job_->wire();
-    const Clock::time_point start = Clock::now();
-    Clock::time_point next_look = start + patience;
+    Stopwatch waited;
+    Clock::time_point next_look = Clock::now() + Stopwatch::interval;
     for (Backoff backoff;; seen = own_->bell.rings()) {
       const bool news = wire != nullptr && wire->poll();
       if (done()) break;
       job_->throw_if_failed();
       const Clock::time_point now = Clock::now();
       if (now >= next_look) {
-        diagnose(what, awaited(), seen, now - start);
-        next_look = now + patience;
+        diagnose(what, awaited(), seen, waited.read());
+        note_progress();
+        next_look = now + Stopwatch::interval;
       }
       if (wire != nullptr) {
         backoff.rest(news, now);
@@ -206,9 +213,9 @@ class Endpoint {
     }
     own_->blames = blamed(peer, theirs ? theirs->blames : Address{});
     if (waited < job_->deadline()) return;
-    const auto missed = std::make_exception_ptr(CommError(text(
-        "rank ", address_.rank(), " waited for rank ", own_->blames.load().rank(), " in ", call,
-        " until the deadline of ", std::chrono::duration<double>(job_->deadline()).count(), " s")));
+    const auto missed = std::make_exception_ptr(CommError(
+        text("rank ", address_.rank(), " waited for rank ", own_->blames.load().rank(), " in ",
+             call, " until the deadline of ", in_seconds(job_->deadline()), " s")));
     job_->fail(address_.rank(), missed, true);
     std::rethrow_exception(missed);
   }

@@ -132,6 +132,7 @@ class Mailbox {
   std::atomic<Index> bytes_sent = 0;
   std::atomic<Address> blames = Address{};
   std::atomic<bool> left = false;
+  std::atomic<bool> knows_of_failure = false;  ///< The owner has had an exception for it.
   std::atomic<bool> in_use =
       false;  ///< Of the background lane, which one thread at a time may use.
 
