@@ -7,6 +7,7 @@
 #include <bit>
 #include <cmath>
 #include <concepts>
+#include <cstdint>
 #include <cstring>
 #include <functional>
 #include <map>
@@ -15,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include <dlpar/core/number_text.hpp>
 #include <dlpar/io/file.hpp>
 #include <dlpar/io/half.hpp>
 #include <dlpar/io/json_text.hpp>
@@ -38,9 +40,20 @@ constexpr Index dtype_bits(std::string_view dtype) {
   return dtype == "F4" ? 4 : 0;
 }
 
-/// A last tensor of four bytes: the CRC-32 of all that comes before it in the file.
-enum class Checksum : bool { none, last };
+/// Where a file has its CRC-32. A checkpoint's is a last tensor of four bytes, and covers all before
+/// it. Weights must have no tensor that PyTorch does not expect, so theirs is ten digits in the
+/// metadata, and covers the whole file with zeros in their place.
+enum class Checksum : std::uint8_t { none, last, in_metadata };
 inline constexpr const char* checksum_name = "dlpar.checksum";
+inline constexpr std::string_view blank_checksum = "0000000000";
+
+inline std::string start_of_header(const Metadata& metadata) {
+  std::string header = R"({"__metadata__":{"format":"pt")";
+  for (const auto& [key, value] : metadata) {
+    if (key != "format") header += ',' + json_string(key) + ':' + json_string(value);
+  }
+  return header + '}';
+}
 
 /// The length and the header for tensors of `T` whose bytes follow in this order.
 template <class T>
@@ -48,10 +61,8 @@ template <class T>
 std::string safetensors_preamble(const std::vector<std::pair<std::string, Shape>>& tensors,
                                  const Metadata& metadata = {},
                                  Checksum checksum = Checksum::none) {
-  std::string header = R"({"__metadata__":{"format":"pt")";
-  for (const auto& [key, value] : metadata)
-    header += ',' + json_string(key) + ':' + json_string(value);
-  header += '}';
+  std::string header = start_of_header(metadata);
+  if (checksum == Checksum::in_metadata) header += ' ';  // No other writer puts one here.
   Index offset = 0;
   for (const auto& [name, shape] : tensors) {
     const Index begin = std::exchange(offset, offset + shape.elements() * Index{sizeof(T)});
@@ -223,12 +234,31 @@ class Safetensors {
 
 namespace detail {
 
-/// The file has that `key`. There has been only one version so far.
-inline void require_version(const io::Safetensors& file, const char* key, const char* what) {
-  const std::string& version = file.metadata().at(key);
-  if (version == "1") return;
-  reject_file(file.file().path(), "is a ", what, " of version ", version,
+/// Of a file that has that `key`.
+inline Index version_of(const io::Safetensors& file, const char* key, const char* what, Index newest) {
+  const std::string& words = file.metadata().at(key);
+  const Index version = parse_number<Index>(words).value_or(0);
+  if (version >= 1 && version <= newest) return version;
+  reject_file(file.file().path(), "is a ", what, " of version ", words,
               ", which needs a newer dlpar");
+}
+
+/// Other programs lay a file out otherwise when they save it again, and its checksum is then void.
+inline Checksum checksum_of(const io::Safetensors& file) {
+  const bool is_checkpoint = file.metadata().contains("dlpar.checkpoint");
+  if (!is_checkpoint && !file.metadata().contains(checksum_name)) return Checksum::none;
+  const std::string own = start_of_header(file.metadata()) + (is_checkpoint ? "" : " ");
+  std::string start(std::min(std::ssize(own), file.file().size() - 8), ' ');
+  file.file().read(8, std::as_writable_bytes(std::span(start)));
+  if (start != own) return Checksum::none;
+  return is_checkpoint ? Checksum::last : Checksum::in_metadata;
+}
+
+/// In a file whose checksum is in this metadata.
+inline Range place_of_checksum(const Metadata& metadata) {
+  const std::string key = text(',', json_string(checksum_name), ":\"");
+  const auto begin = static_cast<Index>(8 + start_of_header(metadata).find(key) + key.size());
+  return {begin, begin + std::ssize(blank_checksum)};
 }
 
 }  // namespace detail

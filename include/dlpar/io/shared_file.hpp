@@ -10,8 +10,10 @@
 #include <vector>
 
 #include <dlpar/comm/patience.hpp>
+#include <dlpar/core/finite.hpp>
 #include <dlpar/io/atomic_file.hpp>
 #include <dlpar/io/safetensors.hpp>
+#include <dlpar/train/data_description.hpp>
 #include <dlpar/train/parameters.hpp>
 
 namespace dlpar::detail {
@@ -54,14 +56,26 @@ inline std::uint32_t add_to_crc(std::uint32_t crc, std::span<const std::byte> by
       crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
 }
 
-/// Collective; rank 0 writes, and an old file is kept unless all goes well. `inspect` sees each
-/// piece on every worker, and may throw on all.
+/// About as many as a file of them has.
+inline Index bytes_of(const std::vector<StoredTensor>& tensors, Index scalar_bytes) {
+  Index bytes = 0;
+  for (const StoredTensor& tensor : tensors) bytes += tensor.parameter.shape.elements() * scalar_bytes;
+  return bytes;
+}
+
+struct WriteOptions {
+  Index steps = 0;  ///< That the weights have had, for messages.
+  Checksum checksum = Checksum::in_metadata;
+  const FileLock* lock = nullptr;
+};
+
+/// Collective; rank 0 writes, and an old file is kept unless all goes well. A number that is not
+/// finite is a `DivergenceError`.
 template <Backend B>
-void write_together(
-    Group& group, const std::filesystem::path& path, const Parameters<B>& parameters,
-    const std::vector<StoredTensor>& tensors, const Metadata& metadata,
-    Checksum checksum = Checksum::none,
-    FunctionRef<void(const StoredTensor&, std::span<const typename B::Scalar>)> inspect = {}) {
+void write_together(Group& group, const std::filesystem::path& path, const Parameters<B>& parameters,
+    const std::vector<StoredTensor>& tensors, Metadata metadata, const WriteOptions& options) {
+  const Checksum checksum = options.checksum;
+  if (checksum == Checksum::in_metadata) metadata[checksum_name] = blank_checksum;
   using T = typename B::Scalar;
   std::optional<AtomicFile> file;
   std::uint32_t crc = 0;
@@ -72,7 +86,7 @@ void write_together(
   };
   const auto append = [&](std::span<const std::byte> bytes) {
     file->write(bytes);
-    if (checksum == Checksum::last) crc = add_to_crc(crc, bytes);
+    crc = add_to_crc(crc, bytes);
   };
 
   on_writer([&] {
@@ -84,7 +98,7 @@ void write_together(
     if (std::ssize(preamble) > io::Safetensors::max_header_bytes)
       reject_file(path, "its header would have more than ", io::Safetensors::max_header_bytes,
                   " bytes");
-    file.emplace(path);
+    file.emplace(path, options.lock);
     append(std::as_bytes(std::span(preamble)));
   });
   for (const StoredTensor& tensor : tensors) {
@@ -93,28 +107,49 @@ void write_together(
       const Tensor<T> values = tensor.state
                                    ? parameters.optimizer_state(info.name, *tensor.state, rows)
                                    : parameters.get(info.name, rows);
-      if (inspect) inspect(tensor, std::span(values));
+      if (!std::ranges::all_of(values, is_finite<T>)) {
+        throw DivergenceError(text(tensor.name(), " is not finite after step ", options.steps,
+                                   ", so ", path.native(), " is left as it was"));
+      }
       on_writer([&] { append(std::as_bytes(std::span(values))); });
     });
   }
   on_writer([&] {
     if (checksum == Checksum::last) file->write(std::as_bytes(std::span(&crc, 1)));
+    if (checksum == Checksum::in_metadata) {
+      const std::string digits = text(crc);
+      file->overwrite(place_of_checksum(metadata).end - std::ssize(digits), std::as_bytes(std::span(digits)));
+    }
     file->commit();
   });
 }
 
-/// Collective: each worker checks a part of a file that ends in its checksum.
-inline void verify_together(Group& group, const InputFile& file) {
+/// Collective: each worker checks a part of the file, if that has a checksum. Returns its kind.
+inline Checksum verify_together(Group& group, const io::Safetensors& tensors) {
+  const InputFile& file = tensors.file();
+  Checksum checksum = Checksum::none;
+  work_patiently<FileError>(group, [&] { checksum = checksum_of(tensors); });
+  require_agreement(group, "loading", {{"whether the file has a checksum", static_cast<int>(checksum)}});
+  if (checksum == Checksum::none) return checksum;
+
   std::uint32_t stored = 0;
-  const Partition parts{file.size() - Index{sizeof stored}, group.size()};
+  const bool is_last = checksum == Checksum::last;
+  const Range blank = is_last ? Range{} : place_of_checksum(tensors.metadata());
+  const Partition parts{file.size() - (is_last ? Index{sizeof stored} : 0), group.size()};
   std::vector<std::uint32_t> crcs(group.size());
   work_patiently<FileError>(group, [&] {
-    file.read(file.size() - Index{sizeof stored}, std::as_writable_bytes(std::span(&stored, 1)));
+    if (is_last) {
+      file.read(file.size() - Index{sizeof stored}, std::as_writable_bytes(std::span(&stored, 1)));
+    } else {
+      stored = parse_number<std::uint32_t>(tensors.metadata().at(checksum_name)).value_or(0);
+    }
     std::vector<std::byte> buffer(1 << 20);
     const Range own = parts[group.rank()];
     for (Index first = own.begin; first < own.end; first += std::ssize(buffer)) {
       const std::span bytes(buffer.data(), piece(first, std::ssize(buffer), own.end).size());
       file.read(first, bytes);
+      const Range digits = overlap(blank, {first, first + std::ssize(bytes)});
+      for (Index i = digits.begin; i < digits.end; ++i) bytes[i - first] = std::byte{'0'};
       crcs[group.rank()] = add_to_crc(crcs[group.rank()], bytes);
     }
   });
@@ -128,6 +163,26 @@ inline void verify_together(Group& group, const InputFile& file) {
                 group.processes() > 1 ? ", or differs between machines" : "",
                 ": its checksum does not match");
   });
+  return checksum;
+}
+
+/// Of large tensors it takes pieces, evenly spread, so that no worker reads much of the file.
+inline Digest digest_tensors(const io::Safetensors& file, const std::vector<StoredTensor>& tensors) {
+  constexpr Index piece_bytes = 1 << 14;
+  constexpr DigestLimit limit{.samples = 256, .values = 256};
+  std::vector<std::byte> buffer(piece_bytes);
+  Digest digest;
+  for (const StoredTensor& tensor : tensors) {
+    const Range bytes = file.real_entry(tensor.name()).bytes;
+    digest.add_text(tensor.name());
+    limit.for_each_sample(ceil_div(bytes.size(), piece_bytes), 1, [&](Index number) {
+      const Range part = piece(bytes.begin + number * piece_bytes, piece_bytes, bytes.end);
+      const std::span room(buffer.data(), part.size());
+      file.file().read(part.begin, room);
+      digest.add_bytes(room);
+    });
+  }
+  return digest;
 }
 
 /// Sets this worker's rows of settled parameters.
