@@ -45,6 +45,7 @@ if(NOT DLPAR_SANITIZE MATCHES thread)
   dlpar_test(memory train/memory_test.cpp)
 endif()
 
+include(comm/Tests.cmake)
 include(io/Tests.cmake)
 include(frozen/Tests.cmake)
 

@@ -77,7 +77,7 @@ class AtomicFile {
   }
 
   void commit() {
-    if (::fsync(file_.number()) != 0) reject_with_errno(path_, "write");
+    sync_file(file_, path_);
     FileLock::require_free(path_, own_);
     if (temporary_.empty()) {
       take_name([&](const char* name) {

@@ -32,9 +32,7 @@ class LogFile {
   }
 
   /// Returns when what has been appended would outlast a loss of power too.
-  void sync() const {
-    if (::fsync(file_.number()) != 0) reject_with_errno(path_, "write");
-  }
+  void sync() const { sync_file(file_, path_); }
 
   /// Until it is closed. False if another holds it; a file system without locks lets all have it.
   bool try_lock() const {

@@ -84,6 +84,11 @@ class Engine {
 
   bool checks_targets() const { return static_cast<bool>(objective_.check); }
 
+  /// Collective: throws on every worker if the buffers for such a batch would not fit.
+  void require_room(const char* operation, Purpose purpose, Index batch) {
+    pipeline_.require_room(operation, purpose, batch);
+  }
+
   /// Throws, naming the sample, if the loss refuses any of these targets.
   void check_targets(Range samples, ReadTarget read) {
     for (Index sample = samples.begin; sample < samples.end; ++sample) {
@@ -132,6 +137,7 @@ class Engine {
 
   /// Gives every worker all outputs.
   Tensor<T> predict(const Source<T>& source, Index batch) {
+    require_room("predict", Purpose::predict, std::min(batch, source.size));
     const Index width = output_shape().elements();
     Tensor<T> outputs(output_shape().batched(source.size));
     for_each_batch(source, batch, [&](const Selection& now, ReadInput inputs) {

@@ -11,6 +11,7 @@
 #include <dlpar/train/feasibility.hpp>
 #include <dlpar/train/handover.hpp>
 #include <dlpar/train/layer_list.hpp>
+#include <dlpar/train/memory_checks.hpp>
 #include <dlpar/train/parameter_patterns.hpp>
 #include <dlpar/train/redistribution.hpp>
 
@@ -45,6 +46,10 @@ class Lowering {
     const Peers& peers = worker.peers;
     check_layers(layers.info(), worker.arrangement, peers.grid, peers.traits(),
                  peers.communicator.name());
+    if (lender == nullptr) {
+      require_room_for_weights(worker.peers, worker.arrangement, layers.info(),
+                               worker.rule.state_count, sizeof(typename B::Scalar));
+    }
     if (!peers.grid.works()) {
       for (std::size_t layer = 0; layer < layers.info().size(); ++layer)
         lowering.add_shards(layer, {}, {}, nullptr);

@@ -142,6 +142,7 @@ class Trainer {
                   std::span<const detail::Listener> listeners) {
     Data data = accept("fit", given, options.batch, detail::Purpose::train);
     detail::check_fit_options(group(), options, data.size());
+    engine_->require_room("fit", detail::Purpose::train, std::min(options.batch, data.size()));
     detail::FitRequest request{options, data.size(), detail::count_states(listeners),
                                engine_->state().seed, describe_fit(given)};
     // Data with noise of its own is no other data.
@@ -169,6 +170,7 @@ class Trainer {
     const Data batch = accept("step", given, 1, detail::Purpose::train, lr_factor);
     if (batch.size() == 0) throw Error("step: the batch is empty");
     detail::checked_factor(lr_factor);
+    engine_->require_room("step", detail::Purpose::train, batch.size());
     names_.learn(batch);
     bookmark_ = {};
     first_weights_.clear();
@@ -185,6 +187,8 @@ class Trainer {
   Metrics evaluate_on(const Data& given, const InferenceOptions& options) {
     const Data data = accept("evaluate", given, options.batch, detail::Purpose::evaluate);
     if (group().size() > 1) describe_together(group(), "evaluate", data, detail::brief_digest);
+    engine_->require_room("evaluate", detail::Purpose::evaluate,
+                          std::min(options.batch, data.size()));
     Metrics own;
     engine_->for_each_batch(data.inputs, options.batch,
                             [&](const detail::Selection& batch, typename Engine::ReadInput inputs) {
