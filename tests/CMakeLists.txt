@@ -57,6 +57,13 @@ target_compile_options(shared_library PRIVATE $<$<BOOL:${DLPAR_HAS_AVX2}>:-mavx2
 dlpar_test(linking package/linking_test.cpp package/second_file.cpp)
 target_link_libraries(linking_test PRIVATE shared_library)
 
+# Not with dlpar_kernels: the kernels too are to be built with these flags.
+add_executable(fast_math_test package/fast_math_test.cpp)
+target_link_libraries(fast_math_test PRIVATE test_main)
+target_compile_options(fast_math_test PRIVATE -O2 -ffast-math)
+target_link_options(fast_math_test PRIVATE -ffast-math)
+dlpar_unit_test(fast_math fast_math_test)
+
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(include_folder -DINCLUDE=${PROJECT_SOURCE_DIR}/include)
 add_test(NAME layering COMMAND ${CMAKE_COMMAND} ${include_folder} -P ${here}/layering.cmake)
@@ -84,6 +91,8 @@ dlpar_compile_error(kernel_too_large 30 "the kernel is larger than the padded in
 dlpar_compile_error(not_a_layer 60 "Layer")
 dlpar_compile_error(not_a_policy 30 "Communicator")
 dlpar_compile_error(run_is_not_static 40 "run must be static")
+dlpar_compile_error(misspelt_parameters 30 "declares its parameters with")
+dlpar_compile_error(parameters_not_const 30 "declares its parameters with")
 dlpar_compile_error(const_callback 20 "must not be const")
 dlpar_compile_error(hook_takes_mutable_progress 25 "would never hear of an epoch")
 dlpar_compile_error(misnamed_hook 25 "would never hear of an epoch")

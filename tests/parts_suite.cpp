@@ -5,6 +5,7 @@
 #include "comm/group_test.cpp"
 #include "comm/policies_test.cpp"
 #include "core/core_test.cpp"
+#include "core/printable_test.cpp"
 #include "data/data_test.cpp"
 #include "data/transforms_test.cpp"
 #include "io/arrays_test.cpp"

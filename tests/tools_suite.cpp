@@ -7,6 +7,7 @@
 #include "io/other_run_test.cpp"
 #include "io/overwriting_test.cpp"
 #include "io/perf_files_test.cpp"
+#include "io/saving_test.cpp"
 #include "io/serving_test.cpp"
 #include "io/trace_test.cpp"
 #include "io/weights_test.cpp"

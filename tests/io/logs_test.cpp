@@ -153,11 +153,15 @@ TEST_CASE_TEMPLATE("a log is refused while another run writes it", Log, io::CsvL
   const TemporaryFolder folder;
   Log first(folder.path() / "new" / "log");
   Log second(folder.path() / "new" / "." / "log");
-  first.on_start({.steps = 2});
-  second.on_start({.rank = 1, .steps = 2});
-  check_throws<FileError>([&] { second.on_start({.steps = 2}); }, {"another run is using"});
-  first.on_epoch({.step = 2, .steps = 2});
-  second.on_start({.steps = 2});
+  on_one_worker([&](Group& world) {
+    const OnStep intrude_and_stop{[&](const Progress&) {
+      second.on_start({.rank = 1});
+      check_throws<FileError>([&] { make(world).fit(samples(), {}, second); }, {"another run is using"});
+      return Control::stop;
+    }};
+    make(world).fit(samples(), four_epochs(), first, intrude_and_stop);
+    CHECK(make(world).fit(samples(), {}, second).step == 1);
+  });
 }
 
 TEST_CASE("a regression logs no accuracy") {

@@ -114,6 +114,7 @@ inline Metadata to_metadata(const CheckpointHeader& header) {
   if (!header.run.fit) return metadata;
   const FitPosition& fit = *header.run.fit;
   for_each_fit_field(fit, FieldWriter{metadata});
+  FieldWriter{metadata}("fit.steps_per_epoch", fit.steps_per_epoch);
   metadata["dlpar.fit.shuffle"] = fit.shuffle ? "1" : "0";
   put_description(metadata, "fit.data", fit.description.data);
   put_description(metadata, "fit.settings", fit.description.settings);
@@ -140,6 +141,10 @@ inline CheckpointHeader checkpoint_header_of(const io::Safetensors& file) {
   read.require(fit.progress.step <= fit.progress.steps, "fit.step");
   read.require(fit.dataset_size > 0, "fit.dataset_size");
   read.require(fit.batch > 0, "fit.batch");
+  const Index with_short_batch = ceil_div(fit.dataset_size, fit.batch);
+  fit.steps_per_epoch = with_short_batch;
+  if (version > 1) read("fit.steps_per_epoch", fit.steps_per_epoch);
+  read.require(fit.steps_per_epoch == with_short_batch || (fit.steps_per_epoch > 0 && fit.steps_per_epoch == fit.dataset_size / fit.batch), "fit.steps_per_epoch");
   fit.description = {description_in(metadata, "fit.data"), description_in(metadata, "fit.settings"),
                      version > 1 ? read.words("fit.first_weights") : ""};
   fit.shuffle = read.words("fit.shuffle") == "1";

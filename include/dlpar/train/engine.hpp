@@ -6,6 +6,7 @@
 #include <span>
 
 #include <dlpar/tensor/tensor.hpp>
+#include <dlpar/train/epoch_batches.hpp>
 #include <dlpar/train/integer_inputs.hpp>
 #include <dlpar/train/loader.hpp>
 #include <dlpar/train/lowering.hpp>
@@ -52,7 +53,6 @@ class Engine {
   const Shape& input_shape() const { return layers_.input_shape(); }
   const Shape& output_shape() const { return layers_.output_shape(); }
   const Shape& target_shape() const { return objective_.target_shape; }
-  std::span<const LayerInfo> layers() const { return layers_.info(); }
   bool has_accuracy() const { return objective_.has_accuracy; }
   Index steps() const { return steps_; }
   std::optional<double> gradient_norm() const { return pipeline_.gradient_norm(); }
@@ -80,6 +80,16 @@ class Engine {
     Index held = pipeline_.arena_size();
     for (const ParameterShard<B>& shard : worker_.shards) held += shard.scalars_held();
     return held;
+  }
+
+  /// Throws if nothing could be learnt from batches of this size.
+  void check_batch(std::string_view operation, Index batch) const {
+    detail::check_batch(operation, layers_.info(), batch, worker_.options.gradients.micro_batches);
+  }
+
+  Index batches_in_epoch(Index samples, Index batch) const {
+    return detail::batches_in_epoch(samples, batch, layers_.info(),
+                                    worker_.options.gradients.micro_batches);
   }
 
   bool checks_targets() const { return static_cast<bool>(objective_.check); }

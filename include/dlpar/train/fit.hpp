@@ -82,7 +82,7 @@ class Fit {
   }
 
  private:
-  Index steps_per_epoch() const { return request_.steps_per_epoch(); }
+  Index steps_per_epoch() const { return request_.steps_per_epoch; }
   Index step_in_epoch() const { return progress_.step % steps_per_epoch(); }
   bool is_requested() const { return options_.stop && options_.stop->is_made(); }
   bool goes_on() const {
@@ -142,8 +142,8 @@ class Fit {
       draw_permutation(order_, engine_.random(RandomUse::shuffling).fork(epoch_start));
     progress_.lr_factor = request_.rate_at(progress_.step);
     const Random augmentation = engine_.random(RandomUse::augmentation).fork(epoch_start);
-    const Selection now{piece(step_in_epoch() * batch_, batch_, samples_), order_, augmentation};
-    const Selection next{piece(now.range.end, batch_, samples_), order_, augmentation};
+    const Selection now{request_.batch_at(step_in_epoch()), order_, augmentation};
+    const Selection next{request_.batch_at(step_in_epoch() + 1), order_, augmentation};
 
     const auto start = Clock::now();
     const Metrics own = engine_.score(Purpose::train, now, ahead_.advance(now, next), targets_,
@@ -166,7 +166,7 @@ class Fit {
     const bool just_saved = saved_at_ == progress_.step - 1 && options_.checkpoints.rescue;
     const auto refuse = [&] {
       throw DivergenceError(text("the loss is not finite at step ", progress_.step,
-                                 "; try a smaller learning rate, and look for NaN in the data",
+                                 "; try a smaller learning rate, and look for NaN or huge values in the data",
                                  just_saved ? options_.checkpoints.rescue() : ""));
     };
     in_lockstep_ ? refuse() : world_.abort_on_failure(refuse);
@@ -213,7 +213,7 @@ class Fit {
   }
 
   const Progress& mark(const Progress& progress) {
-    bookmark_.position = {samples_, batch_, options_.shuffle, progress, callback_states(), description_};
+    bookmark_.position = {samples_, batch_, steps_per_epoch(), options_.shuffle, progress, callback_states(), description_};
     return bookmark_.position->progress;
   }
 

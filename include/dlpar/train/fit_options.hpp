@@ -28,7 +28,7 @@ struct Checkpointing {
 
 struct FitOptions {
   Index epochs = 1;
-  Index batch = 128;  ///< Of all workers together. The last of an epoch may be short.
+  Index batch = 128;  ///< Of all workers together. The last of an epoch may differ.
   bool shuffle = true;
   RateSchedule schedule = ConstantRate{};
   Checkpointing checkpoints = {};

@@ -26,16 +26,28 @@ struct Continuation {
 struct FitRequest {
   const FitOptions& options;
   Index samples = 0;
+  Index steps_per_epoch = 1;
   std::size_t callback_states = 0;
   std::uint64_t seed = 0;
   FitDescription description = {};
 
   Index batch() const { return std::min(options.batch, samples); }
-  Index steps_per_epoch() const { return ceil_div(samples, batch()); }
-  Index steps() const { return options.epochs * steps_per_epoch(); }
+  Index steps() const { return options.epochs * steps_per_epoch; }
+
+  /// Places in the epoch's order. The last batch takes all that are left.
+  Range batch_at(Index step) const {
+    const auto start = [&](Index i) { return i < steps_per_epoch ? i * batch() : samples; };
+    return {start(step), start(step + 1)};
+  }
+  Index largest_batch() const { return std::max(batch(), batch_at(steps_per_epoch - 1).size()); }
+
+  /// A run keeps its steps, even if its last batch would now join the one before, or no longer.
+  void keep_batches_of(const FitPosition& saved) {
+    if (saved.dataset_size == samples && saved.batch == batch()) steps_per_epoch = saved.steps_per_epoch;
+  }
 
   SchedulePoint point_at(Index step) const {
-    return {step, steps(), step / steps_per_epoch(), steps_per_epoch()};
+    return {step, steps(), step / steps_per_epoch, steps_per_epoch};
   }
   double rate_at(Index step) const { return checked_factor(options.schedule(point_at(step))); }
 
@@ -101,10 +113,10 @@ struct FitRequest {
   /// With another number of samples, the epoch under way starts again.
   Index step_after(const FitPosition& saved) const {
     if (saved.dataset_size == samples) return saved.progress.step;
-    const Index epochs = saved.progress.step / ceil_div(saved.dataset_size, saved.batch);
+    const Index epochs = saved.progress.step / saved.steps_per_epoch;
     require_same(epochs <= options.epochs, text("taken ", epochs, " epochs"),
                  text("only ", options.epochs));
-    return epochs * steps_per_epoch();
+    return epochs * steps_per_epoch;
   }
 
   void require_same_schedule(const FitPosition& saved) const {

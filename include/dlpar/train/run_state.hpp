@@ -27,6 +27,7 @@ struct FitDescription {
 struct FitPosition {
   Index dataset_size = 0;
   Index batch = 0;
+  Index steps_per_epoch = 0;
   bool shuffle = false;
   Progress progress = {};
   std::vector<std::string> callbacks = {};  ///< The states of those that have one.

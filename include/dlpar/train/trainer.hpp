@@ -142,12 +142,15 @@ class Trainer {
                   std::span<const detail::Listener> listeners) {
     Data data = accept("fit", given, options.batch, detail::Purpose::train);
     detail::check_fit_options(group(), options, data.size());
-    engine_->require_room("fit", detail::Purpose::train, std::min(options.batch, data.size()));
-    detail::FitRequest request{options, data.size(), detail::count_states(listeners),
-                               engine_->state().seed, describe_fit(given)};
-    // Data with noise of its own is no other data.
+    engine_->check_batch("fit", std::min(options.batch, data.size()));
+    detail::FitRequest request{options, data.size(), engine_->batches_in_epoch(data.size(), options.batch),
+                               detail::count_states(listeners), engine_->state().seed};
+    engine_->require_room("fit", detail::Purpose::train, request.largest_batch());
+    request.description = describe_fit(given);
     const auto reconsider = [&](const detail::FitPosition& saved) {
+      request.keep_batches_of(saved);
       if (request.has_data_of(saved)) return;
+      // Data with noise of its own is no other data.
       request.description.data.note_what_varies(detail::describe_data(given, detail::thorough_digest));
     };
     const auto check = [&](const detail::RunState& saved) {
@@ -156,8 +159,9 @@ class Trainer {
     };
     const detail::Claim claim = options.checkpoints.load ? options.checkpoints.load(check) : nullptr;
     bookmark_.claim = claim;
-    if (bookmark_.is_to_be_continued && describes_data_) {
-      data = accept("fit", given, options.batch, detail::Purpose::train);  // by the file's names
+    if (bookmark_.is_to_be_continued) {
+      if (options.checkpoints.load)  // It has brought names of its own.
+ data = accept("fit", given, options.batch, detail::Purpose::train);
       if (bookmark_.position) group().abort_on_failure([&] { reconsider(*bookmark_.position); });
     }
     names_.learn(data);
@@ -169,6 +173,8 @@ class Trainer {
   Metrics step_on(const Data& given, double lr_factor) {
     const Data batch = accept("step", given, 1, detail::Purpose::train, lr_factor);
     if (batch.size() == 0) throw Error("step: the batch is empty");
+    // A later one may be the short last batch of an epoch.
+    if (steps() == 0) engine_->check_batch("step", batch.size());
     detail::checked_factor(lr_factor);
     engine_->require_room("step", detail::Purpose::train, batch.size());
     names_.learn(batch);

@@ -98,8 +98,9 @@ class TrainerTrial {
 
   /// By its factors at a few steps.
   std::string describe_schedule() const {
-    detail::check_fit_options(trainer_.group(), options_.fit, train_->size());
-    const detail::FitRequest request{options_.fit, train_->size()};
+    const Index samples = train_->size();
+    detail::check_fit_options(trainer_.group(), options_.fit, samples);
+    const detail::FitRequest request{options_.fit, samples, detail::ceil_div(samples, options_.fit.batch)};
     std::string factors;
     detail::DigestLimit{5, 5}.for_each_sample(request.steps(), 1, [&](Index step) {
       factors = detail::joined(factors, detail::short_text(request.rate_at(step), 4));
