@@ -22,6 +22,8 @@ struct TableContents {
   std::vector<TableColumn> columns;
   std::vector<Index> targets;
   bool has_header = true;
+  /// Only columns that are found by name can settle it.
+  bool header_is_doubtful = false;
   /// As in `CsvOptions`.
   std::vector<std::string> class_names;
   std::optional<double> missing;
@@ -53,11 +55,16 @@ struct TableContents {
 
   [[noreturn]] void reject(const std::string& cause) const {
     if (path.empty()) throw Error("Table: " + cause);
-    throw FileError(without_controls(path) + ": " + cause);
+    throw FileError(path + ": " + cause);
   }
 
   [[noreturn]] void reject(Index row, const TableColumn& column, const std::string& cause) const {
     reject(text(describe(row), ", ", describe(column), ": ", cause));
+  }
+
+  void require_clear_header() const {
+    if (!header_is_doubtful) return;
+    reject("the first row may be a header or data; set CsvOptions::header to true or false");
   }
 };
 

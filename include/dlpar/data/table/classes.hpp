@@ -54,10 +54,11 @@ class ClassNumbering {
     table_.reject(label.first_row, column_, cause);
   }
 
-  /// True and False are names here.
+  /// True, $5 and 10% are names here.
   bool is_number(const Label& label) const {
+    const std::string name = column_.spelling(label.first_row);
     return column_.is_number(label.first_row) &&
-           column_.spelling(label.first_row).find_first_of("0123456789") != std::string::npos;
+           name.find_first_not_of("0123456789+-.,eE\u2212") == std::string::npos;
   }
 
   /// Such as 3 for "3.0".

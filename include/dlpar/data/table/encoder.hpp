@@ -79,6 +79,7 @@ class TableEncoder {
   std::vector<Match> match(const std::vector<ColumnCoding>& codings,
                            const std::vector<Index>& in_role, const char* role) const {
     const bool by_name = coding_->has_header && contents().has_header;
+    if (!by_name) contents().require_clear_header();
     if (!by_name && in_role.size() != codings.size()) {
       contents().reject(text("has ", in_role.size(), ' ', role, " columns, but ", codings.size(),
                              " were learnt; without a header on both sides they go by position"));

@@ -5,40 +5,20 @@
 #include <cstdint>
 #include <map>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <dlpar/data/table.hpp>
 #include <dlpar/data/table/scaling.hpp>
+#include <dlpar/data/table/unfit_words.hpp>
 
 namespace dlpar::detail {
 
 enum class TableTask : std::uint8_t { inputs, regression, classification };
 
-/// Such as 2024-05-17, 5/17/24 and 17.05.2024, whatever follows, and 12:30.
-constexpr bool looks_like_date(std::string_view word) {
-  const auto skip_digits = [&](std::size_t most) {
-    const std::size_t count = std::min(word.find_first_not_of("0123456789"), word.size());
-    word.remove_prefix(count);
-    return count > 0 && count <= most;
-  };
-  if (!skip_digits(4) || word.find_first_of("-/.:") != 0) return false;
-  const char mark = word[0];
-  word.remove_prefix(1);
-  if (!skip_digits(2)) return false;
-  if (mark == ':') return true;
-  if (!word.starts_with(mark)) return false;
-  word.remove_prefix(1);
-  return skip_digits(4);
-}
-
 /// Borrows the table.
 class CodingLearner {
  public:
-  /// Unless the column is said to hold categories.
-  static constexpr Index max_categories = 1000;
-
   /// Unless it `scales`, numbers stay as they are, and a category is 1 or 0.
   static TableCoding learn(const Table& table, TableTask task, bool scales) {
     return CodingLearner(table, scales).learn(task);
@@ -52,6 +32,7 @@ class CodingLearner {
 
   TableCoding learn(TableTask task) {
     if (rows_.empty()) table_.reject("has no rows to learn from");
+    if (task != TableTask::inputs) table_.require_clear_header();
     if (task != TableTask::inputs && table_.targets.empty()) {
       table_.reject("has no target column; name it in CsvOptions::targets");
     }
@@ -62,8 +43,8 @@ class CodingLearner {
     }
     if (!unfit_.empty()) {
       table_.reject(unfit_ +
-                    "leave such a column out with CsvOptions::ignore, turn it into numbers, or "
-                    "list it in CsvOptions::categories if each of its values is a category");
+                    "correct such a column, leave it out with CsvOptions::ignore or, if each of "
+                    "its values is a category, list it in CsvOptions::categories");
     }
     if (coding.width() == 0) table_.reject("has no feature that differs between its rows");
     for (const Index column : table_.targets) {
@@ -78,8 +59,13 @@ class CodingLearner {
 
   ColumnCoding feature(const TableColumn& column) {
     ColumnCoding coding{.name = column.name()};
-    if (column.holds_categories || holds_words(column)) {
+    const auto word =
+        std::find_if(rows_.begin(), rows_.end(), [&](Index row) { return column.is_word(row); });
+    if (column.holds_categories || (word != rows_.end() && holds_words(column))) {
       learn_categories(coding, column);
+    } else if (word != rows_.end()) {
+      note_unfit(text(table_.describe(*word), ", ", table_.describe(column), ": ",
+                      quoted_cell(column.spelling(*word)), " is not a number like the others"));
     } else if (scales_) {
       learn_scale(coding, numbers(column));
       if (coding.fill && table_.missing) coding.fill = table_.missing;
@@ -115,11 +101,10 @@ class CodingLearner {
     return values;
   }
 
-  /// Otherwise its words are strays among numbers, which the encoder refuses.
+  /// Otherwise its words are strays among numbers.
   bool holds_words(const TableColumn& column) const {
     const Index words =
         std::count_if(rows_.begin(), rows_.end(), [&](Index row) { return column.is_word(row); });
-    if (words == 0) return false;
     std::vector<double> values = numbers(column);
     if (std::ssize(values) >= words) return false;
     std::sort(values.begin(), values.end());
@@ -136,8 +121,8 @@ class CodingLearner {
   }
 
   void learn_categories(ColumnCoding& coding, const TableColumn& column) {
-    const Counts counts = count(column);
-    if (!column.holds_categories) note_if_unfit(column, counts);
+    Counts counts = count(column);
+    if (!column.holds_categories && is_fit(column, counts)) merge_slips(counts);
     coding.kind = scales_ && counts.size() == 1 ? ColumnKind::unused : ColumnKind::categories;
     if (coding.kind == ColumnKind::unused) return;
     for (const auto& [category, rows] : counts) {
@@ -147,31 +132,37 @@ class CodingLearner {
     }
   }
 
-  /// One message names all such columns, so that one step mends the table.
-  void note_if_unfit(const TableColumn& column, Counts counts) {
+  bool is_fit(const TableColumn& column, Counts counts) {
     counts.erase("");
-    const Index kinds = std::ssize(counts);
-    Index cells = 0;
-    Index dates = 0;
-    Index figures = 0;
-    for (const auto& [word, rows] : counts) {
-      cells += rows;
-      dates += looks_like_date(word) ? 1 : 0;
-      figures += word.find_first_of("0123456789") == word.find_first_not_of("+-($") ? 1 : 0;
+    const std::string content = unfit_content(counts);
+    if (content.empty()) return true;
+    note_unfit(text(table_.describe(column), " holds ", content, ", such as ",
+                    quoted_cell(counts.rbegin()->first)));
+    return false;
+  }
+
+  /// Of two spellings that are both common, such as AaBb and AABB, each may be meant.
+  static void merge_slips(Counts& counts) {
+    std::map<std::string, std::vector<Counts::value_type*>> alike;
+    for (auto& entry : counts) alike[outline(plain_spelling(entry.first))].push_back(&entry);
+    for (const auto& [key, entries] : alike) {
+      for (auto* slip : entries) {
+        for (auto* usual : entries) {
+          if (slip == usual || usual->second < slip->second) continue;
+          if (differ_in_form(slip->first, usual->first) ||
+              (usual->second >= 4 * slip->second &&
+               plain_spelling(slip->first) == plain_spelling(usual->first))) {
+            usual->second += std::exchange(slip->second, 0);
+          }
+        }
+      }
     }
-    std::string content;
-    if (2 * dates > kinds) {
-      content = "dates or times";
-    } else if (kinds > 30 && 10 * figures > 9 * kinds) {
-      content = "figures that are not plain numbers";
-    } else if ((kinds >= 20 && 10 * kinds >= 9 * cells) || (kinds > 100 && 2 * kinds > cells) ||
-               kinds > max_categories) {
-      content = text("identifiers or free text, ", kinds, " different values in ", cells, " rows");
-    } else {
-      return;
-    }
-    unfit_ += text(table_.describe(column), " holds ", content, ", such as ",
-                   quoted_cell(counts.begin()->first), "; ");
+    std::erase_if(counts, [](const auto& entry) { return entry.second == 0; });
+  }
+
+  /// One message names all such columns, so that one step mends the table.
+  void note_unfit(const std::string& fault) {
+    if (unfit_.size() < 4000) unfit_ += fault + "; ";
   }
 
   const TableContents& table_;

@@ -21,13 +21,13 @@ constexpr bool means_missing(std::string_view cell) {
   return false;
 }
 
-/// For a message: short, on one line, and harmless to a terminal.
+/// Cut short, for a message.
 inline std::string quoted_cell(std::string_view cell) {
   std::size_t end = 0;
   while (end < std::min<std::size_t>(cell.size(), 60)) {
     end += std::max<std::size_t>(utf8_length(cell.substr(end)), 1);
   }
-  return '"' + without_controls(cell.substr(0, end)) + (end < cell.size() ? "...\"" : "\"");
+  return '"' + std::string(cell.substr(0, end)) + (end < cell.size() ? "...\"" : "\"");
 }
 
 /// The bytes of the first character, with the marks after it that Unicode may also write as one
@@ -78,10 +78,15 @@ inline std::string outline(std::string_view word) {
   return letters;
 }
 
-/// The same for "Cat" and "cat.". Short codes, such as Aa, stay as they are.
+/// The same for "Big cat" and "big cat.", with either kind of space. Short codes, such as Aa, stay.
 inline std::string plain_spelling(std::string_view word) {
   if (word.size() < 3) return std::string(word);
-  return lower_case(word.substr(0, word.find_last_not_of('.') + 1));
+  std::string plain;
+  for (const char c : lower_case(word.substr(0, word.find_last_not_of('.') + 1))) {
+    plain += c;
+    if (plain.ends_with("\u00A0")) plain.replace(plain.size() - 2, 2, " ");
+  }
+  return plain;
 }
 
 }  // namespace dlpar::detail

@@ -36,8 +36,10 @@ class DecimalEvidence {
   std::optional<CsvCell> doubtful(char separator) const {
     if (comma_.proof) return point_.proof ? comma_.proof : point_.unclear;
     if (comma_.unclear) return comma_.unclear;
-    // 1.234 is taken at its word, unless semicolons suggest a country of decimal commas.
-    return separator == ';' && !point_.proof ? point_.unclear : std::nullopt;
+    // 1.234 is taken at its word, unless semicolons or euros suggest a country of decimal commas.
+    if (point_.proof || !point_.unclear) return std::nullopt;
+    const bool in_euros = unit_of(point_.unclear->content) == "\u20AC";
+    return separator == ';' || in_euros ? point_.unclear : std::nullopt;
   }
 
  private:

@@ -4,69 +4,14 @@
 #pragma once
 
 #include <algorithm>
-#include <map>
 #include <string>
 #include <vector>
 
 #include <dlpar/data/table/spelling.hpp>
-#include <dlpar/io/csv/numbers.hpp>
 #include <dlpar/io/csv/options.hpp>
-#include <dlpar/io/csv/rows.hpp>
+#include <dlpar/io/csv/sample.hpp>
 
 namespace dlpar::detail {
-
-/// The first rows, under one separator.
-struct CsvSample {
-  std::vector<CsvRow> rows;
-  /// The number of cells that is most common, among the rows with a number if there are any.
-  Index width = 0;
-
-  explicit CsvSample(CsvRows source) {
-    constexpr std::size_t max_rows = 256;
-    std::map<Index, Index> votes;
-    Index cells = 0;
-    for (CsvRow row; rows.size() < max_rows && cells < CsvRow::max_cells && source.read(row);) {
-      cells += row.size();
-      votes[row.size()] += numeric_characters(row) > 0 && !row.looks_like_comment() ? max_rows : 1;
-      rows.push_back(row);
-    }
-    for (const auto& [size, count] : votes) {
-      if (width == 0 || count >= votes.at(width)) width = size;
-    }
-  }
-
-  static Index numeric_characters(const CsvRow& row) {
-    Index count = 0;
-    for (const std::string_view cell : row.cells) count += parse_cell(cell) ? std::ssize(cell) : 0;
-    return count;
-  }
-
-  /// The right separator leaves the most text in numbers: "1,5;2,5" is two numbers, not 1 and 5.
-  Index score() const {
-    Index sum = 0;
-    Index agreeing = 0;
-    for (const CsvRow& row : rows) {
-      if (row.size() == width) sum += numeric_characters(row);
-      if (row.size() > 1) ++agreeing;
-    }
-    return width > 1 && 4 * agreeing >= std::ssize(rows) ? sum : 0;
-  }
-};
-
-inline char guess_separator(const CsvRows& rows) {
-  char best = ',';
-  Index best_score = 0;
-  for (const char separator : {'\t', ';', ',', '|', ' '}) {
-    // Spaces are also inside the cells of other tables.
-    if (separator == ' ' && best_score > 0) break;
-    const Index score = CsvSample(rows.separated_by(separator)).score();
-    if (score > best_score) {
-      best = separator;
-      best_score = score;
-    }
-  }
-  return best;
-}
 
 class CsvLayout {
  public:
@@ -84,15 +29,21 @@ class CsvLayout {
 
     const CsvSample sample(body_);
     if (sample.rows.empty()) reject_file(path, "has no rows");
+    require_cell_limit(path, sample.rows.back());
     survey_columns(sample);
     const CsvRow& first = options.skip_lines ? sample.rows[0] : first_row(sample, options);
-    body_.skip_to(first.line);
-    if (options.header.value_or(looks_like_header(first) || names_a_column(options))) {
-      read_header(path);
-    } else if (!options.header && counts_from_zero(first)) {
-      reject_file(path, "line ", first.line, " counts 0, 1, 2 and so on, like the header that ",
-                  "pandas gives unnamed columns; set CsvOptions::header to true or false");
+    const bool is_told = options.header || names_a_column(options);
+    if (options.header.value_or(is_told || looks_like_header(sample, first))) {
+      read_header(path, sample, first);
+      header_is_doubtful_ = !is_told && numeric_.empty() &&
+                            (sample.recurring_cells(first) > 0 || !sample.has_repetitive_column());
+    } else if (!is_told && counts_from_zero(sample, first)) {
+      reject_file(path, "line ", first.line, " counts from 0, like the header that pandas gives ",
+                  "unnamed columns; set CsvOptions::header to true or false");
+    } else if (&first != sample.rows.data()) {
+      body_.skip_to(first.line);
     }
+    has_empty_end_ = columns_.end < sample.width;
   }
 
   /// The rows after the header.
@@ -100,23 +51,31 @@ class CsvLayout {
   /// Those with any content, in order. Spreadsheets add empty ones on either side.
   Range columns() const { return columns_; }
   bool has_header() const { return !names_.empty(); }
+  /// Among words alone, a header may look like any other row.
+  bool header_is_doubtful() const { return header_is_doubtful_; }
+  /// Whether empty columns follow the last of `columns`.
+  bool has_empty_end() const { return has_empty_end_; }
   std::string name(Index column) const { return column < std::ssize(names_) ? names_[column] : ""; }
 
  private:
   void survey_columns(const CsvSample& sample) {
     columns_ = {sample.width, 0};
-    std::vector<Index> balance(sample.width);
+    std::vector<Index> numbers(sample.width);
+    std::vector<Index> words(sample.width);
     for (const CsvRow& row : sample.rows) {
-      if (row.size() != sample.width || CsvSample::numeric_characters(row) == 0) continue;
+      if (row.size() != sample.width) continue;
+      const bool has_number = CsvSample::numeric_characters(row) > 0;
+      if (!has_number && (row.filled() == 1 || row.looks_like_comment())) continue;
       for (Index column = 0; column < sample.width; ++column) {
         if (row[column].empty()) continue;
         columns_ = {std::min(columns_.begin, column), std::max(columns_.end, column + 1)};
-        balance[column] += parse_cell(row[column]) ? 1 : -1;
+        if (!means_missing(row[column])) ++(parse_cell(row[column]) ? numbers : words)[column];
       }
     }
     if (columns_.empty()) columns_ = {0, sample.width};
     for (Index column = 0; column < sample.width; ++column) {
-      if (balance[column] > 0) numeric_.push_back(column);
+      // One of the words may be the column's name.
+      if (numbers[column] > 0 && numbers[column] >= words[column] - 1) numeric_.push_back(column);
     }
   }
 
@@ -128,8 +87,9 @@ class CsvLayout {
     return true;
   }
 
-  bool looks_like_header(const CsvRow& row) const {
-    bool has_word = numeric_.empty();
+  bool looks_like_header(const CsvSample& sample, const CsvRow& row) const {
+    if (numeric_.empty()) return 2 * sample.recurring_cells(row) <= row.filled();
+    bool has_word = false;
     for (const Index column : numeric_) {
       if (parse_cell(row[column])) return false;
       has_word = has_word || !means_missing(row[column]);
@@ -144,47 +104,68 @@ class CsvLayout {
       // numpy.savetxt writes its header as a comment, but so do people their remarks.
       const CsvRow* const next = &row == &sample.rows.back() ? nullptr : &row + 1;
       if (row.looks_like_comment() &&
-          (row.size() != sample.width || (next != nullptr && looks_like_header(*next)))) {
+          (row.size() != sample.width || (next != nullptr && looks_like_header(sample, *next)))) {
         continue;
       }
       if (spans_the_table(row)) {
-        const bool is_header = looks_like_header(row) && options.header != false;
+        const bool is_header = looks_like_header(sample, row) && options.header != false;
         return is_header || doubtful == nullptr ? row : *doubtful;
       }
-      const bool may_belong = CsvSample::numeric_characters(row) > 0 ||
-                              row[columns_.begin].empty() ||
-                              row.filled() > std::max<Index>(columns_.size() / 2, 1);
-      if (doubtful == nullptr && may_belong) doubtful = &row;
+      if (doubtful == nullptr && may_belong(sample, row)) doubtful = &row;
     }
     return doubtful != nullptr ? *doubtful : sample.rows[0];
   }
 
+  /// Of a row that has empty cells, or too few.
+  bool may_belong(const CsvSample& sample, const CsvRow& row) const {
+    const std::string_view first = row[columns_.begin];
+    if (CsvSample::numeric_characters(row) > 0 || means_missing(first)) return true;
+    if (row.size() == sample.width) {
+      return row.filled() > 1 || numeric_.empty() || numeric_[0] != columns_.begin;
+    }
+    const bool is_from_r =
+        row.size() == sample.width - 1 && row.raw.starts_with('"') && sample.has_row_names(row);
+    return is_from_r || row.filled() > std::max<Index>(columns_.size() / 2, 1);
+  }
+
   static bool names_a_column(const io::CsvOptions& options) {
-    const auto is_name = [](const io::CsvColumn& column) { return !column.number; };
-    return std::any_of(options.targets.begin(), options.targets.end(), is_name) ||
-           std::any_of(options.ignore.begin(), options.ignore.end(), is_name);
+    for (const auto* columns : {&options.targets, &options.ignore, &options.categories}) {
+      const auto is_name = [](const io::CsvColumn& column) { return !column.number; };
+      if (std::any_of(columns->begin(), columns->end(), is_name)) return true;
+    }
+    return !options.feature_names.empty();
   }
 
   /// A first cell that is empty and a last one that is a word do not count.
-  bool counts_from_zero(const CsvRow& row) const {
+  bool counts_from_zero(const CsvSample& sample, const CsvRow& row) const {
     const Index first = columns_.begin + (row[columns_.begin].empty() ? 1 : 0);
     const Index end = columns_.end - (parse_cell(row[columns_.end - 1]) ? 0 : 1);
     for (Index column = first; column < end; ++column) {
       if (row[column] != std::to_string(column - first)) return false;
     }
-    return end - first >= 3;
+    if (end < columns_.end) return end - first >= 3;
+    // A lone 0 stands out only above numbers that all have a point, as pandas writes reals.
+    const auto is_real = [&](const CsvRow& other) {
+      return &other == &row || other[first].find('.') != std::string_view::npos;
+    };
+    return end - first >= 2 ||
+           (sample.rows.size() > 1 && std::all_of(sample.rows.begin(), sample.rows.end(), is_real));
   }
 
-  void read_header(const std::filesystem::path& path) {
-    CsvRow row;
-    if (!body_.read(row)) reject_file(path, "has no rows");
+  void read_header(const std::filesystem::path& path, const CsvSample& sample, const CsvRow& row) {
+    body_.skip_to(row.line);
+    CsvRow passed;
+    body_.read(passed);
+    // R's write.table gives the column of row names no cell in the header.
+    if (row.size() == columns_.end - 1 && sample.has_row_names(row)) names_.emplace_back();
     for (Index column = 0; column < row.size(); ++column) {
+      const Index place = std::ssize(names_);
       names_.push_back(row.text_of(column));
       if (row[column].empty()) continue;
-      columns_ = {std::min(columns_.begin, column), std::max(columns_.end, column + 1)};
+      columns_ = {std::min(columns_.begin, place), std::max(columns_.end, place + 1)};
     }
     if (row.looks_like_comment() && names_[0].starts_with("# ")) names_[0].erase(0, 2);
-    if (row.size() < columns_.end) {
+    if (std::ssize(names_) < columns_.end) {
       reject_file(path, "line ", row.line, ": the header has ", row.size(),
                   " cells, but the rows have ", columns_.end);
     }
@@ -194,6 +175,8 @@ class CsvLayout {
   Range columns_;
   std::vector<Index> numeric_;
   std::vector<std::string> names_;
+  bool header_is_doubtful_ = false;
+  bool has_empty_end_ = false;
 };
 
 }  // namespace dlpar::detail

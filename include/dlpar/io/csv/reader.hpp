@@ -3,7 +3,7 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
+#include <cstdint>
 #include <optional>
 #include <set>
 #include <string>
@@ -12,7 +12,7 @@
 #include <dlpar/core/function_ref.hpp>
 #include <dlpar/data/table.hpp>
 #include <dlpar/io/csv/decimal_mark.hpp>
-#include <dlpar/io/csv/layout.hpp>
+#include <dlpar/io/csv/roles.hpp>
 
 namespace dlpar::detail {
 
@@ -23,15 +23,15 @@ class CsvReader {
       : path_(path),
         options_(checked(options)),
         content_(read_text(path, options.encoding)),
-        layout_(path, content_, options) {
-    assign_roles(needs_targets);
+        layout_(path, content_, options),
+        roles_(path, layout_, options, needs_targets) {
     // Before anything is allocated for it, each row is known to be whole.
     DecimalEvidence evidence;
     for_each_row([&](const CsvRow& row) {
       ++size_;
       if (options_.decimal) return;
-      for (const Index column : features_) evidence.note({row.line, column, row[column]});
-      for (const Index column : targets_) evidence.note({row.line, column, row[column]});
+      for (const Index column : roles_.features()) evidence.note({row.line, column, row[column]});
+      for (const Index column : roles_.targets()) evidence.note({row.line, column, row[column]});
     });
     if (size_ == 0) reject_file(path, "has a header but no rows");
     settle_decimal_mark(evidence);
@@ -41,37 +41,59 @@ class CsvReader {
   CsvReader& operator=(const CsvReader&) = delete;
 
   Table table() const {
-    std::vector<Index> in_use = features_;
-    in_use.insert(in_use.end(), targets_.begin(), targets_.end());
-    require_memory(path_, 12.0 * static_cast<double>(size_) * static_cast<double>(in_use.size()),
-                   "");
-    TableContents table;
-    table.has_header = layout_.has_header();
-    table.class_names = options_.class_names;
-    table.missing = options_.missing;
-    table.path = path_.string();
-    std::vector<bool> holds_categories(layout_.columns().end);
-    for (const io::CsvColumn& column : options_.categories) holds_categories[find(column)] = true;
-    for (const Index place : in_use) {
-      if (table.columns.size() >= features_.size())
-        table.targets.push_back(std::ssize(table.columns));
-      table.columns.emplace_back(layout_.name(place), place, size_).holds_categories =
-          holds_categories[place];
-    }
-    const Index labels = targets_.size() == 1 ? targets_[0] : -1;
+    TableContents table = without_rows();
+    std::vector<std::optional<std::string_view>> units(table.columns.size());
+    const Index labels = table.targets.size() == 1 ? roles_.targets()[0] : -1;
     for_each_row([&](const CsvRow& row) {
       table.lines.push_back(row.line);
-      for (TableColumn& column : table.columns) {
-        const auto number = parse_cell(row[column.place], decimal_);
-        number&& column.place != labels ? column.add(*number)
-                                        : column.add(row.text_of(column.place), number);
+      for (std::size_t i = 0; i < table.columns.size(); ++i) {
+        TableColumn& column = table.columns[i];
+        const std::optional<double> value = number(row[column.place], units[i]);
+        if (value && column.place != labels) {
+          column.add(*value);
+        } else {
+          column.add(row.text_of(column.place), value);
+        }
       }
     });
     if (!layout_.has_header() && !options_.header) require_no_header(table);
+    require_no_total(table);
     return Table(std::move(table));
   }
 
  private:
+  TableContents without_rows() const {
+    const std::size_t columns = roles_.features().size() + roles_.targets().size();
+    constexpr double cell_bytes = sizeof(double) + sizeof(std::int32_t);
+    require_memory(path_, cell_bytes * static_cast<double>(size_) * static_cast<double>(columns),
+                   "");
+    TableContents table;
+    table.has_header = layout_.has_header();
+    table.header_is_doubtful = layout_.header_is_doubtful();
+    table.class_names = options_.class_names;
+    table.missing = options_.missing;
+    table.path = path_.string();
+    const auto add = [&](Index place) {
+      table.columns.emplace_back(layout_.name(place), place, size_);
+      table.columns.back().holds_categories = roles_.holds_categories(place);
+    };
+    for (const Index place : roles_.features()) add(place);
+    for (const Index place : roles_.targets()) {
+      table.targets.push_back(std::ssize(table.columns));
+      add(place);
+    }
+    return table;
+  }
+
+  /// A cell in another `unit` than its column's is no number: dollars are not euros, nor 12% 12.
+  std::optional<double> number(std::string_view cell, std::optional<std::string_view>& unit) const {
+    const auto value = parse_cell(cell, decimal_);
+    if (!value || *value == 0) return value;
+    const std::string_view own = unit_of(cell);
+    if (!unit || (unit->empty() && own != "%")) unit = own;
+    return own == *unit || (own.empty() && *unit != "%") ? value : std::nullopt;
+  }
+
   /// Columns may be named by numbers, such as years. Only a word gives such a header away.
   static void require_no_header(const TableContents& table) {
     for (const TableColumn& column : table.columns) {
@@ -93,14 +115,42 @@ class CsvReader {
     }
   }
 
+  /// Its first cell would pass for a category.
+  static void require_no_total(const TableContents& table) {
+    const Index last = table.size() - 1;
+    for (const TableColumn& column : table.columns) {
+      const auto is_total = [&](Index row) {
+        const std::string word = lower_case(column.spelling(row));
+        return word == "total" || word == "total:" || word == "totals" || word == "grand total";
+      };
+      if (column.holds_categories || last < 2 || !is_total(last)) continue;
+      Index first = 0;
+      while (!is_total(first)) ++first;
+      if (first < last) continue;
+      table.reject(last, column,
+                   "the row looks like a total; remove it or, if it is a sample, list the column "
+                   "in CsvOptions::categories");
+    }
+  }
+
   void for_each_row(FunctionRef<void(const CsvRow&)> visit) const {
     const Range columns = layout_.columns();
     CsvRows rows = layout_.body();
-    for (CsvRow row; rows.read(row);) {
-      if (row.has_open_quote) reject(row.line, row.size() - 1, "a quote is never closed");
-      if (row.size() > CsvRow::max_cells) {
-        reject_file(path_, "line ", row.line, " has over ", CsvRow::max_cells, " cells, the limit");
+    Index filled_line = 0;
+    for (CsvRow row; rows.read_any(row);) {
+      if (row.is_empty()) {
+        if (row.size() < columns.end) continue;
+        // It is a row of gaps, unless only such rows follow: spreadsheets end so.
+        if (CsvRow next; filled_line < row.line) {
+          if (!CsvRows(rows).read(next)) return;
+          filled_line = next.line;
+        }
+        if (row.size() == 1 && row.raw.empty()) {
+          reject(row.line, 0, "the line may be blank or a gap; remove it, or write NA");
+        }
       }
+      if (row.has_open_quote) reject(row.line, row.size() - 1, "a quote is never closed");
+      require_cell_limit(path_, row);
       if (row.looks_like_comment() && row.size() != columns.end) continue;
       if (row.size() < columns.end) {
         reject(row.line, row.size(),
@@ -119,7 +169,7 @@ class CsvReader {
   [[noreturn]] void reject(Index line, Index column, const std::string& cause) const {
     const std::string name = layout_.name(column);
     reject_file(path_, "line ", line, ", column ", column + 1,
-                name.empty() ? "" : " (" + without_controls(name.substr(0, 60)) + ')', ": ", cause);
+                name.empty() ? "" : " (" + name.substr(0, 60) + ')', ": ", cause);
   }
 
   static io::CsvOptions checked(const io::CsvOptions& options) {
@@ -131,64 +181,6 @@ class CsvReader {
     }
     if (options.skip_lines.value_or(0) < 0) throw Error("CsvOptions: skip_lines is negative");
     return options;
-  }
-
-  Index find(const io::CsvColumn& wanted) const {
-    const Range columns = layout_.columns();
-    if (wanted.number) {
-      if (*wanted.number < -columns.size() || *wanted.number >= columns.size()) {
-        reject_file(path_, "has ", columns.size(), " columns, so none has the number ",
-                    *wanted.number);
-      }
-      return *wanted.number + (*wanted.number < 0 ? columns.end : columns.begin);
-    }
-    std::optional<Index> found;
-    std::string others;
-    for (Index column = columns.begin; column < columns.end && layout_.has_header(); ++column) {
-      const std::string name = layout_.name(column);
-      if (others.size() < 200)
-        others += (others.empty() ? "; its header has " : ", ") + quoted_cell(name);
-      if (name != wanted.name) continue;
-      if (found) reject_file(path_, "has two columns named ", quoted_cell(name));
-      found = column;
-    }
-    if (!found) reject_file(path_, "has no column named ", quoted_cell(wanted.name), others);
-    return *found;
-  }
-
-  void assign_roles(bool needs_targets) {
-    const Range columns = layout_.columns();
-    std::vector<bool> taken(columns.end);
-    for (const io::CsvColumn& column : options_.ignore) taken[find(column)] = true;
-    for (const io::CsvColumn& column : options_.targets) targets_.push_back(find(column));
-    if (needs_targets && targets_.empty()) targets_.push_back(columns.end - 1);
-    for (const Index column : targets_) {
-      if (taken[column]) {
-        reject_file(path_, "column ", column + 1, " is a target, and is ignored or a target again");
-      }
-      taken[column] = true;
-    }
-    options_.feature_names.empty() ? take_the_rest(taken) : take_named_features(taken);
-    if (features_.empty()) {
-      reject_file(path_, "has no column of features among its ", columns.size(),
-                  "; if its cells were not told apart, set CsvOptions::separator");
-    }
-  }
-
-  void take_the_rest(const std::vector<bool>& taken) {
-    const Range columns = layout_.columns();
-    const bool has_index = layout_.has_header() && layout_.name(columns.begin).empty();
-    for (Index column = columns.begin + (has_index ? 1 : 0); column < columns.end; ++column) {
-      if (!taken[column]) features_.push_back(column);
-    }
-  }
-
-  void take_named_features(const std::vector<bool>& taken) {
-    for (const std::string& name : options_.feature_names) {
-      features_.push_back(find(name));
-      if (taken[features_.back()])
-        reject_file(path_, "the feature ", quoted_cell(name), " is also a target, or is ignored");
-    }
   }
 
   void settle_decimal_mark(const DecimalEvidence& evidence) {
@@ -204,8 +196,7 @@ class CsvReader {
   io::CsvOptions options_;
   std::string content_;
   CsvLayout layout_;
-  std::vector<Index> features_;
-  std::vector<Index> targets_;
+  CsvRoles roles_;
   Index size_ = 0;
   char decimal_ = '.';
 };

@@ -24,6 +24,8 @@ struct CsvRow {
   Index size() const { return std::ssize(cells); }
   std::string_view operator[](Index column) const { return column < size() ? cells[column] : ""; }
   Index filled() const { return size() - std::count(cells.begin(), cells.end(), ""); }
+  bool is_too_long() const { return size() > max_cells; }
+  bool is_empty() const { return filled() == 0 && !has_open_quote && !is_too_long(); }
   bool looks_like_comment() const { return raw == "#" || raw.starts_with("# "); }
 
   /// With doubled quotes made single.
@@ -36,6 +38,11 @@ struct CsvRow {
     return plain;
   }
 };
+
+inline void require_cell_limit(const std::filesystem::path& path, const CsvRow& row) {
+  if (!row.is_too_long()) return;
+  reject_file(path, "line ", row.line, " has over ", CsvRow::max_cells, " cells, the limit");
+}
 
 /// Borrows the text. A copy goes on from the same place.
 class CsvRows {
@@ -56,17 +63,23 @@ class CsvRows {
     for (; line_ < line && !rest_.empty(); ++line_) advance(next_line().size() + 1);
   }
 
-  /// The next row that is not blank. One with too many cells is cut after `max_cells` + 1.
+  /// The next row, whatever it holds. One with too many cells is cut after `max_cells` + 1.
+  bool read_any(CsvRow& row) {
+    if (rest_.empty()) return false;
+    const std::string_view start = rest_;
+    row.line = line_;
+    row.cells.clear();
+    row.has_open_quote = false;
+    while (read_cell(row) && !row.is_too_long()) {
+    }
+    row.raw = trimmed(start.substr(0, start.size() - rest_.size()));
+    return true;
+  }
+
+  /// The next row that is not empty.
   bool read(CsvRow& row) {
-    while (!rest_.empty()) {
-      const std::string_view start = rest_;
-      row.line = line_;
-      row.cells.clear();
-      row.has_open_quote = false;
-      while (read_cell(row) && row.size() <= CsvRow::max_cells) {
-      }
-      row.raw = trimmed(start.substr(0, start.size() - rest_.size()));
-      if (row.has_open_quote || row.filled() > 0) return true;
+    while (read_any(row)) {
+      if (!row.is_empty()) return true;
     }
     return false;
   }
