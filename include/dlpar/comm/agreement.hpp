@@ -94,14 +94,18 @@ inline void require_agreement(Group& group, const char* operation,
 }
 
 /// Collective.
-inline bool all_agree(Group& group, const char* operation, const Description& description) {
-  Digest digest;
-  digest.add_text(description.packed());
+inline bool all_agree(Group& group, const char* operation, const Digest& digest) {
   std::array extremes{digest.value(), ~digest.value()};
   group.collective({.operation = operation}, [&] {
     Butterfly::all_reduce(group, extremes, [](std::uint64_t a, std::uint64_t b) { return std::max(a, b); });
   });
   return extremes[0] == ~extremes[1];
+}
+
+inline bool all_agree(Group& group, const char* operation, const Description& description) {
+  Digest digest;
+  digest.add_text(description.packed());
+  return all_agree(group, operation, digest);
 }
 
 /// Collective: throws the first fact in which a rank differs from rank 0.

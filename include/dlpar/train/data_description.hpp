@@ -67,19 +67,23 @@ Digest digest_targets(const AnyDataset<T, Target>& data, const DigestLimit& limi
 }
 
 template <class T, class Target>
-Digest digest_inputs(const AnyDataset<T, Target>& data, const DigestLimit& limit,
+Digest digest_inputs(const AnyDataset<T, Target>& data, const DigestLimit& limit, HostArray<T>& room,
                      std::optional<Random> augmentation = std::nullopt) {
-  std::vector<T> input(data.input_shape.elements());
+  const Index width = data.input_shape.elements();
+  if (room.size() < width) room = HostArray<T>(width);
+  const std::span<T> input = room.span().first(width);
   Digest digest;
-  limit.for_each_sample(data.size(), std::ssize(input), [&](Index sample) {
+  limit.for_each_sample(data.size(), width, [&](Index sample) {
     data.inputs(sample, input, augmentation);
     digest.add_numbers<T>(input);
   });
   return digest;
 }
 
+/// By their identities where they have some, since decoding photos would take too long.
 template <class T, class Target>
-Digest digest_identities(const AnyDataset<T, Target>& data, const DigestLimit& limit) {
+Digest digest_samples(const AnyDataset<T, Target>& data, const DigestLimit& limit, HostArray<T>& room) {
+  if (!data.has_identities()) return digest_inputs(data, limit, room);
   Digest digest;
   limit.for_each_sample(data.size(), 1,
                         [&](Index sample) { digest.add_text(data.identity(sample)); });
@@ -98,15 +102,14 @@ Description describe_data(const AnyDataset<T, Target>& data, const DigestLimits&
   description.add("the shape of a sample", text(data.input_shape));
   if (data.image_transform) description.add("the image transform", data.image_transform->to_string());
 
-  // A photo's label is in memory, and its pixels would take too long.
-  const bool by_identity = data.has_identities();
   const DigestLimit& limit = data.inputs.is_slow ? limits.on_disk : limits.in_memory;
-  description.add("the inputs",
-                  (by_identity ? digest_identities(data, limit) : digest_inputs(data, limit)).words());
-  HostArray<Target> room;
-  if (data.has_targets())
-    description.add("the targets",
-                    digest_targets(data, by_identity ? limits.in_memory : limit, room).words());
+  HostArray<T> input;
+  description.add("the inputs", digest_samples(data, limit, input).words());
+  if (!data.has_targets()) return description;
+  // A photo's label is in memory.
+  const DigestLimit& of_targets = data.has_identities() ? limits.in_memory : limit;
+  HostArray<Target> target;
+  description.add("the targets", digest_targets(data, of_targets, target).words());
   return description;
 }
 
@@ -132,8 +135,9 @@ template <class T, class Target>
 Description describe_augmentation(Group& group, const AnyDataset<T, Target>& data) {
   const auto describe = [&] {
     Description description;
+    HostArray<T> room;
     if (data.inputs.is_augmented)
-      description.add("the augmented samples", digest_inputs(data, {16, 1 << 21}, Random()).words());
+      description.add("the augmented samples", digest_inputs(data, {16, 1 << 21}, room, Random()).words());
     return description;
   };
   return describe_together(group, "fit", [&] {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include <dlpar/data/batch.hpp>
-#include <dlpar/train/data_description.hpp>
+#include <dlpar/train/data_check.hpp>
 #include <dlpar/train/fit.hpp>
 #include <dlpar/train/learnt_names.hpp>
 #include <dlpar/train/parameters.hpp>
@@ -140,7 +140,7 @@ class Trainer {
  private:
   Progress fit_on(const Data& given, const FitOptions& options,
                   std::span<const detail::Listener> listeners) {
-    Data data = accept("fit", given, options.batch, detail::Purpose::train);
+    Data data = accept(given, {"fit", detail::Purpose::train, options.batch});
     detail::check_fit_options(group(), options, data.size());
     engine_->check_batch("fit", std::min(options.batch, data.size()));
     detail::FitRequest request{options, data.size(), engine_->batches_in_epoch(data.size(), options.batch),
@@ -161,7 +161,7 @@ class Trainer {
     bookmark_.claim = claim;
     if (bookmark_.is_to_be_continued) {
       if (options.checkpoints.load)  // It has brought names of its own.
- data = accept("fit", given, options.batch, detail::Purpose::train);
+ data = accept(given, {"fit", detail::Purpose::train, options.batch});
       if (bookmark_.position) group().abort_on_failure([&] { reconsider(*bookmark_.position); });
     }
     names_.learn(data);
@@ -171,14 +171,14 @@ class Trainer {
   }
 
   Metrics step_on(const Data& given, double lr_factor) {
-    const Data batch = accept("step", given, 1, detail::Purpose::train, lr_factor);
+    const Data batch = accept(given, {"step", detail::Purpose::train, 1, lr_factor});
     if (batch.size() == 0) throw Error("step: the batch is empty");
     // A later one may be the short last batch of an epoch.
     if (steps() == 0) engine_->check_batch("step", batch.size());
     detail::checked_factor(lr_factor);
     engine_->require_room("step", detail::Purpose::train, batch.size());
     names_.learn(batch);
-    bookmark_ = {};
+    bookmark_ = {.claim = bookmark_.claim};
     first_weights_.clear();
     Metrics metrics;
     group().abort_on_failure([&] {
@@ -191,8 +191,7 @@ class Trainer {
   }
 
   Metrics evaluate_on(const Data& given, const InferenceOptions& options) {
-    const Data data = accept("evaluate", given, options.batch, detail::Purpose::evaluate);
-    if (group().size() > 1) describe_together(group(), "evaluate", data, detail::brief_digest);
+    const Data data = accept(given, {"evaluate", detail::Purpose::evaluate, options.batch});
     engine_->require_room("evaluate", detail::Purpose::evaluate,
                           std::min(options.batch, data.size()));
     Metrics own;
@@ -205,8 +204,7 @@ class Trainer {
   }
 
   Tensor<Scalar> predict_on(const Data& given, const InferenceOptions& options) {
-    const Data data = accept("predict", given, options.batch, detail::Purpose::predict);
-    if (group().size() > 1) describe_together(group(), "predict", data, detail::brief_digest);
+    const Data data = accept(given, {"predict", detail::Purpose::predict, options.batch});
     Tensor<Scalar> outputs = engine_->predict(data.inputs, options.batch);
     names_.restore_targets(std::span(outputs));
     return outputs;
@@ -227,57 +225,17 @@ class Trainer {
     return fit;
   }
 
-  /// Collective, in one reduction: the data in the network's own order, or an error on all workers.
-  /// Targets are checked now, and not after hours of training. A `step` gives its `lr_factor`.
-  Data accept(const char* operation, const Data& given, Index batch, detail::Purpose purpose,
-              std::optional<double> lr_factor = std::nullopt) {
-    Data data = given;
-    std::exception_ptr failure;
-    detail::Digest targets;
-    detail::Digest factor;
-    factor.add_word(std::hash<float>{}(static_cast<float>(lr_factor.value_or(1))));
-    group().abort_on_failure([&] {
-      try {
-        data = names_.match(given, purpose == detail::Purpose::train);
-        if (!data.has_targets() || !has_right_shape(data)) return;
-        if (engine_->checks_targets() || !data.class_numbers.empty())
-          engine_->check_targets(Partition{data.size(), group().size()}[group().rank()], targets_of(data));
-      } catch (const Error&) {
-        failure = std::current_exception();
-      }
-    });
-    if (lr_factor && group().size() > 1)
-      group().abort_on_failure([&] { targets = digest_targets(given, detail::brief_digest.in_memory, target_room_); });
-    const auto fail = [&] {
-      if (failure) std::rethrow_exception(failure);
-    };
-    detail::fail_together<Error>(group(), fail, operation,
-                                 {{"the number of samples", data.size()},
-                                  {"the batch", batch},
-                                  {"whether the data has the right shape", has_right_shape(data)},
-                                  {"the targets of the whole batch", targets},
-                                  {"the factor on the learning rate", factor}});
-    detail::check_inputs(operation, batch, engine_->input_shape(), data.input_shape);
-    if (!has_right_shape(data)) {
-      throw ShapeError(detail::text(operation, ": the loss takes targets of ",
-                                    engine_->target_shape(), " for each sample, but the data has ",
-                                    data.target_shape));
-    }
-    return data;
-  }
-
-  bool has_right_shape(const Data& data) const {
-    return data.input_shape == engine_->input_shape() &&
-           (!data.has_targets() || data.target_shape == engine_->target_shape());
+  Data accept(const Data& given, const detail::DataUse& use) {
+    return data_check_.accept(*engine_, names_, given, use);
   }
 
   std::unique_ptr<Engine> engine_;
   detail::TrainerDescription description_;
   detail::LearntNames names_;
+  detail::DataCheck<B, Target> data_check_;
   detail::Bookmark bookmark_;
   std::string first_weights_;  // a digest of those loaded for the next fit
   bool describes_data_ = true;
-  detail::HostArray<Target> target_room_;
 };
 
 /// Collective: makes this worker's trainer, under a plan given as a value.
