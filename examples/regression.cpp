@@ -29,9 +29,9 @@ void learn(const std::string& path, const io::CsvOptions& columns) {
       Linear{64}, ReLU{}, Linear{64}, ReLU{}, Linear{1}};
   // clang-format on
 
+  const AdamW adam{.lr = 0.01, .weight_decay = 0.5};
   launch({.workers = 2}, [&](Group& world) {
-    auto trainer =
-        make_trainer<DataParallel<>, Cpu<float>>(world, net, MeanSquaredError{}, AdamW{.lr = 0.01});
+    auto trainer = make_trainer<DataParallel<>, Cpu<float>>(world, net, MeanSquaredError{}, adam);
     const FitOptions options{.epochs = 50,
                              .batch = 64,
                              .schedule = CosineDecay{},

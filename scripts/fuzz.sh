@@ -63,6 +63,8 @@ make_seeds() {
   transform)
     printf '%s ' channels=3 height=4 width=9 resize=shorter_side resize_to=5 >text
     printf '%s' 'interpolation=bicubic mean=0.5,1e-3,2 deviation=1' >>text
+    printf '%s\n' 'table 1 named' 'numbers "a" 1 2 0 3 1' 'categories "b" "" 0.5 "c%20" 0.5' \
+      'unused "d"' 'target "y" 0 1' >table
     ;;
   esac
 }

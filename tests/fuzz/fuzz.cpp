@@ -70,6 +70,19 @@ void fuzz_csv(const Path& path, std::string_view bytes) {
   may_refuse([&] {
     for (const float value : io::read_csv_features(path, options)) require(std::isfinite(value));
   });
+  may_refuse([&] {
+    if (options.targets.empty()) options.targets = {-1};
+    const Table table = io::read_table(path, options);
+    const auto transform = TableTransform::for_regression(table.select({0, table.size() / 2}));
+    require(TableTransform::parse(transform.to_string()) == transform);
+    const TableRegression data = TableTransform::for_regression(table).regression(table);
+    std::vector<double> input(data.input_shape().elements());
+    for (Index row = 0; row < data.size(); ++row) {
+      data.read_input(row, std::span(input));
+      for (const double value : input) require(std::isfinite(value));
+    }
+    transform.regression(table);
+  });
 }
 
 void fuzz_cifar(const Path& path, std::string_view /*bytes*/) {
@@ -112,6 +125,11 @@ void fuzz_image(const Path& path, std::string_view bytes) {
 }
 
 void fuzz_transform(const Path& /*path*/, std::string_view bytes) {
+  may_refuse<Error>([&] {
+    const auto columns = TableTransform::parse(bytes);
+    require(TableTransform::parse(columns.to_string()) == columns);
+    columns.inputs(Table({{"a", std::vector<double>{1}}, {"b", std::vector<std::string>{"c"}}}));
+  });
   std::optional<ImageTransform> transform;
   may_refuse<Error>([&] { transform = ImageTransform::parse(bytes); });
   if (!transform) return;

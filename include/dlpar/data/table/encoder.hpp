@@ -8,6 +8,7 @@
 #include <limits>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -22,6 +23,7 @@ class TableEncoder {
  public:
   TableEncoder(Table table, std::shared_ptr<const TableCoding> coding, bool with_targets)
       : table_(std::move(table)), coding_(std::move(coding)), width_(coding_->width()) {
+    if (coding_->has_header && !contents().has_header) require_no_names();
     features_ = match(coding_->features, contents().features(), "feature");
     for (Match& feature : features_) {
       feature.coding->kind == ColumnKind::numbers ? check_numbers(feature, false)
@@ -74,6 +76,17 @@ class TableEncoder {
   };
 
   const TableContents& contents() const { return table_.contents(); }
+
+  /// A header of numbers, such as years, has been taken for a row.
+  void require_no_names() const {
+    std::set<std::string> first_row;
+    for (const TableColumn& column : contents().columns) first_row.insert(column.spelling(0));
+    const auto is_there = [&](const ColumnCoding& column) {
+      return first_row.contains(column.name);
+    };
+    if (!std::all_of(coding_->features.begin(), coding_->features.end(), is_there)) return;
+    contents().reject("the first row has the columns' names; set CsvOptions::header to true");
+  }
 
   /// By name among all columns, or else by position among those of that `role`.
   std::vector<Match> match(const std::vector<ColumnCoding>& codings,

@@ -58,17 +58,25 @@ class CsvLayout {
   std::string name(Index column) const { return column < std::ssize(names_) ? names_[column] : ""; }
 
  private:
+  void include(Index column) {
+    columns_ = {std::min(columns_.begin, column), std::max(columns_.end, column + 1)};
+  }
+
   void survey_columns(const CsvSample& sample) {
     columns_ = {sample.width, 0};
     std::vector<Index> numbers(sample.width);
     std::vector<Index> words(sample.width);
+    const auto has_number = [](const CsvRow& row) {
+      return CsvSample::numeric_characters(row) > 0;
+    };
+    const bool is_all_words = std::none_of(sample.rows.begin(), sample.rows.end(), has_number);
     for (const CsvRow& row : sample.rows) {
       if (row.size() != sample.width) continue;
-      const bool has_number = CsvSample::numeric_characters(row) > 0;
-      if (!has_number && (row.filled() == 1 || row.looks_like_comment())) continue;
+      if (!has_number(row) && (row.filled() == 1 || row.looks_like_comment())) continue;
+      const bool is_data = is_all_words || has_number(row);
       for (Index column = 0; column < sample.width; ++column) {
         if (row[column].empty()) continue;
-        columns_ = {std::min(columns_.begin, column), std::max(columns_.end, column + 1)};
+        if (is_data) include(column);
         if (!means_missing(row[column])) ++(parse_cell(row[column]) ? numbers : words)[column];
       }
     }
@@ -161,8 +169,7 @@ class CsvLayout {
     for (Index column = 0; column < row.size(); ++column) {
       const Index place = std::ssize(names_);
       names_.push_back(row.text_of(column));
-      if (row[column].empty()) continue;
-      columns_ = {std::min(columns_.begin, place), std::max(columns_.end, place + 1)};
+      if (!row[column].empty()) include(place);
     }
     if (row.looks_like_comment() && names_[0].starts_with("# ")) names_[0].erase(0, 2);
     if (std::ssize(names_) < columns_.end) {
