@@ -10,6 +10,7 @@
 #include "io/saving_test.cpp"
 #include "io/serving_test.cpp"
 #include "io/trace_test.cpp"
+#include "io/versions_test.cpp"
 #include "io/weights_test.cpp"
 #include "perf/model_test.cpp"
 #include "perf/trainer_test.cpp"

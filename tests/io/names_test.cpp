@@ -118,8 +118,6 @@ TEST_CASE("a regression has no accuracy") {
   });
 }
 
-// From here on, tests need what the first release lacks.
-
 TEST_CASE("a trainer learns other classes once it has forgotten its own") {
   const TemporaryFolder folder;
   const auto first = io::read_csv_classification<double>(folder.write("a.csv", animals));
@@ -139,6 +137,7 @@ TEST_CASE("later tables are standardised as the training rows were, also after a
   const TemporaryFolder folder;
   const Table train = io::read_table(folder.write("a.csv", sums), {.targets = {"y"}});
   const Table more = io::read_table(folder.write("b.csv", "b,a,y\n2,1,21\n0,2,2\n1,1,11\n3,0,30\n"), {.targets = {"y"}});
+  const Path twice = folder.write("c.csv", "a,b,y\n1,0,2\n0,1,20\n2,1,24\n1,3,62\n");
   const auto on_its_own = [](const Table& rows) { return TableTransform::for_regression(rows).regression(rows); };
   launch({.workers = 2}, [&](Group& world) {
     const auto run = [&](const Table& rows, Index epochs) {
@@ -149,6 +148,9 @@ TEST_CASE("later tables are standardised as the training rows were, also after a
       return trainer;
     };
     CHECK(run(train, 200).evaluate(on_its_own(more)).loss() < 1e-9);
+    // Standardised, these rows are the same as before.
+    const Table doubled = io::read_table(twice, {.targets = {"y"}});
+    check_throws<Error>([&] { run(doubled, 200); }, {"scales of the columns differ"});
     auto resumed = run(more, 201);
     CHECK(resumed.predict(more)(0, 0) == doctest::Approx(21));
     check_throws<Error>([&] { resumed.predict(Tensor<double>({1, 2})); }, {"bare numbers"});

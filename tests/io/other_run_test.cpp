@@ -155,8 +155,6 @@ TEST_CASE("weights are refused by a network that computes something else with th
   CHECK(load(serving).predict(samples())(3, 1) == doctest::Approx(std::tanh(logits(3, 1))));
 }
 
-// From here on, tests need what the first release lacks.
-
 TEST_CASE("a run goes on with other data when it is asked to, and is known to have resumed") {
   const TemporaryFolder folder;
   const Path path = folder.path() / "run";

@@ -94,8 +94,6 @@ TEST_CASE("property: a model with a changed weight or name is refused, but one s
   CHECK(io::load_model<Cpu<double>>(net, again).info().class_names[2] == "cow");
 }
 
-// From here on, tests need what the first release lacks.
-
 TEST_CASE("a checkpoint is saved when its period has passed on any worker") {
   const TemporaryFolder folder;
   const DataParallel asynchronous{AsynchronousServer({.servers = 1})};

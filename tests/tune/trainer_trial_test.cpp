@@ -4,6 +4,7 @@
 #include <dlpar/tune_io.hpp>
 
 #include "io/small_run.hpp"
+#include "support/samples.hpp"
 
 namespace test_of_tune_trainer_trial {
 
@@ -50,6 +51,17 @@ TEST_CASE("a journal refuses other data, another loss and another run") {
     refused({.fit = {.epochs = 3, .batch = 4, .schedule = CosineDecay{}}}, "the schedule");
     CHECK(folder.read("journal.jsonl") == bytes);
     CHECK(search(world, Study{}, journal).best.loss == best);
+  });
+}
+
+// The fixture is the first three lines of this search's journal, and must never be made again.
+TEST_CASE("a journal of version 2 goes on") {
+  const TemporaryFolder folder;
+  folder.write("journal.jsonl", fixture_bytes("journal_v2.jsonl"));
+  on_one_worker([&](Group& world) {
+    const auto resumed = search(world, Study{}, io::journal(folder.path()));
+    CHECK(resumed.best.loss == doctest::Approx(search(world, Study{}).best.loss).epsilon(1e-10));
+    CHECK(folder.read("journal.jsonl").starts_with(fixture_bytes("journal_v2.jsonl")));
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <dlpar/core/settings.hpp>
 #include <dlpar/nn/batch_norm_stage.hpp>
 #include <dlpar/nn/layer.hpp>
 
@@ -40,6 +41,9 @@ struct BatchNorm {
 
   static constexpr Index flops(const Shape& input) { return 7 * input.elements(); }
   static constexpr bool absorbs(const detail::Epilogue& epilogue) { return !epilogue.max_pool; }
+
+  std::string settings() const { return detail::list_settings({{"eps", eps}}); }
+  std::string training_settings() const { return detail::list_settings({{"group", group}, {"momentum", momentum}}); }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

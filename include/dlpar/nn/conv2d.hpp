@@ -1,5 +1,6 @@
 #pragma once
 
+#include <dlpar/core/settings.hpp>
 #include <dlpar/nn/layer.hpp>
 #include <dlpar/nn/stage.hpp>
 
@@ -35,6 +36,8 @@ struct Conv2d {
   }
 
   static constexpr bool absorbs(const detail::Epilogue& /*epilogue*/) { return true; }
+
+  std::string settings() const { return detail::list_settings({{"stride", stride}, {"padding", padding}, {"dilation", dilation}, {"groups", groups}}); }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <dlpar/core/settings.hpp>
 #include <dlpar/nn/layer.hpp>
 #include <dlpar/nn/stage.hpp>
 
@@ -95,6 +96,9 @@ struct Dropout {
   }
 
   static constexpr Index flops(const Shape& input) { return input.elements(); }
+
+  static constexpr bool acts_only_in_training = true;
+  std::string training_settings() const { return detail::list_settings({{"p", p}}); }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

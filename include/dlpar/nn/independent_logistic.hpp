@@ -32,6 +32,8 @@ struct Logistic {
 /// The loss of Krizhevsky's "one weird trick", on logits and class numbers. It equals PyTorch's
 /// `BCEWithLogitsLoss` on one-hot targets, summed over the classes.
 struct IndependentLogistic : detail::ClassNumberLoss {
+  static constexpr std::string_view name = "IndependentLogistic";
+
   template <Backend B>
   void evaluate(B& backend, const LossPass<B, Index>& pass) const {
     detail::Logits<B>(backend, pass).template evaluate<detail::Logistic>(backend, pass);

@@ -65,8 +65,10 @@ enum class Divisible : std::uint8_t {
 ///   constexpr std::vector<ParameterSpec> parameters(const Shape& input) const;
 ///   constexpr Index flops(const Shape& input) const;               forward, for one sample
 ///   static constexpr Divisible divisible;
-///   constexpr Index integer_inputs() const;                        it takes whole numbers below
-///   this
+///   constexpr Index integer_inputs() const;                        inputs are whole, and below it
+///   std::string settings() const;                                  what else decides its output
+///   std::string training_settings() const;                         and what only its training
+///   static constexpr bool acts_only_in_training;
 template <class L>
 concept Layer = std::copy_constructible<L> && requires(const L layer, const Shape& input) {
   { L::name } -> std::convertible_to<std::string_view>;

@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include <dlpar/core/settings.hpp>
 #include <dlpar/nn/layer.hpp>
 #include <dlpar/nn/stage.hpp>
 #include <dlpar/nn/variance.hpp>
@@ -174,6 +175,8 @@ struct LayerNorm {
   }
 
   static constexpr Index flops(const Shape& input) { return 7 * input.elements(); }
+
+  std::string settings() const { return detail::list_settings({{"eps", eps}}); }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

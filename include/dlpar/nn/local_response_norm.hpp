@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include <dlpar/core/settings.hpp>
 #include <dlpar/nn/layer.hpp>
 #include <dlpar/nn/stage.hpp>
 
@@ -29,6 +30,8 @@ struct LocalResponseNorm {
   constexpr Index flops(const Shape& input) const {
     return input.elements() * (2 * std::min(size, input[0]) + 4);
   }
+
+  std::string settings() const { return detail::list_settings({{"size", size}, {"alpha", alpha}, {"beta", beta}, {"k", k}}); }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const;

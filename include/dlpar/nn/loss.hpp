@@ -37,6 +37,9 @@ struct LossPass {
 /// Optional:
 ///   void check_target(const Shape& output, std::span<const Target>) const;      throws Error
 ///   static constexpr bool takes_split_outputs;             then it uses `combine`
+///   static constexpr bool has_accuracy;                    false if `ranks` mean nothing
+///   static constexpr std::string_view name;                these two are compared between workers
+///   std::string settings() const;                          and with a checkpoint
 template <class L, class B>
 concept LossFor = requires(const L loss, B backend, Shape output,
                            LossPass<B, typename L::template Target<typename B::Scalar>> pass) {

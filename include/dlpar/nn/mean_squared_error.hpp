@@ -33,6 +33,9 @@ struct Errors {
 
 /// PyTorch's `MSELoss`, on targets of the output's shape. No answer counts as right.
 struct MeanSquaredError {
+  static constexpr std::string_view name = "MeanSquaredError";
+  static constexpr bool has_accuracy = false;
+
   template <class Scalar>
   using Target = Scalar;
 

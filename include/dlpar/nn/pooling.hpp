@@ -1,5 +1,6 @@
 #pragma once
 
+#include <dlpar/core/settings.hpp>
 #include <dlpar/nn/layer.hpp>
 #include <dlpar/nn/stage.hpp>
 
@@ -36,6 +37,8 @@ struct Pool2d {
     epilogue.max_pool = window();
     return true;
   }
+
+  std::string settings() const { return list_settings({{"kernel", kernel}, {"stride", stride}, {"padding", padding}}); }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include <dlpar/core/settings.hpp>
 #include <dlpar/nn/classification.hpp>
 
 namespace dlpar {
@@ -28,6 +29,8 @@ struct Softmax {
 
 /// PyTorch's `CrossEntropyLoss`, on logits and class numbers.
 struct SoftmaxCrossEntropy {
+  static constexpr std::string_view name = "SoftmaxCrossEntropy";
+
   // Not a base class, which compilers miss in `{.label_smoothing = 0.1}`.
   template <class Scalar>
   using Target = Index;
@@ -35,6 +38,8 @@ struct SoftmaxCrossEntropy {
   static constexpr auto check_target = &detail::ClassNumberLoss::check_target;
 
   double label_smoothing = 0;
+
+  std::string settings() const { return detail::list_settings({{"label_smoothing", label_smoothing}}); }
 
   constexpr Shape target_shape(const Shape& output) const {
     if (!(label_smoothing >= 0 && label_smoothing <= 1))

@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include <dlpar/core/settings.hpp>
 #include <dlpar/optim/optimizer.hpp>
 
 namespace dlpar {
@@ -56,6 +57,8 @@ struct AdamW {
     // Or a weight that has had no gradient, and padding, would become 0 / 0.
     if (static_cast<float>(eps) == 0) throw Error("AdamW: eps must be positive");
   }
+
+  std::string settings() const { return detail::list_settings({{"lr", lr}, {"beta1", beta1}, {"beta2", beta2}, {"eps", eps}, {"weight_decay", weight_decay}}); }
 
   template <Backend B>
   void update(B& backend, const Update<B>& piece) const {

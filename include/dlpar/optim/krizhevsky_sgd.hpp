@@ -5,6 +5,7 @@
 // The rate is inside the velocity, so this equals `Sgd` only while the rate is constant.
 #pragma once
 
+#include <dlpar/core/settings.hpp>
 #include <dlpar/optim/optimizer.hpp>
 
 namespace dlpar {
@@ -44,6 +45,8 @@ struct KrizhevskySgd {
     detail::require_not_negative(
         "KrizhevskySgd", {{"lr", lr}, {"momentum", momentum}, {"weight_decay", weight_decay}});
   }
+
+  std::string settings() const { return detail::list_settings({{"lr", lr}, {"momentum", momentum}, {"weight_decay", weight_decay}, {"decays_biases", decays_biases}}); }
 
   template <Backend B>
   void update(B& backend, const Update<B>& piece) const {

@@ -4,6 +4,7 @@
 //   trust |w| / (|g| + weight_decay |w|),    or by 1 if either norm is zero.
 #pragma once
 
+#include <dlpar/core/settings.hpp>
 #include <dlpar/optim/krizhevsky_sgd.hpp>
 
 namespace dlpar {
@@ -27,6 +28,8 @@ struct Lars {
         "Lars",
         {{"lr", lr}, {"momentum", momentum}, {"weight_decay", weight_decay}, {"trust", trust}});
   }
+
+  std::string settings() const { return detail::list_settings({{"lr", lr}, {"momentum", momentum}, {"weight_decay", weight_decay}, {"trust", trust}, {"adapts_biases", adapts_biases}}); }
 
   template <Backend B>
   void update(B& backend, const Update<B>& piece) const {

@@ -46,6 +46,7 @@ struct Update {
 /// `update` must treat each element on its own: it gets pieces, from several threads.
 /// Optional:
 ///   static constexpr std::string_view name; so that a checkpoint of another optimizer is refused
+///   std::string settings() const;           compared between workers, and with a checkpoint
 ///   void validate() const;                  throws if the settings make no sense
 ///   static constexpr bool needs_norms;      then updates wait until the backward pass is over
 template <class O, class B>

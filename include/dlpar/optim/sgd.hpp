@@ -5,6 +5,7 @@
 // or, with Nesterov's momentum, w -= lr (g + momentum v).
 #pragma once
 
+#include <dlpar/core/settings.hpp>
 #include <dlpar/optim/optimizer.hpp>
 
 namespace dlpar {
@@ -48,6 +49,8 @@ struct Sgd {
         "Sgd", {{"lr", lr}, {"momentum", momentum}, {"weight_decay", weight_decay}});
     if (nesterov && momentum == 0) throw Error("Sgd: nesterov needs a momentum");
   }
+
+  std::string settings() const { return detail::list_settings({{"lr", lr}, {"momentum", momentum}, {"weight_decay", weight_decay}, {"nesterov", nesterov}}); }
 
   template <Backend B>
   void update(B& backend, const Update<B>& piece) const {

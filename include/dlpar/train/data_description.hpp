@@ -98,6 +98,7 @@ Description describe_data(const AnyDataset<T, Target>& data, const DigestLimits&
   if (data.table_transform != nullptr) {
     describe_names(description, "target column", data.table_transform->target_names());
     describe_names(description, "feature column", data.table_transform->feature_names());
+    description.add("the categories and scales of the columns", digest_of(data.table_transform->to_string()));
   }
   description.add("the shape of a sample", text(data.input_shape));
   if (data.image_transform) description.add("the image transform", data.image_transform->to_string());
