@@ -90,7 +90,9 @@ void train(Group& world, const Settings& settings) {
   }
   const auto validate = [&](const Progress& now) {
     const Metrics metrics = trainer.evaluate(parts.validation, {.batch = settings.batch});
-    if (world.rank() == 0) std::cerr << "validation accuracy " << metrics.accuracy() << ", loss " << metrics.loss() << '\n';
+    if (world.rank() == 0)
+      std::cerr << "validation accuracy " << metrics.accuracy() << ", loss " << metrics.loss()
+                << '\n';
     if (board) board->add(now, "validation/accuracy", metrics.accuracy());
     if (table) table->add(now, "validation/accuracy", metrics.accuracy());
     return metrics.loss();
@@ -101,7 +103,8 @@ void train(Group& world, const Settings& settings) {
   // Beside the checkpoint, where a run that is resumed finds it.
   const std::string& checkpoint = settings.checkpoint.path;
   const std::string best = (checkpoint.empty() ? settings.model : checkpoint) + ".best";
-  if (settings.patience > 0) early->on_best = [&](const Progress&) { io::save_weights(trainer, best); };
+  if (settings.patience > 0)
+    early->on_best = [&](const Progress&) { io::save_weights(trainer, best); };
 
   const Progress done = settings.checkpoint.fit(
       trainer, parts.train,
@@ -120,7 +123,8 @@ void train(Group& world, const Settings& settings) {
     throw DivergenceError("the validation loss is not finite; try a smaller learning rate");
   io::save_model(trainer, settings.model,
                  {.image_transform = photos.transform(), .notes = {{"net", settings.net}}});
-  if (world.rank() == 0 && settings.patience > 0 && checkpoint.empty()) std::filesystem::remove(best);
+  if (world.rank() == 0 && settings.patience > 0 && checkpoint.empty())
+    std::filesystem::remove(best);
 
   if (world.rank() > 0 || !settings.json) return;
   print_json({{"validation_accuracy", last.accuracy()},

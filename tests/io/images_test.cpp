@@ -88,29 +88,34 @@ void check_near(const std::vector<float>& actual, const std::vector<double>& exp
 
 // The fixture and these logits are from version 0.1, and must never be made again.
 TEST_CASE("a model of version 1 opens whole, and answers as it did for alpha and 16 bits") {
-  const auto model = io::load_model<Cpu<double>>(stored_runs::photo_net, DLPAR_FIXTURES "/model_v1.safetensors");
+  const auto model =
+      io::load_model<Cpu<double>>(stored_runs::photo_net, DLPAR_FIXTURES "/model_v1.safetensors");
   const ModelInfo& info = model.info();
   CHECK(info.class_names == std::vector<std::string>{"cat", "caf\xC3\xA9"});
   CHECK(info.notes.at("net") == "small");
   const std::vector files{fixture("rgba.png"), fixture("grey16.png")};
-  const std::array logits{-0.25720714296866987, -0.12204518606226607, -0.36500502880299185, 0.039913255277988065};
+  const std::array logits{-0.25720714296866987, -0.12204518606226607, -0.36500502880299185,
+                          0.039913255277988065};
   CHECK(relative_error(model.predict(io::ImageFiles(files, *info.image_transform)), logits) < 1e-6);
-  check_throws<Error>([&] { model.predict(io::ImageFiles(files, {.height = 4, .width = 4})); }, {"another mean"});
+  check_throws<Error>([&] { model.predict(io::ImageFiles(files, {.height = 4, .width = 4})); },
+                      {"another mean"});
 }
 
 TEST_CASE("a folder that lacks a class is judged by name, and a replaced photo is other data") {
   const TemporaryFolder folder;
   folder.write("train/colour/1.png", fixture_bytes("rgb.png"));
-  for (const char* part : {"train/grey/1.png", "test/grey/1.png"}) folder.write(part, fixture_bytes("grey16.png"));
+  for (const char* part : {"train/grey/1.png", "test/grey/1.png"})
+    folder.write(part, fixture_bytes("grey16.png"));
   const auto open = [&](const char* part) {
     return io::ImageFolder(folder.path() / part, {.transform = {.height = 4, .width = 4}});
   };
   on_one_worker([&](Group& world) {
     const auto run = [&] {
-      auto trainer = make_trainer<DataParallel<>, Cpu<double>>(world, stored_runs::photo_net,
-                                                               SoftmaxCrossEntropy{}, AdamW{.lr = 0.05});
-      trainer.fit(split(open("train"), 0).train,
-                  {.epochs = 30, .checkpoints = io::checkpoints(trainer, folder.path() / "run", 30)});
+      auto trainer = make_trainer<DataParallel<>, Cpu<double>>(
+          world, stored_runs::photo_net, SoftmaxCrossEntropy{}, AdamW{.lr = 0.05});
+      trainer.fit(
+          split(open("train"), 0).train,
+          {.epochs = 30, .checkpoints = io::checkpoints(trainer, folder.path() / "run", 30)});
       return trainer;
     };
     CHECK(run().evaluate(open("test")).accuracy() == 1);

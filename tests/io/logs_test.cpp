@@ -156,7 +156,8 @@ TEST_CASE_TEMPLATE("a log is refused while another run writes it", Log, io::CsvL
   on_one_worker([&](Group& world) {
     const OnStep intrude_and_stop{[&](const Progress&) {
       second.on_start({.rank = 1});
-      check_throws<FileError>([&] { make(world).fit(samples(), {}, second); }, {"another run is using"});
+      check_throws<FileError>([&] { make(world).fit(samples(), {}, second); },
+                              {"another run is using"});
       return Control::stop;
     }};
     make(world).fit(samples(), four_epochs(), first, intrude_and_stop);

@@ -14,7 +14,8 @@ constexpr const char* animals = "x,kind\n-2,ant\n-2.1,ant\n0,bee\n0.1,bee\n2,cow
 constexpr const char* sums = "a,b,y\n1,0,1\n0,1,10\n2,1,12\n1,3,31\n";
 
 Exact make_classifier(Group& world) {
-  return make_trainer<Hybrid<>, Cpu<double>>(world, classifier, SoftmaxCrossEntropy{}, AdamW{.lr = 0.3});
+  return make_trainer<Hybrid<>, Cpu<double>>(world, classifier, SoftmaxCrossEntropy{},
+                                             AdamW{.lr = 0.3});
 }
 
 Trainer<Cpu<double>, double> make_regressor(Group& world) {
@@ -90,7 +91,8 @@ TEST_CASE("columns in another order give the same answers, and other columns are
   launch({.workers = 2}, [&](Group& world) {
     auto trainer = make_regressor(world);
     const auto options = [&](auto& owner) {
-      return FitOptions{.epochs = 300, .checkpoints = io::checkpoints(owner, folder.path() / "run", 300)};
+      return FitOptions{.epochs = 300,
+                        .checkpoints = io::checkpoints(owner, folder.path() / "run", 300)};
     };
     trainer.fit(train, options(trainer));
     CHECK(trainer.evaluate(shuffled).loss() < 1e-6);
@@ -121,7 +123,8 @@ TEST_CASE("a regression has no accuracy") {
 TEST_CASE("a trainer learns other classes once it has forgotten its own") {
   const TemporaryFolder folder;
   const auto first = io::read_csv_classification<double>(folder.write("a.csv", animals));
-  const auto second = io::read_csv_classification<double>(folder.write("b.csv", "x,kind\n0,elm\n1,oak\n"));
+  const auto second =
+      io::read_csv_classification<double>(folder.write("b.csv", "x,kind\n0,elm\n1,oak\n"));
   on_one_worker([&](Group& world) {
     Exact trainer = make_classifier(world);
     trainer.step(first);
@@ -136,15 +139,19 @@ TEST_CASE("a trainer learns other classes once it has forgotten its own") {
 TEST_CASE("later tables are standardised as the training rows were, also after a resume") {
   const TemporaryFolder folder;
   const Table train = io::read_table(folder.write("a.csv", sums), {.targets = {"y"}});
-  const Table more = io::read_table(folder.write("b.csv", "b,a,y\n2,1,21\n0,2,2\n1,1,11\n3,0,30\n"), {.targets = {"y"}});
+  const Table more = io::read_table(folder.write("b.csv", "b,a,y\n2,1,21\n0,2,2\n1,1,11\n3,0,30\n"),
+                                    {.targets = {"y"}});
   const Path twice = folder.write("c.csv", "a,b,y\n1,0,2\n0,1,20\n2,1,24\n1,3,62\n");
-  const auto on_its_own = [](const Table& rows) { return TableTransform::for_regression(rows).regression(rows); };
+  const auto on_its_own = [](const Table& rows) {
+    return TableTransform::for_regression(rows).regression(rows);
+  };
   launch({.workers = 2}, [&](Group& world) {
     const auto run = [&](const Table& rows, Index epochs) {
       auto trainer = make_regressor(world);
-      trainer.fit(on_its_own(rows), {.epochs = epochs,
-                                     .checkpoints = io::checkpoints(trainer, folder.path() / "run", 300),
-                                     .allow_other_data = true});
+      trainer.fit(on_its_own(rows),
+                  {.epochs = epochs,
+                   .checkpoints = io::checkpoints(trainer, folder.path() / "run", 300),
+                   .allow_other_data = true});
       return trainer;
     };
     CHECK(run(train, 200).evaluate(on_its_own(more)).loss() < 1e-9);

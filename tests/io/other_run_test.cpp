@@ -10,8 +10,8 @@ using namespace dlpar::test::small_run;
 
 template <class Activation = ReLU>
 constexpr auto network(Activation activation = {}, double dropout = 0.3, Index padding = 0) {
-  return Sequential{Input{2, 4, 4}, Conv2d{3, 3}, activation, MaxPool2d{2, 3, padding},
-                    Flatten{}, Dropout{dropout}, Linear{4}};
+  return Sequential{Input{2, 4, 4}, Conv2d{3, 3},     activation, MaxPool2d{2, 3, padding},
+                    Flatten{},      Dropout{dropout}, Linear{4}};
 }
 
 template <class Net, class Loss = SoftmaxCrossEntropy>
@@ -43,15 +43,18 @@ TEST_CASE("a checkpoint refuses other inputs, targets, layers or loss, and says 
     const std::string saved = folder.read("run");
     for (const Index epochs : {2, 3}) {
       const auto refused = [&](Exact trainer, const auto& data, std::string_view words) {
-        check_throws<Error>([&] { fit(std::move(trainer), data, path, {epochs, 5}); }, {"run: ", words});
+        check_throws<Error>([&] { fit(std::move(trainer), data, path, {epochs, 5}); },
+                            {"run: ", words});
       };
       refused(trainer_of(world, network()), changed(1, 0), "the targets differ");
       refused(trainer_of(world, network()), changed(0, 1e-3), "the inputs differ");
       refused(trainer_of(world, network(Tanh{})), samples(), "layer 1 was ReLU, and is now Tanh");
       refused(trainer_of(world, network(ReLU{}, 0.5)), samples(), "was p=0.3, and is now p=0.5");
       refused(trainer_of(world, network(ReLU{}, 0.3, 1)), samples(), "padding=1x1");
-      refused(trainer_of(world, network(), IndependentLogistic{}), samples(), "IndependentLogistic");
-      refused(trainer_of(world, network(), SoftmaxCrossEntropy{0.1}), samples(), "label_smoothing=0.1");
+      refused(trainer_of(world, network(), IndependentLogistic{}), samples(),
+              "IndependentLogistic");
+      refused(trainer_of(world, network(), SoftmaxCrossEntropy{0.1}), samples(),
+              "label_smoothing=0.1");
     }
     CHECK(folder.read("run") == saved);
     CHECK(fit(trainer_of(world, network()), changed(0, 0), path).step == 8);
@@ -86,7 +89,8 @@ TEST_CASE("a finished checkpoint does not answer for another rate, seed, augment
     fit(from("a"), samples(), tuned);
     CHECK(fit(from("a"), samples(), tuned).step == 8);
     check_throws<Error>([&] { fit(from("b"), samples(), tuned, {3, 5}); }, {"did not start from"});
-    check_throws<Error>([&] { fit(trainer_of(world, network()), samples(), tuned); }, {"its start"});
+    check_throws<Error>([&] { fit(trainer_of(world, network()), samples(), tuned); },
+                        {"its start"});
     CHECK(fit(trainer_of(world, network()), samples(), tuned, {3, 5}).step == 12);
     CHECK(fit(from("a"), samples(), tuned, {3, 5}).step == 12);
   });
@@ -97,9 +101,9 @@ TEST_CASE("a run that has stopped early does not answer for another rate") {
   on_one_worker([&](Group& world) {
     const auto run = [&](double lr) {
       Exact trainer = trainer_of(world, network(), SoftmaxCrossEntropy{}, lr);
-      return trainer.fit(samples(),
-                         {.epochs = 9, .checkpoints = io::checkpoints(trainer, folder.path() / "run")},
-                         EarlyStopping{.score = [](const Progress&) { return 1.0; }, .patience = 1});
+      return trainer.fit(
+          samples(), {.epochs = 9, .checkpoints = io::checkpoints(trainer, folder.path() / "run")},
+          EarlyStopping{.score = [](const Progress&) { return 1.0; }, .patience = 1});
     };
     CHECK(run(0.01).epoch == 2);
     check_throws<Error>([&] { run(0.02); }, {"has finished", "lr=0.02"});
@@ -112,7 +116,9 @@ TEST_CASE("a second fit that would find the first one's checkpoint finished is r
   on_one_worker([&](Group& world) {
     Exact trainer = make(world);
     const auto run = [&](Index epochs) {
-      return trainer.fit(samples(), {.epochs = epochs, .checkpoints = io::checkpoints(trainer, folder.path() / "run")});
+      return trainer.fit(
+          samples(),
+          {.epochs = epochs, .checkpoints = io::checkpoints(trainer, folder.path() / "run")});
     };
     run(1);
     check_throws<Error>([&] { run(1); }, {"a checkpoint of its own"});
@@ -126,11 +132,13 @@ TEST_CASE("workers that load different weights are refused") {
   const TemporaryFolder folder;
   launch({.workers = 2}, [&](Group& world) {
     for (const int seed : {0, 1})
-      io::save_weights(make(world, DataParallel<>{}, {.seed = 1U + seed}), folder.path() / detail::text(seed));
+      io::save_weights(make(world, DataParallel<>{}, {.seed = 1U + seed}),
+                       folder.path() / detail::text(seed));
     Exact trainer = make(world);
     const std::vector<double> before = all_weights(trainer);
-    check_throws<Error>([&] { io::load_weights(trainer, folder.path() / detail::text(world.rank())); },
-                        {"must agree on the weights"});
+    check_throws<Error>(
+        [&] { io::load_weights(trainer, folder.path() / detail::text(world.rank())); },
+        {"must agree on the weights"});
     CHECK(all_weights(trainer) == before);
   });
 }
@@ -150,8 +158,8 @@ TEST_CASE("weights are refused by a network that computes something else with th
 
   // Neither dropout nor a layer at the end changes what the weights mean.
   const Tensor<double> logits = load(network()).predict(samples());
-  const Sequential serving{Input{2, 4, 4}, Conv2d{3, 3}, ReLU{}, MaxPool2d{2, 3}, Flatten{},
-                           Identity{}, Linear{4}, Tanh{}};
+  const Sequential serving{Input{2, 4, 4}, Conv2d{3, 3}, ReLU{},    MaxPool2d{2, 3},
+                           Flatten{},      Identity{},   Linear{4}, Tanh{}};
   CHECK(load(serving).predict(samples())(3, 1) == doctest::Approx(std::tanh(logits(3, 1))));
 }
 
@@ -179,8 +187,10 @@ TEST_CASE("a run goes on in the other precision") {
   const TemporaryFolder folder;
   on_one_worker([&](Group& world) {
     fit(trainer_of(world, network()), samples(), folder.path() / "run");
-    auto single = make_trainer<Hybrid<>, Cpu<float>>(world, network(), SoftmaxCrossEntropy{}, AdamW{});
-    const FitOptions options{.epochs = 3, .batch = 5, .checkpoints = io::checkpoints(single, folder.path() / "run")};
+    auto single =
+        make_trainer<Hybrid<>, Cpu<float>>(world, network(), SoftmaxCrossEntropy{}, AdamW{});
+    const FitOptions options{
+        .epochs = 3, .batch = 5, .checkpoints = io::checkpoints(single, folder.path() / "run")};
     CHECK(single.fit(samples(), options).resumed);
   });
 }

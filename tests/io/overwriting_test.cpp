@@ -34,7 +34,8 @@ TEST_CASE("a checkpoint is replaced neither by a second run nor by weights") {
       return FitOptions{.epochs = 2, .checkpoints = io::checkpoints(trainer, path)};
     };
     const OnStep intrude{[&](const Progress&) {
-      check_throws<FileError>([&] { second.fit(samples(), options(second)); }, {"another run is using"});
+      check_throws<FileError>([&] { second.fit(samples(), options(second)); },
+                              {"another run is using"});
       check_throws<FileError>([&] { io::save_checkpoint(second, path); }, {"another run is using"});
       io::save_checkpoint(first, path);
     }};
@@ -54,7 +55,8 @@ std::string saved_again(const std::string& bytes, bool keeps_metadata) {
   if (!keeps_metadata) header.erase("__metadata__");
   const std::string words = header.dump();
   const std::uint64_t new_length = words.size();
-  return std::string(reinterpret_cast<const char*>(&new_length), 8) + words + bytes.substr(8 + length);
+  return std::string(reinterpret_cast<const char*>(&new_length), 8) + words +
+         bytes.substr(8 + length);
 }
 
 TEST_CASE("a checkpoint that another program has saved again loads as weights") {
@@ -65,12 +67,14 @@ TEST_CASE("a checkpoint that another program has saved again loads as weights") 
     io::save_checkpoint(trained, folder.path() / "run");
     for (const bool keeps_metadata : {false, true}) {
       Exact fresh = make(world);
-      io::load_weights(fresh, folder.write("again", saved_again(folder.read("run"), keeps_metadata)));
+      io::load_weights(fresh,
+                       folder.write("again", saved_again(folder.read("run"), keeps_metadata)));
       CHECK(all_weights(fresh) == all_weights(trained));
     }
     std::string damaged = folder.read("run");
     damaged[damaged.size() - 100] ^= 1;
-    check_throws<FileError>([&] { io::load_weights(trained, folder.write("bad", damaged)); }, {"damaged"});
+    check_throws<FileError>([&] { io::load_weights(trained, folder.write("bad", damaged)); },
+                            {"damaged"});
   });
 }
 
@@ -87,7 +91,8 @@ TEST_CASE("property: a model with a changed weight or name is refused, but one s
       bad[seed == 0 ? good.find("cow") : good.size() - Draw(seed).between(1, 1000)] ^= 1;
       if (world.rank() == 0) folder.write(detail::text(seed), bad);
       world.barrier();
-      check_throws<FileError>([&] { io::load_weights(trainer, folder.path() / detail::text(seed)); }, {"damaged"});
+      check_throws<FileError>(
+          [&] { io::load_weights(trainer, folder.path() / detail::text(seed)); }, {"damaged"});
     }
   });
   const Path again = folder.write("again", saved_again(good, true));
@@ -107,7 +112,8 @@ TEST_CASE("a checkpoint is saved when its period has passed on any worker") {
         if (now.step == 1) return;
         CHECK(io::Safetensors(path).metadata().at("dlpar.steps") == detail::text(now.step - 1));
       }};
-      trainer.fit(samples(), {.batch = 3, .checkpoints = io::checkpoints(trainer, path, 0, period)}, look);
+      trainer.fit(samples(), {.batch = 3, .checkpoints = io::checkpoints(trainer, path, 0, period)},
+                  look);
     });
   }
 }

@@ -5,8 +5,10 @@
 
 namespace dlpar::test::stored_runs {
 
-inline constexpr auto photo_net = Sequential{Input{3, 4, 4}, Conv2d{2, 3}, Tanh{}, Flatten{}, Linear{2}};
-inline constexpr auto table_net = Sequential{Input{3}, Linear{4}, BatchNorm{}, ReLU{}, Dropout{0.1}, Linear{1}};
+inline constexpr auto photo_net =
+    Sequential{Input{3, 4, 4}, Conv2d{2, 3}, Tanh{}, Flatten{}, Linear{2}};
+inline constexpr auto table_net =
+    Sequential{Input{3}, Linear{4}, BatchNorm{}, ReLU{}, Dropout{0.1}, Linear{1}};
 
 /// Its last batch is of two samples, and its rate falls after a warm-up.
 inline FitOptions warm_run() {
@@ -30,7 +32,9 @@ inline Trainer<Cpu<double>, double> table_run(Group& world, const Table& rows,
                                                            AdamW{.lr = 0.05, .eps = 1e-4});
   trainer.fit(TableTransform::for_regression(rows).regression(rows),
               {.epochs = 6, .checkpoints = io::checkpoints(trainer, path)},
-              OnStep{[&](const Progress& now) { return now.step == last ? Control::stop : Control::proceed; }});
+              OnStep{[&](const Progress& now) {
+                return now.step == last ? Control::stop : Control::proceed;
+              }});
   return trainer;
 }
 

@@ -40,7 +40,8 @@ TEST_CASE("a checkpoint and a model of version 2 open, and the run goes on") {
   CHECK(model.info().table_transform->target_names()[0] == "price");
   launch({.workers = 2}, [&](Group& world) {
     const Tensor<double> unbroken = table_run(world, rows, folder.path() / "new").predict(rows);
-    CHECK(relative_error(table_run(world, rows, folder.path() / "old").predict(rows), unbroken) < 1e-10);
+    CHECK(relative_error(table_run(world, rows, folder.path() / "old").predict(rows), unbroken) <
+          1e-10);
     CHECK(relative_error(model.predict(rows), unbroken) < 1e-10);
   });
 }

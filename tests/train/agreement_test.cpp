@@ -19,11 +19,16 @@ struct Choices {
 };
 
 Trainer<Cpu<double>> make(Group& world, const Choices& chosen = {}) {
-  const Conv2d conv{.channels = 2, .kernel = 3, .padding = chosen.dilation, .dilation = chosen.dilation};
-  const Sequential net{Input{1, 4, 4}, conv, BatchNorm{.momentum = chosen.statistics_momentum},
-                       Flatten{}, Dropout{chosen.dropout}, Linear{3}};
-  return make_trainer<DataParallel<>, Cpu<double>>(world, net, SoftmaxCrossEntropy{chosen.smoothing},
-                                                   chosen.sgd, chosen.options);
+  const Conv2d conv{
+      .channels = 2, .kernel = 3, .padding = chosen.dilation, .dilation = chosen.dilation};
+  const Sequential net{Input{1, 4, 4},
+                       conv,
+                       BatchNorm{.momentum = chosen.statistics_momentum},
+                       Flatten{},
+                       Dropout{chosen.dropout},
+                       Linear{3}};
+  return make_trainer<DataParallel<>, Cpu<double>>(
+      world, net, SoftmaxCrossEntropy{chosen.smoothing}, chosen.sgd, chosen.options);
 }
 
 /// The last rank has another label, or another pixel, in one sample.
@@ -75,7 +80,8 @@ TEST_CASE("workers with other rates are refused, at whatever step they part" *
   launch({.workers = 2}, [](Group& world) {
     auto trainer = make(world);
     const double own = world.rank() == 1 ? 0.5 : 1;
-    check_throws<Error>([&] { trainer.step(samples(world), own); }, {"factor on the learning rate"});
+    check_throws<Error>([&] { trainer.step(samples(world), own); },
+                        {"factor on the learning rate"});
     for (const Index first : {0, 2}) {
       const auto schedule = [&](const SchedulePoint& at) { return at.step < first ? 1 : own; };
       check_throws<Error>([&] { trainer.fit(samples(world), {.batch = 4, .schedule = schedule}); },
@@ -118,7 +124,8 @@ struct OnDisk : Counted {
 TEST_CASE("the digest of data on a disk reads a bounded number of samples") {
   std::atomic<Index> reads = 0;
   const OnDisk data{{Index{1} << 40, 0, &reads}};
-  detail::describe_data(detail::AnyDataset<double, Index>::samples_of(data), detail::thorough_digest);
+  detail::describe_data(detail::AnyDataset<double, Index>::samples_of(data),
+                        detail::thorough_digest);
   CHECK(reads == 1 << 14);
 }
 

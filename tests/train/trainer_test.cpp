@@ -55,7 +55,8 @@ TEST_CASE("each epoch reads every sample once, in a new order, and each worker o
   std::array<std::vector<Index>, 2> reads;
   launch({.workers = 2}, [&](Group& world) {
     auto trainer = make(world);
-    for (const FitOptions& options : {FitOptions{2, 4}, FitOptions{1, 4}, FitOptions{1, 4, false}}) {
+    for (const FitOptions& options :
+         {FitOptions{2, 4}, FitOptions{1, 4}, FitOptions{1, 4, false}}) {
       std::vector<Index> own;
       trainer.fit(Recording{&own}, options);
       // First each reads all once, for the digest.

@@ -23,14 +23,15 @@ struct Study {
   FitOptions fit{.epochs = 3, .batch = 4};
 
   auto operator()(const Knobs& knobs, Group& group) const {
-    return tune::TrainerTrial(
-        make_trainer<DataParallel<>, Cpu<double>>(group, net, SoftmaxCrossEntropy{smoothing}, Sgd{knobs.lr}),
-        train, validation, {.fit = fit, .max_resource = 3});
+    return tune::TrainerTrial(make_trainer<DataParallel<>, Cpu<double>>(
+                                  group, net, SoftmaxCrossEntropy{smoothing}, Sgd{knobs.lr}),
+                              train, validation, {.fit = fit, .max_resource = 3});
   }
 };
 
 template <class Make>
-tune::SearchResult<Knobs> search(Group& world, const Make& make, const tune::Journal& journal = {}) {
+tune::SearchResult<Knobs> search(Group& world, const Make& make,
+                                 const tune::Journal& journal = {}) {
   return tune::search(world, tune::Space<Knobs>{tune::log_uniform("lr", &Knobs::lr, 1e-3, 1e-1)},
                       tune::SuccessiveHalving{3}, make, {.journal = journal});
 }

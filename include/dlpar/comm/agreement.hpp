@@ -24,7 +24,8 @@ struct Setting {
 
   Setting(const char* what, std::integral auto number)
       : name(what), value(static_cast<std::uint64_t>(number)) {}
-  Setting(const char* what, const Digest& digest) : name(what), value(digest.value()), is_digest(true) {}
+  Setting(const char* what, const Digest& digest)
+      : name(what), value(digest.value()), is_digest(true) {}
 };
 
 /// Collective: `root`'s words, on every rank.
@@ -97,7 +98,8 @@ inline void require_agreement(Group& group, const char* operation,
 inline bool all_agree(Group& group, const char* operation, const Digest& digest) {
   std::array extremes{digest.value(), ~digest.value()};
   group.collective({.operation = operation}, [&] {
-    Butterfly::all_reduce(group, extremes, [](std::uint64_t a, std::uint64_t b) { return std::max(a, b); });
+    Butterfly::all_reduce(group, extremes,
+                          [](std::uint64_t a, std::uint64_t b) { return std::max(a, b); });
   });
   return extremes[0] == ~extremes[1];
 }

@@ -42,7 +42,8 @@ class Description {
   /// Adds the facts of `other`, with `prefix` before their keys.
   void add_all(const Description& other, const std::string& prefix = {}) {
     for (const Fact& fact : other.facts_)
-      facts_.push_back({prefix + fact.key, fact.value, fact.title.empty() ? "" : prefix + fact.title});
+      facts_.push_back(
+          {prefix + fact.key, fact.value, fact.title.empty() ? "" : prefix + fact.title});
   }
 
   const std::vector<Fact>& facts() const { return facts_; }
@@ -109,8 +110,8 @@ inline std::string summary_of(const std::vector<Difference>& differences) {
     const Difference& one = differences[i];
     words += text(i > 0 ? "; " : "", one.title,
                   one.is_of_digests() ? " differ"
-                                      : text(" was ", one.before.value_or("absent"), ", and is now ",
-                                             one.now.value_or("absent")));
+                                      : text(" was ", one.before.value_or("absent"),
+                                             ", and is now ", one.now.value_or("absent")));
   }
   return differences.size() > most ? text(words, "; and ", differences.size() - most, " more")
                                    : words;

@@ -43,7 +43,8 @@ inline void require_same_trainer(const std::filesystem::path& path, const Checkp
   if (differences.empty()) differences = own.objective.differences_from(saved.objective);
   if (differences.empty()) return;
   reject_file(path, "is of another run: ", summary_of(differences),
-              "; to start anew, delete it or name another, and to start from its weights, load it as weights");
+              "; to start anew, delete it or name another, and to start from its weights, load it "
+              "as weights");
 }
 
 /// Collective.
@@ -61,13 +62,14 @@ inline bool exists_for_all(Group& group, const std::filesystem::path& path) {
 /// Returns what `check` says.
 template <Backend B, class Target>
 std::string resume_from(Trainer<B, Target>& trainer, const std::filesystem::path& path,
-                 CheckRun check) {
+                        CheckRun check) {
   Group& group = trainer.group();
   const io::Safetensors file = open_together(group, path);
   CheckpointHeader header;
   fail_together<FileError>(group, [&] { header = checkpoint_header_of(file); });
   if (verify_together(group, file) != Checksum::last)
-    reject_file(path, "is damaged, or another program has saved it again; it may still load as weights");
+    reject_file(path,
+                "is damaged, or another program has saved it again; it may still load as weights");
   const UpdateRule<B>& rule = trainer.worker().rule;
   const Parameters<B> parameters = trainer.parameters();
   const std::vector<StoredTensor> tensors =
@@ -136,8 +138,11 @@ namespace io {
 template <Backend B, class Target>
 void save_checkpoint(const Trainer<B, Target>& trainer, const std::filesystem::path& path) {
   const detail::UpdateRule<B>& rule = trainer.worker().rule;
-  const detail::CheckpointHeader header{trainer.state(), std::string(rule.name), rule.state_count,
-                                        detail::info_of(trainer.names()), trainer.description().network,
+  const detail::CheckpointHeader header{trainer.state(),
+                                        std::string(rule.name),
+                                        rule.state_count,
+                                        detail::info_of(trainer.names()),
+                                        trainer.description().network,
                                         trainer.description().objective};
   const Parameters<B> parameters = trainer.parameters();
   detail::write_together<B>(trainer.group(), path, parameters,
@@ -163,7 +168,8 @@ Checkpointing checkpoints(Trainer<B, Target>& trainer, const std::filesystem::pa
   if (!(period.count() > 0)) throw Error("the time between checkpoints must be positive");
   const auto load = [&trainer, path](detail::CheckRun check) {
     Group& group = trainer.group();
-    const auto tensors = detail::stored_tensors(trainer.parameters().list(), trainer.worker().rule.state_count);
+    const auto tensors =
+        detail::stored_tensors(trainer.parameters().list(), trainer.worker().rule.state_count);
     detail::Claim claim;
     // Now, and not when the first save is due.
     detail::work_patiently<FileError>(group, [&] {

@@ -131,7 +131,9 @@ inline CheckpointHeader checkpoint_header_of(const io::Safetensors& file) {
                 "is not a checkpoint; to start from its weights, load it as weights");
   const Index version = version_of(file, "dlpar.checkpoint", "checkpoint", checkpoint_version);
   const Metadata& metadata = file.metadata();
-  CheckpointHeader header{.run = {}, .optimizer = read.words("optimizer"), .names = model_info_of(file),
+  CheckpointHeader header{.run = {},
+                          .optimizer = read.words("optimizer"),
+                          .names = model_info_of(file),
                           .network = description_in(metadata, "network"),
                           .objective = description_in(metadata, "objective")};
   for_each_run_field(header, read);
@@ -144,7 +146,9 @@ inline CheckpointHeader checkpoint_header_of(const io::Safetensors& file) {
   const Index with_short_batch = ceil_div(fit.dataset_size, fit.batch);
   fit.steps_per_epoch = with_short_batch;
   if (version > 1) read("fit.steps_per_epoch", fit.steps_per_epoch);
-  read.require(fit.steps_per_epoch == with_short_batch || (fit.steps_per_epoch > 0 && fit.steps_per_epoch == fit.dataset_size / fit.batch), "fit.steps_per_epoch");
+  read.require(fit.steps_per_epoch == with_short_batch ||
+                   (fit.steps_per_epoch > 0 && fit.steps_per_epoch == fit.dataset_size / fit.batch),
+               "fit.steps_per_epoch");
   fit.description = {description_in(metadata, "fit.data"), description_in(metadata, "fit.settings"),
                      version > 1 ? read.words("fit.first_weights") : ""};
   fit.shuffle = read.words("fit.shuffle") == "1";

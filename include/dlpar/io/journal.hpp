@@ -35,7 +35,8 @@ inline std::string journal_line(const tune::Evaluation& result) {
               R"(, "seconds": )", exact_text(result.seconds), R"(, "point": [)", point, "]}\n");
 }
 
-inline void check_heading(const JsonPlace& heading, const SearchIdentity& identity, const Description& trial) {
+inline void check_heading(const JsonPlace& heading, const SearchIdentity& identity,
+                          const Description& trial) {
   const auto version = heading.at("dlpar.journal").as<Index>();
   if (version < 1 || version > journal_version)
     throw Error(text("has version ", version, ", but this dlpar reads up to ", journal_version));
@@ -51,7 +52,8 @@ inline void check_heading(const JsonPlace& heading, const SearchIdentity& identi
   for (const std::string& key : facts.keys()) saved.add(key, facts.at(key).as<std::string>());
   const std::vector<Difference> differences = trial.differences_from(saved);
   if (differences.empty()) return;
-  throw Error(text("is another search's: ", summary_of(differences), "; give it a folder of its own"));
+  throw Error(
+      text("is another search's: ", summary_of(differences), "; give it a folder of its own"));
 }
 
 inline tune::Evaluation evaluation_from(const JsonPlace& line) {
@@ -72,7 +74,8 @@ inline tune::Evaluation evaluation_from(const JsonPlace& line) {
 /// Returns how many bytes count: a last line that a kill has cut short does not, and none do
 /// without a heading.
 inline std::size_t replay_journal(const std::filesystem::path& path, std::string_view bytes,
-                                  const SearchIdentity& identity, Replay replay, const Description& trial = {}) {
+                                  const SearchIdentity& identity, Replay replay,
+                                  const Description& trial = {}) {
   const std::string heading = journal_heading(identity, trial);
   if (bytes.size() < heading.size() && heading.starts_with(bytes)) return 0;
   bool has_heading = false;
@@ -99,7 +102,8 @@ inline std::size_t replay_journal(const std::filesystem::path& path, std::string
 
 class JournalFile final : public OpenJournal {
  public:
-  JournalFile(const std::filesystem::path& path, const SearchIdentity& identity, const Description& trial, Replay replay)
+  JournalFile(const std::filesystem::path& path, const SearchIdentity& identity,
+              const Description& trial, Replay replay)
       : file_(path) {
     if (!file_.try_lock()) reject_file(path, "is in use by a search that is still running");
     const InputFile old(path);
@@ -114,7 +118,8 @@ class JournalFile final : public OpenJournal {
     bytes.resize(replay_journal(path, bytes, identity, count, trial));
     if (results > 0) tell_user(text(path.native(), ": resuming after ", results, " results"));
     file_.cut_to(std::ssize(bytes));
-    if (!bytes.ends_with('\n')) file_.append(bytes.empty() ? journal_heading(identity, trial) : "\n");
+    if (!bytes.ends_with('\n'))
+      file_.append(bytes.empty() ? journal_heading(identity, trial) : "\n");
     file_.sync();
   }
 
@@ -136,8 +141,8 @@ namespace dlpar::io {
 inline tune::Journal journal(const std::filesystem::path& folder) {
   using namespace detail;
   return {folder / "journal.jsonl",
-          [](const std::filesystem::path& path, const SearchIdentity& identity, const Description& trial,
-             Replay replay) -> std::unique_ptr<OpenJournal> {
+          [](const std::filesystem::path& path, const SearchIdentity& identity,
+             const Description& trial, Replay replay) -> std::unique_ptr<OpenJournal> {
             return std::make_unique<JournalFile>(path, identity, trial, replay);
           }};
 }

@@ -29,7 +29,8 @@ inline ModelInfo completed(const std::filesystem::path& path, ModelInfo given,
   for (Index i = 0; i < std::ssize(numbers); ++i) {
     // Labels that are numbers name nothing, and may get any names.
     if (numbers[i] < 0 || numbers[i] == i || names[i] == text(numbers[i])) continue;
-    reject_file(path, "the class \"", names[i], "\" was learnt as output ", numbers[i], ", not ", i);
+    reject_file(path, "the class \"", names[i], "\" was learnt as output ", numbers[i], ", not ",
+                i);
   }
   if (names.empty()) given.class_names = learnt.classes;
   if (given.table_transform && learnt.columns && *given.table_transform != *learnt.columns)
@@ -53,10 +54,12 @@ void save_model(const Trainer<B, Target>& trainer, const std::filesystem::path& 
     whole = detail::completed(path, info, trainer.names(), trainer.output_shape());
   });
   detail::Metadata metadata;
-  detail::fail_together<Error>(trainer.group(), [&] { metadata = detail::to_metadata(whole, description.network); });
+  detail::fail_together<Error>(trainer.group(),
+                               [&] { metadata = detail::to_metadata(whole, description.network); });
   detail::put_description(metadata, "objective", description.objective);
   detail::put_description(metadata, "fit.settings", description.optimizer);
-  if (const auto fit = trainer.state().fit) detail::put_description(metadata, "fit.data", fit->description.data);
+  if (const auto fit = trainer.state().fit)
+    detail::put_description(metadata, "fit.data", fit->description.data);
   detail::write_weights(trainer, path, metadata);
 }
 

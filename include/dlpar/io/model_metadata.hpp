@@ -16,13 +16,15 @@ inline constexpr std::string_view note_prefix = "dlpar.note.";
 inline constexpr Index model_version = 2;
 
 inline void put_description(Metadata& metadata, const char* part, const Description& description) {
-  for (const Fact& fact : description.facts()) metadata[text("dlpar.", part, '.', fact.key)] = fact.value;
+  for (const Fact& fact : description.facts())
+    metadata[text("dlpar.", part, '.', fact.key)] = fact.value;
 }
 
 inline Description description_in(const Metadata& metadata, const char* part) {
   const std::string prefix = text("dlpar.", part, '.');
   Description description;
-  for (auto at = metadata.lower_bound(prefix); at != metadata.end() && at->first.starts_with(prefix); ++at)
+  for (auto at = metadata.lower_bound(prefix);
+       at != metadata.end() && at->first.starts_with(prefix); ++at)
     description.add(at->first.substr(prefix.size()), at->second);
   return description;
 }

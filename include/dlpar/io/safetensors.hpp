@@ -40,9 +40,9 @@ constexpr Index dtype_bits(std::string_view dtype) {
   return dtype == "F4" ? 4 : 0;
 }
 
-/// Where a file has its CRC-32. A checkpoint's is a last tensor of four bytes, and covers all before
-/// it. Weights must have no tensor that PyTorch does not expect, so theirs is ten digits in the
-/// metadata, and covers the whole file with zeros in their place.
+/// Where a file has its CRC-32. A checkpoint's is a last tensor of four bytes, and covers all
+/// before it. Weights must have no tensor that PyTorch does not expect, so theirs is ten digits in
+/// the metadata, and covers the whole file with zeros in their place.
 enum class Checksum : std::uint8_t { none, last, in_metadata };
 inline constexpr const char* checksum_name = "dlpar.checksum";
 inline constexpr std::string_view blank_checksum = "0000000000";
@@ -235,7 +235,8 @@ class Safetensors {
 namespace detail {
 
 /// Of a file that has that `key`.
-inline Index version_of(const io::Safetensors& file, const char* key, const char* what, Index newest) {
+inline Index version_of(const io::Safetensors& file, const char* key, const char* what,
+                        Index newest) {
   const std::string& words = file.metadata().at(key);
   const Index version = parse_number<Index>(words).value_or(0);
   if (version >= 1 && version <= newest) return version;

@@ -59,7 +59,8 @@ inline std::uint32_t add_to_crc(std::uint32_t crc, std::span<const std::byte> by
 /// About as many as a file of them has.
 inline Index bytes_of(const std::vector<StoredTensor>& tensors, Index scalar_bytes) {
   Index bytes = 0;
-  for (const StoredTensor& tensor : tensors) bytes += tensor.parameter.shape.elements() * scalar_bytes;
+  for (const StoredTensor& tensor : tensors)
+    bytes += tensor.parameter.shape.elements() * scalar_bytes;
   return bytes;
 }
 
@@ -72,8 +73,9 @@ struct WriteOptions {
 /// Collective; rank 0 writes, and an old file is kept unless all goes well. A number that is not
 /// finite is a `DivergenceError`.
 template <Backend B>
-void write_together(Group& group, const std::filesystem::path& path, const Parameters<B>& parameters,
-    const std::vector<StoredTensor>& tensors, Metadata metadata, const WriteOptions& options) {
+void write_together(Group& group, const std::filesystem::path& path,
+                    const Parameters<B>& parameters, const std::vector<StoredTensor>& tensors,
+                    Metadata metadata, const WriteOptions& options) {
   const Checksum checksum = options.checksum;
   if (checksum == Checksum::in_metadata) metadata[checksum_name] = blank_checksum;
   using T = typename B::Scalar;
@@ -118,7 +120,8 @@ void write_together(Group& group, const std::filesystem::path& path, const Param
     if (checksum == Checksum::last) file->write(std::as_bytes(std::span(&crc, 1)));
     if (checksum == Checksum::in_metadata) {
       const std::string digits = text(crc);
-      file->overwrite(place_of_checksum(metadata).end - std::ssize(digits), std::as_bytes(std::span(digits)));
+      file->overwrite(place_of_checksum(metadata).end - std::ssize(digits),
+                      std::as_bytes(std::span(digits)));
     }
     file->commit();
   });
@@ -129,7 +132,8 @@ inline Checksum verify_together(Group& group, const io::Safetensors& tensors) {
   const InputFile& file = tensors.file();
   Checksum checksum = Checksum::none;
   work_patiently<FileError>(group, [&] { checksum = checksum_of(tensors); });
-  require_agreement(group, "loading", {{"whether the file has a checksum", static_cast<int>(checksum)}});
+  require_agreement(group, "loading",
+                    {{"whether the file has a checksum", static_cast<int>(checksum)}});
   if (checksum == Checksum::none) return checksum;
 
   std::uint32_t stored = 0;
@@ -167,7 +171,8 @@ inline Checksum verify_together(Group& group, const io::Safetensors& tensors) {
 }
 
 /// Of large tensors it takes pieces, evenly spread, so that no worker reads much of the file.
-inline Digest digest_tensors(const io::Safetensors& file, const std::vector<StoredTensor>& tensors) {
+inline Digest digest_tensors(const io::Safetensors& file,
+                             const std::vector<StoredTensor>& tensors) {
   constexpr Index piece_bytes = 1 << 14;
   constexpr DigestLimit limit{.samples = 256, .values = 256};
   std::vector<std::byte> buffer(piece_bytes);

@@ -112,7 +112,8 @@ inline void require_no_checkpoint(const std::filesystem::path& path) {
   } catch (const FileError&) {
     return;  // There is no file, or one of another kind.
   }
-  reject_file(path, "is a checkpoint, and its run would be lost; choose another name, or delete it first");
+  reject_file(
+      path, "is a checkpoint, and its run would be lost; choose another name, or delete it first");
 }
 
 /// Collective.
@@ -144,7 +145,8 @@ namespace io {
 /// a weight is not finite: that is a `DivergenceError`.
 template <Backend B, class Target>
 void save_weights(const Trainer<B, Target>& trainer, const std::filesystem::path& path) {
-  detail::write_weights(trainer, path,
+  detail::write_weights(
+      trainer, path,
       detail::to_metadata(detail::info_of(trainer.names()), trainer.description().network));
 }
 
@@ -165,9 +167,10 @@ void require_writable(const Trainer<B, Target>& trainer, const std::filesystem::
 template <Backend B, class Target>
 LoadReport load_weights(Trainer<B, Target>& trainer, const std::filesystem::path& path,
                         const LoadOptions& options = {}) {
-  const auto [report, info, digest] = detail::load_weights(
-      trainer.parameters(), trainer.description().network, detail::open_together(trainer.group(), path),
-      options.partial, "; to take its weights all the same, load it with .partial = true");
+  const auto [report, info, digest] =
+      detail::load_weights(trainer.parameters(), trainer.description().network,
+                           detail::open_together(trainer.group(), path), options.partial,
+                           "; to take its weights all the same, load it with .partial = true");
   trainer.note_loaded({info.class_names, info.table_transform, true}, digest.words());
   return report;
 }

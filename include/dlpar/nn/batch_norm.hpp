@@ -43,7 +43,9 @@ struct BatchNorm {
   static constexpr bool absorbs(const detail::Epilogue& epilogue) { return !epilogue.max_pool; }
 
   std::string settings() const { return detail::list_settings({{"eps", eps}}); }
-  std::string training_settings() const { return detail::list_settings({{"group", group}, {"momentum", momentum}}); }
+  std::string training_settings() const {
+    return detail::list_settings({{"group", group}, {"momentum", momentum}});
+  }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

@@ -37,7 +37,10 @@ struct Conv2d {
 
   static constexpr bool absorbs(const detail::Epilogue& /*epilogue*/) { return true; }
 
-  std::string settings() const { return detail::list_settings({{"stride", stride}, {"padding", padding}, {"dilation", dilation}, {"groups", groups}}); }
+  std::string settings() const {
+    return detail::list_settings(
+        {{"stride", stride}, {"padding", padding}, {"dilation", dilation}, {"groups", groups}});
+  }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

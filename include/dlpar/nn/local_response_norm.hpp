@@ -31,7 +31,9 @@ struct LocalResponseNorm {
     return input.elements() * (2 * std::min(size, input[0]) + 4);
   }
 
-  std::string settings() const { return detail::list_settings({{"size", size}, {"alpha", alpha}, {"beta", beta}, {"k", k}}); }
+  std::string settings() const {
+    return detail::list_settings({{"size", size}, {"alpha", alpha}, {"beta", beta}, {"k", k}});
+  }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const;

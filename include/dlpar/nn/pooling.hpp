@@ -38,7 +38,9 @@ struct Pool2d {
     return true;
   }
 
-  std::string settings() const { return list_settings({{"kernel", kernel}, {"stride", stride}, {"padding", padding}}); }
+  std::string settings() const {
+    return list_settings({{"kernel", kernel}, {"stride", stride}, {"padding", padding}});
+  }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

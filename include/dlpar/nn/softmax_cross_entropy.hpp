@@ -39,7 +39,9 @@ struct SoftmaxCrossEntropy {
 
   double label_smoothing = 0;
 
-  std::string settings() const { return detail::list_settings({{"label_smoothing", label_smoothing}}); }
+  std::string settings() const {
+    return detail::list_settings({{"label_smoothing", label_smoothing}});
+  }
 
   constexpr Shape target_shape(const Shape& output) const {
     if (!(label_smoothing >= 0 && label_smoothing <= 1))

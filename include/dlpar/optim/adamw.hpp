@@ -58,7 +58,13 @@ struct AdamW {
     if (static_cast<float>(eps) == 0) throw Error("AdamW: eps must be positive");
   }
 
-  std::string settings() const { return detail::list_settings({{"lr", lr}, {"beta1", beta1}, {"beta2", beta2}, {"eps", eps}, {"weight_decay", weight_decay}}); }
+  std::string settings() const {
+    return detail::list_settings({{"lr", lr},
+                                  {"beta1", beta1},
+                                  {"beta2", beta2},
+                                  {"eps", eps},
+                                  {"weight_decay", weight_decay}});
+  }
 
   template <Backend B>
   void update(B& backend, const Update<B>& piece) const {

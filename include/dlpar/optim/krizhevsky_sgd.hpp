@@ -46,7 +46,12 @@ struct KrizhevskySgd {
         "KrizhevskySgd", {{"lr", lr}, {"momentum", momentum}, {"weight_decay", weight_decay}});
   }
 
-  std::string settings() const { return detail::list_settings({{"lr", lr}, {"momentum", momentum}, {"weight_decay", weight_decay}, {"decays_biases", decays_biases}}); }
+  std::string settings() const {
+    return detail::list_settings({{"lr", lr},
+                                  {"momentum", momentum},
+                                  {"weight_decay", weight_decay},
+                                  {"decays_biases", decays_biases}});
+  }
 
   template <Backend B>
   void update(B& backend, const Update<B>& piece) const {

@@ -29,7 +29,13 @@ struct Lars {
         {{"lr", lr}, {"momentum", momentum}, {"weight_decay", weight_decay}, {"trust", trust}});
   }
 
-  std::string settings() const { return detail::list_settings({{"lr", lr}, {"momentum", momentum}, {"weight_decay", weight_decay}, {"trust", trust}, {"adapts_biases", adapts_biases}}); }
+  std::string settings() const {
+    return detail::list_settings({{"lr", lr},
+                                  {"momentum", momentum},
+                                  {"weight_decay", weight_decay},
+                                  {"trust", trust},
+                                  {"adapts_biases", adapts_biases}});
+  }
 
   template <Backend B>
   void update(B& backend, const Update<B>& piece) const {

@@ -50,7 +50,12 @@ struct Sgd {
     if (nesterov && momentum == 0) throw Error("Sgd: nesterov needs a momentum");
   }
 
-  std::string settings() const { return detail::list_settings({{"lr", lr}, {"momentum", momentum}, {"weight_decay", weight_decay}, {"nesterov", nesterov}}); }
+  std::string settings() const {
+    return detail::list_settings({{"lr", lr},
+                                  {"momentum", momentum},
+                                  {"weight_decay", weight_decay},
+                                  {"nesterov", nesterov}});
+  }
 
   template <Backend B>
   void update(B& backend, const Update<B>& piece) const {

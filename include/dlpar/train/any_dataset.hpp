@@ -95,7 +95,8 @@ class AnyDataset {
   const Names* class_names = nullptr;
   const TableTransform* table_transform = nullptr;
   std::optional<ImageTransform> image_transform;
-  std::vector<Index> class_numbers;  ///< The network's, for each name; or none if they are the same.
+  std::vector<Index>
+      class_numbers;  ///< The network's, for each name; or none if they are the same.
 
  private:
   template <bool WithTargets, InputsOf<T> D>

@@ -34,27 +34,30 @@ concept HasState =
     requires(C& callback) { callback.load_state(std::string(callback.save_state())); };
 
 // Whether a callback has a member function of that name, whatever it takes.
-#define DLPAR_HAS(name)                                                  \
-  (requires { &C::name; } || requires(C& callback) { callback.name(); } || \
-   requires(C& callback, Progress& now) { callback.name(now); })
+#define DLPAR_HAS(name)                                                       \
+  (                                                                           \
+      requires { &C::name; } || requires(C& callback) { callback.name(); } || \
+      requires(C& callback, Progress& now) { callback.name(now); })
 
 /// Refuses what looks like a hook, by its name here or in other libraries, but is never called.
 template <class C>
 constexpr void check_hooks() {
-  static_assert(HearsStart<C> || !(DLPAR_HAS(on_start) || DLPAR_HAS(on_begin) || DLPAR_HAS(onStart) ||
-                                   DLPAR_HAS(on_train_begin) || DLPAR_HAS(on_train_start) ||
-                                   DLPAR_HAS(on_fit_start)),
+  static_assert(HearsStart<C> || !(DLPAR_HAS(on_start) || DLPAR_HAS(on_begin) ||
+                                   DLPAR_HAS(onStart) || DLPAR_HAS(on_train_begin) ||
+                                   DLPAR_HAS(on_train_start) || DLPAR_HAS(on_fit_start)),
                 "this callback would never hear of the start: write on_start(const Progress&)");
-  static_assert(HearsSteps<C> || !(DLPAR_HAS(on_step) || DLPAR_HAS(on_step_end) || DLPAR_HAS(onStep) ||
-                                   DLPAR_HAS(on_step_begin) || DLPAR_HAS(on_batch) ||
-                                   DLPAR_HAS(on_batch_end) || DLPAR_HAS(on_batch_begin) ||
-                                   DLPAR_HAS(on_train_batch_end)),
+  static_assert(HearsSteps<C> ||
+                    !(DLPAR_HAS(on_step) || DLPAR_HAS(on_step_end) || DLPAR_HAS(onStep) ||
+                      DLPAR_HAS(on_step_begin) || DLPAR_HAS(on_batch) || DLPAR_HAS(on_batch_end) ||
+                      DLPAR_HAS(on_batch_begin) || DLPAR_HAS(on_train_batch_end)),
                 "this callback would never hear of a step: write on_step(const Progress&)");
-  static_assert(HearsEpochs<C> || !(DLPAR_HAS(on_epoch) || DLPAR_HAS(on_epoch_end) || DLPAR_HAS(onEpoch) ||
-                                    DLPAR_HAS(on_epochs) || DLPAR_HAS(on_epoch_begin) ||
-                                    DLPAR_HAS(on_epoch_start) || DLPAR_HAS(on_train_epoch_end)),
-                "this callback would never hear of an epoch: write on_epoch(const Progress&)");
-  static_assert(!(DLPAR_HAS(on_train_end) || DLPAR_HAS(on_fit_end) || requires(C& callback, Progress& now) { callback.on_end(now); }),
+  static_assert(
+      HearsEpochs<C> || !(DLPAR_HAS(on_epoch) || DLPAR_HAS(on_epoch_end) || DLPAR_HAS(onEpoch) ||
+                          DLPAR_HAS(on_epochs) || DLPAR_HAS(on_epoch_begin) ||
+                          DLPAR_HAS(on_epoch_start) || DLPAR_HAS(on_train_epoch_end)),
+      "this callback would never hear of an epoch: write on_epoch(const Progress&)");
+  static_assert(!(DLPAR_HAS(on_train_end) || DLPAR_HAS(on_fit_end) ||
+                  requires(C& callback, Progress& now) { callback.on_end(now); }),
                 "no callback hears of the end: do that work when fit has returned");
   static_assert(HasState<C> || !(DLPAR_HAS(save_state) || DLPAR_HAS(load_state)),
                 "this callback's state would never be saved: write both std::string save_state() "

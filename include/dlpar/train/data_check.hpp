@@ -40,7 +40,8 @@ class DataCheck {
         failure = std::current_exception();
       }
     });
-    if (group.size() > 1) compare_workers(group, given, use, has_right_shape(engine, data), failure);
+    if (group.size() > 1)
+      compare_workers(group, given, use, has_right_shape(engine, data), failure);
     if (failure) std::rethrow_exception(failure);
 
     check_inputs(use.operation, use.batch, engine.input_shape(), data.input_shape);
@@ -79,10 +80,9 @@ class DataCheck {
     });
     Digest factor;
     factor.add_word(std::hash<float>{}(static_cast<float>(use.lr_factor.value_or(1))));
-    const std::initializer_list<Setting> settings{
-        {"the number of samples", data.size()},
-        {"the batch", use.batch},
-        {"whether the data has the right shape", fits}};
+    const std::initializer_list<Setting> settings{{"the number of samples", data.size()},
+                                                  {"the batch", use.batch},
+                                                  {"whether the data has the right shape", fits}};
     for (const Setting& setting : settings) all.add_word(setting.value);
     all.add_word(targets.value());
     all.add_word(factor.value());

@@ -21,7 +21,8 @@ struct DigestLimit {
 
   /// At least one of `size` samples, each of `width` values, from the first to the last.
   void for_each_sample(Index size, Index width, FunctionRef<void(Index)> visit) const {
-    const Index count = std::min(size, std::clamp<Index>(values / std::max<Index>(width, 1), 1, samples));
+    const Index count =
+        std::min(size, std::clamp<Index>(values / std::max<Index>(width, 1), 1, samples));
     const Index gaps = std::max<Index>(count - 1, 1);
     for (Index i = 0; i < count; ++i) visit((size - 1) / gaps * i + (size - 1) % gaps * i / gaps);
   }
@@ -67,8 +68,8 @@ Digest digest_targets(const AnyDataset<T, Target>& data, const DigestLimit& limi
 }
 
 template <class T, class Target>
-Digest digest_inputs(const AnyDataset<T, Target>& data, const DigestLimit& limit, HostArray<T>& room,
-                     std::optional<Random> augmentation = std::nullopt) {
+Digest digest_inputs(const AnyDataset<T, Target>& data, const DigestLimit& limit,
+                     HostArray<T>& room, std::optional<Random> augmentation = std::nullopt) {
   const Index width = data.input_shape.elements();
   if (room.size() < width) room = HostArray<T>(width);
   const std::span<T> input = room.span().first(width);
@@ -82,7 +83,8 @@ Digest digest_inputs(const AnyDataset<T, Target>& data, const DigestLimit& limit
 
 /// By their identities where they have some, since decoding photos would take too long.
 template <class T, class Target>
-Digest digest_samples(const AnyDataset<T, Target>& data, const DigestLimit& limit, HostArray<T>& room) {
+Digest digest_samples(const AnyDataset<T, Target>& data, const DigestLimit& limit,
+                      HostArray<T>& room) {
   if (!data.has_identities()) return digest_inputs(data, limit, room);
   Digest digest;
   limit.for_each_sample(data.size(), 1,
@@ -98,10 +100,12 @@ Description describe_data(const AnyDataset<T, Target>& data, const DigestLimits&
   if (data.table_transform != nullptr) {
     describe_names(description, "target column", data.table_transform->target_names());
     describe_names(description, "feature column", data.table_transform->feature_names());
-    description.add("the categories and scales of the columns", digest_of(data.table_transform->to_string()));
+    description.add("the categories and scales of the columns",
+                    digest_of(data.table_transform->to_string()));
   }
   description.add("the shape of a sample", text(data.input_shape));
-  if (data.image_transform) description.add("the image transform", data.image_transform->to_string());
+  if (data.image_transform)
+    description.add("the image transform", data.image_transform->to_string());
 
   const DigestLimit& limit = data.inputs.is_slow ? limits.on_disk : limits.in_memory;
   HostArray<T> input;
@@ -138,7 +142,8 @@ Description describe_augmentation(Group& group, const AnyDataset<T, Target>& dat
     Description description;
     HostArray<T> room;
     if (data.inputs.is_augmented)
-      description.add("the augmented samples", digest_inputs(data, {16, 1 << 21}, room, Random()).words());
+      description.add("the augmented samples",
+                      digest_inputs(data, {16, 1 << 21}, room, Random()).words());
     return description;
   };
   return describe_together(group, "fit", [&] {

@@ -166,8 +166,9 @@ class Engine {
     Group& world = worker_.peers.world;
     const auto factor = std::bit_cast<std::uint32_t>(static_cast<float>(votes.lr_factor));
     const auto mark = static_cast<double>(Random(factor).bits(0) >> 32);
-    std::array sums{static_cast<double>(own.samples), own.total_loss, own.hits, own.top_k_hits,
-                    votes.stop ? 1.0 : 0.0, votes.save ? 1.0 : 0.0, mark};
+    std::array sums{
+        static_cast<double>(own.samples), own.total_loss,         own.hits, own.top_k_hits,
+        votes.stop ? 1.0 : 0.0,           votes.save ? 1.0 : 0.0, mark};
     Butterfly::all_reduce(world, sums);
     votes = {sums[4] > 0, sums[5] > 0, votes.lr_factor, sums[6] == mark * world.size()};
     return {static_cast<Index>(sums[0]), sums[1], sums[2], sums[3], has_accuracy()};

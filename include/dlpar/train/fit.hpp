@@ -33,10 +33,10 @@ class Fit {
         ahead_(engine.read_ahead(source)),
         targets_(targets),
         request_(request),
- options_(request.options),
- description_(request.description),
- listeners_(listeners),
- timer_(options_.checkpoints.period) {
+        options_(request.options),
+        description_(request.description),
+        listeners_(listeners),
+        timer_(options_.checkpoints.period) {
     bookmark.callback_states = [this] { return callback_states(); };
   }
 
@@ -98,7 +98,8 @@ class Fit {
 
   Continuation go_on_from(const FitPosition& saved) {
     Continuation continuation;
-    fail_together<Error>(world_, [&] { continuation = request_.continue_from(saved, engine_.state().seed); });
+    fail_together<Error>(
+        world_, [&] { continuation = request_.continue_from(saved, engine_.state().seed); });
     if (saved.description.is_known()) description_.first_weights = saved.description.first_weights;
     auto state = saved.callbacks.begin();
     for (const Listener& listener : listeners_) {
@@ -151,7 +152,8 @@ class Fit {
     votes_ = {is_requested(), timer_.has_run_out(), progress_.lr_factor};
     progress_.last_step = in_lockstep_ ? engine_.sum_over_workers(own, votes_) : own;
     if (polls_requests_) votes_.stop = on_any_worker(votes_.stop);
-    if (!in_lockstep_) votes_.save = options_.checkpoints.save && timer_.has_run_out_for_any(world_);
+    if (!in_lockstep_)
+      votes_.save = options_.checkpoints.save && timer_.has_run_out_for_any(world_);
     if (votes_.stop && progress_.step + 1 < progress_.steps) progress_.reason = StopReason::request;
     progress_.this_epoch += progress_.last_step;
     progress_.samples += now.size();
@@ -165,9 +167,10 @@ class Fit {
     // Then the weights that gave this loss are those in the checkpoint.
     const bool just_saved = saved_at_ == progress_.step - 1 && options_.checkpoints.rescue;
     const auto refuse = [&] {
-      throw DivergenceError(text("the loss is not finite at step ", progress_.step,
-                                 "; try a smaller learning rate, and look for NaN or huge values in the data",
-                                 just_saved ? options_.checkpoints.rescue() : ""));
+      throw DivergenceError(
+          text("the loss is not finite at step ", progress_.step,
+               "; try a smaller learning rate, and look for NaN or huge values in the data",
+               just_saved ? options_.checkpoints.rescue() : ""));
     };
     in_lockstep_ ? refuse() : world_.abort_on_failure(refuse);
   }
@@ -213,7 +216,9 @@ class Fit {
   }
 
   const Progress& mark(const Progress& progress) {
-    bookmark_.position = {samples_, batch_, steps_per_epoch(), options_.shuffle, progress, callback_states(), description_};
+    bookmark_.position = {samples_,         batch_,   steps_per_epoch(),
+                          options_.shuffle, progress, callback_states(),
+                          description_};
     return bookmark_.position->progress;
   }
 

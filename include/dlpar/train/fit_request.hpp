@@ -43,7 +43,8 @@ struct FitRequest {
 
   /// A run keeps its steps, even if its last batch would now join the one before, or no longer.
   void keep_batches_of(const FitPosition& saved) {
-    if (saved.dataset_size == samples && saved.batch == batch()) steps_per_epoch = saved.steps_per_epoch;
+    if (saved.dataset_size == samples && saved.batch == batch())
+      steps_per_epoch = saved.steps_per_epoch;
   }
 
   SchedulePoint point_at(Index step) const {
@@ -59,17 +60,18 @@ struct FitRequest {
                  text(saved.dataset_size, " samples"), text(samples, other_data_advice));
     std::vector<Difference> changes = data_differences(saved);
     if (!changes.empty() && !options.allow_other_data) {
-      throw Error(text("the checkpoint's run had other data: ", summary_of(changes),
-                       other_data_advice));
+      throw Error(
+          text("the checkpoint's run had other data: ", summary_of(changes), other_data_advice));
     }
     require_same(saved.batch == std::min(options.batch, saved.dataset_size),
                  text("a batch of ", saved.batch), text(batch()));
     require_same(saved.shuffle == options.shuffle, saved.shuffle ? "shuffling" : "no shuffling",
                  options.shuffle ? "it" : "none");
     // A run may gain or lose all its callbacks with state; else they are matched in order.
-    require_same(
-        callback_states == saved.callbacks.size() || callback_states == 0 || saved.callbacks.empty(),
-        text("the states of ", saved.callbacks.size(), " callbacks"), text(callback_states));
+    require_same(callback_states == saved.callbacks.size() || callback_states == 0 ||
+                     saved.callbacks.empty(),
+                 text("the states of ", saved.callbacks.size(), " callbacks"),
+                 text(callback_states));
 
     const Index step = step_after(saved);
     require_same(step <= steps(), text("taken ", step, " steps"), text("only ", steps()));
@@ -82,10 +84,13 @@ struct FitRequest {
 
   /// Throws likewise. `own_steps` are those that the trainer has had from earlier calls.
   std::string words_on_resuming(const RunState& saved, Index own_steps) const {
-    if (!saved.fit) return text("starting from its weights, which have had ", saved.steps, " steps");
+    if (!saved.fit)
+      return text("starting from its weights, which have had ", saved.steps, " steps");
     const auto [step, changes] = continue_from(*saved.fit, saved.seed);
     if (step == steps() && step > 0 && saved.steps <= own_steps) {
-      throw Error("this trainer has finished that run already, so nothing would be trained; give each fit a checkpoint of its own, or more epochs");
+      throw Error(
+          "this trainer has finished that run already, so nothing would be trained; give each fit "
+          "a checkpoint of its own, or more epochs");
     }
     return text("resuming at step ", step, " of ", steps(), step == steps() ? ", the last" : "",
                 changes.empty() ? "" : "; ", changes,
@@ -130,7 +135,8 @@ struct FitRequest {
     SchedulePoint unshifted = point_at(then.step - 1);
     unshifted.steps_per_epoch = 0;
     require_same(!saved.description.is_known() && gives(options.schedule(unshifted)),
-                 text("a schedule that gives ", then.lr_factor, " at step ", then.step), text(rate));
+                 text("a schedule that gives ", then.lr_factor, " at step ", then.step),
+                 text(rate));
   }
 
   void note_changes(const FitDescription& saved, std::uint64_t saved_seed,

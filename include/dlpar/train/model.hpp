@@ -62,10 +62,12 @@ class Model {
 
   /// `fill` sets the weights; `io::load_model` calls this. `options` are those of each caller.
   template <LayerOrBlock... Parts>
-  Model(const Sequential<Parts...>& network, ModelInfo info, FunctionRef<void(Parameters<B>, const detail::Description& network)> fill,
+  Model(const Sequential<Parts...>& network, ModelInfo info,
+        FunctionRef<void(Parameters<B>, const detail::Description& network)> fill,
         const typename B::Options& options = {})
       : shared_(std::make_shared<Shared>(detail::LayerList<B>(network), std::move(info), options)) {
-    fill(Parameters<B>(shared_->owner.engine.worker()), detail::describe_network(shared_->layers.info()));
+    fill(Parameters<B>(shared_->owner.engine.worker()),
+         detail::describe_network(shared_->layers.info()));
   }
 
  private:
@@ -98,7 +100,7 @@ class Model {
     Shared(detail::LayerList<B> list, ModelInfo about, const typename B::Options& backend)
         : layers(frozen(std::move(list))),
           info(std::move(about)),
- names{.columns = info.table_transform},
+          names{.columns = info.table_transform},
           options{.backend = backend},
           owner(layers, options, nullptr) {}
 

@@ -16,7 +16,7 @@ struct Objective {
   Objective(const L& loss, const Shape& output)
       : target_shape(loss.target_shape(output)),
         takes_split_outputs(requires { requires L::takes_split_outputs; }),
- has_accuracy(!requires { requires !L::has_accuracy; }),
+        has_accuracy(!requires { requires !L::has_accuracy; }),
         evaluate(
             [loss](B& backend, const LossPass<B, Target>& pass) { loss.evaluate(backend, pass); }) {
     if constexpr (requires { loss.check_target(output, std::span<const Target>{}); }) {

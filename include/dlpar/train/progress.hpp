@@ -14,8 +14,7 @@ struct Metrics {
   double total_loss = 0;
   double hits = 0;
   double top_k_hits = 0;
-  bool has_accuracy =
-      true;  ///< If the loss has none, both accuracies are NaN.
+  bool has_accuracy = true;  ///< If the loss has none, both accuracies are NaN.
 
   double loss() const { return total_loss / static_cast<double>(samples); }
   double accuracy() const { return share_of(hits); }

@@ -25,7 +25,8 @@ struct Setup {
 
 /// Collective.
 inline void check_setup(Group& group, const AnyPlan& plan, const Arrangement& arrangement,
-                        std::span<const LayerInfo> layers, const Setup& setup, const TrainerDescription& description) {
+                        std::span<const LayerInfo> layers, const Setup& setup,
+                        const TrainerDescription& description) {
   require_same_lines(
       group, "make_trainer", "the network, the plan and the options",
       text("the policy ", plan.communicator().name(), '\n', describe(arrangement, layers),

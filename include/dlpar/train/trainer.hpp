@@ -34,10 +34,11 @@ class Trainer {
     const detail::Setup setup{B::name,      sizeof(Scalar),        optimizer.state_count(),
                               options.seed, options.communication, options.gradients,
                               options.top_k};
-    description_ = {detail::describe_network(layers.info()),
-                    detail::describe_objective(layers.info(), detail::name_and_settings_of(loss)),
-                    detail::describe_optimizer(layers.info(), detail::name_and_settings_of(optimizer),
-                                               options.gradients, options.parameters)};
+    description_ = {
+        detail::describe_network(layers.info()),
+        detail::describe_objective(layers.info(), detail::name_and_settings_of(loss)),
+        detail::describe_optimizer(layers.info(), detail::name_and_settings_of(optimizer),
+                                   options.gradients, options.parameters)};
     detail::check_setup(group, plan, arrangement, layers.info(), setup, description_);
     engine_ = std::make_unique<Engine>(group, plan, arrangement, layers,
                                        detail::Objective<B, Target>(loss, layers.output_shape()),
@@ -119,7 +120,8 @@ class Trainer {
   void note_loaded(detail::LearntNames names, const std::string& digest) {
     names_ = std::move(names);
     // Only a run's very start counts: what a later fit starts from, an earlier one may have made.
-    if (steps() == 0 && !digest.empty()) first_weights_ = detail::digest_of(first_weights_ + digest);
+    if (steps() == 0 && !digest.empty())
+      first_weights_ = detail::digest_of(first_weights_ + digest);
   }
 
   /// All that a checkpoint needs beside the tensors.
@@ -143,7 +145,8 @@ class Trainer {
     Data data = accept(given, {"fit", detail::Purpose::train, options.batch});
     detail::check_fit_options(group(), options, data.size());
     engine_->check_batch("fit", std::min(options.batch, data.size()));
-    detail::FitRequest request{options, data.size(), engine_->batches_in_epoch(data.size(), options.batch),
+    detail::FitRequest request{options, data.size(),
+                               engine_->batches_in_epoch(data.size(), options.batch),
                                detail::count_states(listeners), engine_->state().seed};
     engine_->require_room("fit", detail::Purpose::train, request.largest_batch());
     request.description = describe_fit(given);
@@ -151,22 +154,25 @@ class Trainer {
       request.keep_batches_of(saved);
       if (request.has_data_of(saved)) return;
       // Data with noise of its own is no other data.
-      request.description.data.note_what_varies(detail::describe_data(given, detail::thorough_digest));
+      request.description.data.note_what_varies(
+          detail::describe_data(given, detail::thorough_digest));
     };
     const auto check = [&](const detail::RunState& saved) {
       if (saved.fit) reconsider(*saved.fit);
       return request.words_on_resuming(saved, bookmark_.is_to_be_continued ? -1 : steps());
     };
-    const detail::Claim claim = options.checkpoints.load ? options.checkpoints.load(check) : nullptr;
+    const detail::Claim claim =
+        options.checkpoints.load ? options.checkpoints.load(check) : nullptr;
     bookmark_.claim = claim;
     if (bookmark_.is_to_be_continued) {
       if (options.checkpoints.load)  // It has brought names of its own.
- data = accept(given, {"fit", detail::Purpose::train, options.batch});
+        data = accept(given, {"fit", detail::Purpose::train, options.batch});
       if (bookmark_.position) group().abort_on_failure([&] { reconsider(*bookmark_.position); });
     }
     names_.learn(data);
     first_weights_.clear();
-    return detail::Fit<B, Target>(*engine_, bookmark_, data.inputs, targets_of(data), request, listeners)
+    return detail::Fit<B, Target>(*engine_, bookmark_, data.inputs, targets_of(data), request,
+                                  listeners)
         .run();
   }
 
@@ -184,7 +190,8 @@ class Trainer {
     group().abort_on_failure([&] {
       const detail::Selection all{
           {0, batch.size()}, {}, engine_->random(detail::RandomUse::augmentation).fork(steps())};
-      metrics = engine_->score(detail::Purpose::train, all, batch.inputs, targets_of(batch), lr_factor);
+      metrics =
+          engine_->score(detail::Purpose::train, all, batch.inputs, targets_of(batch), lr_factor);
     });
     if (!traits().in_lockstep) engine_->worker().settle();
     return engine_->sum_over_workers(metrics);

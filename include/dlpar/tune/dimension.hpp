@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include <dlpar/core/finite.hpp>
 #include <dlpar/core/error.hpp>
+#include <dlpar/core/finite.hpp>
 #include <dlpar/core/index.hpp>
 #include <dlpar/core/number_text.hpp>
 

@@ -57,7 +57,8 @@ namespace dlpar::tune {
 struct Journal {
   std::filesystem::path file = {};
   std::unique_ptr<detail::OpenJournal> (*open)(const std::filesystem::path&,
-                                               const detail::SearchIdentity&, const detail::Description& trial,
+                                               const detail::SearchIdentity&,
+                                               const detail::Description& trial,
                                                detail::Replay) = nullptr;
 
   explicit operator bool() const { return open != nullptr; }

@@ -16,7 +16,8 @@ namespace dlpar::detail {
 class Ledger {
  public:
   /// Goes on from the journal, if there is one.
-  Ledger(Scheduler scheduler, tune::Journal journal, const SearchIdentity& identity, const Description& trial)
+  Ledger(Scheduler scheduler, tune::Journal journal, const SearchIdentity& identity,
+         const Description& trial)
       : scheduler_(std::move(scheduler)), journal_(std::move(journal)) {
     if (!journal_) return;
     open_ = journal_.open(journal_.file, identity, trial,

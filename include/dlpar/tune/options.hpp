@@ -15,7 +15,8 @@ struct SearchOptions {
   int workers_per_trial = 1;
   /// From `io::journal`. Without one, paused trials wait in memory.
   Journal journal = {};
-  /// What decides the losses of trials of your own, such as their data. A journal with another label is refused.
+  /// What decides the losses of trials of your own, such as their data. A journal with another
+  /// label is refused.
   std::string label = {};
   /// Called after each result and at the end, on a second thread of rank 0: a `Leaderboard`, say.
   std::function<void(const History&)> watch = {};

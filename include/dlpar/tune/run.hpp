@@ -41,7 +41,8 @@ class SearchRun {
     Workshop workshop(crew, neighbours, history_.schedule, make, disk_);
     Description trial;
     if (trials_are_described && (options_.journal || world_.size() > 1))
-      world_.abort_on_failure([&] { trial = workshop.describe_a_trial(history_.dimensions.size()); });
+      world_.abort_on_failure(
+          [&] { trial = workshop.describe_a_trial(history_.dimensions.size()); });
     require_same(world_, "search", trial);
     open_ledger(trial);
     work(crew, workshop);

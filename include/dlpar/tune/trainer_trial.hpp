@@ -57,7 +57,8 @@ class TrainerTrial {
     if (std::exchange(has_begun_, true)) trainer_.resume(trainer_.state());
     trainer_.fit(*train_, options_.fit, StopAt{resource, most});
     const Metrics metrics = trainer_.evaluate(*validation_, {.batch = options_.fit.batch});
-    const bool wants_error = options_.measure == Measure::error && detail::is_finite(metrics.loss());
+    const bool wants_error =
+        options_.measure == Measure::error && detail::is_finite(metrics.loss());
     return wants_error ? 1 - metrics.accuracy() : metrics.loss();
   }
 
@@ -77,7 +78,9 @@ class TrainerTrial {
     detail::Description all = trainer.network;
     all.add_all(trainer.objective);
     all.add_all(trainer.optimizer);
-    all.add("the run", detail::list_settings({{"epochs", fit.epochs}, {"batch", fit.batch}, {"shuffle", fit.shuffle}}));
+    all.add("the run",
+            detail::list_settings(
+                {{"epochs", fit.epochs}, {"batch", fit.batch}, {"shuffle", fit.shuffle}}));
     all.add("the measure", options_.measure == Measure::loss ? "loss" : "error");
     all.add("the schedule", describe_schedule());
     all.add_all(describe_data(*train_), "training data: ");
@@ -100,7 +103,8 @@ class TrainerTrial {
   std::string describe_schedule() const {
     const Index samples = train_->size();
     detail::check_fit_options(trainer_.group(), options_.fit, samples);
-    const detail::FitRequest request{options_.fit, samples, detail::ceil_div(samples, options_.fit.batch)};
+    const detail::FitRequest request{options_.fit, samples,
+                                     detail::ceil_div(samples, options_.fit.batch)};
     std::string factors;
     detail::DigestLimit{5, 5}.for_each_sample(request.steps(), 1, [&](Index step) {
       factors = detail::joined(factors, detail::short_text(request.rate_at(step), 4));

@@ -37,7 +37,8 @@ concept KnowsItsResource = requires(const T& trial) {
   { trial.max_resource() } -> std::convertible_to<Index>;
 };
 
-/// One that says what it trains, and on what. A search asks once, and then tells each not to bother.
+/// One that says what it trains, and on what. A search asks once, and then tells each not to
+/// bother.
 template <class T>
 concept DescribedTrial = requires(T& trial) {
   { trial.describe() } -> std::same_as<Description>;

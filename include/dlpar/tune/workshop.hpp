@@ -10,9 +10,9 @@
 #include <memory>
 #include <string>
 
-#include <dlpar/core/finite.hpp>
 #include <dlpar/comm/agreement.hpp>
 #include <dlpar/comm/inner_job.hpp>
+#include <dlpar/core/finite.hpp>
 #include <dlpar/tune/journal.hpp>
 #include <dlpar/tune/trial.hpp>
 
@@ -40,7 +40,8 @@ class Workshop {
     tune::Point point(dimensions, 0.5);
     for (Index tries = 0; tries < most_tries; ++tries) {
       InnerJob job(crew_, neighbours_);
-      if (!job.attempt([&] { description = make_(point, job.group())->describe(); })) return description;
+      if (!job.attempt([&] { description = make_(point, job.group())->describe(); }))
+        return description;
       for (Index i = 0; i < std::ssize(point); ++i) point[i] = Random(tries).uniform(i);
     }
     return {};
