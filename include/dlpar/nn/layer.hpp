@@ -100,42 +100,6 @@ constexpr Index integer_inputs_of(const L& layer) {
   return 0;
 }
 
-/// An optional member that is not quite right would be passed over in silence.
-template <Layer L>
-constexpr void check_optional_members() {
-  constexpr bool has_parameters = requires(const L l, const Shape s) { l.parameters(s); };
-  static_assert(has_parameters || !(
-                                      requires(L l, Shape s) { l.parameters(s); } ||
-                                      requires(L l) { l.parameters(); } ||
-                                      requires(L l, Shape s) { l.parameter(s); } ||
-                                      requires(L l, Shape s) { l.params(s); } ||
-                                      requires(L l, Shape s) { l.Parameters(s); } ||
-                                      requires(L l, Shape s) { l.get_parameters(s); } ||
-                                      requires(L l, Shape s) { l.parameter_specs(s); }),
-                "a layer declares its parameters with: parameters(const Shape&) const");
-
-  constexpr bool has_flops = requires(const L l, const Shape s) { l.flops(s); };
-  static_assert(
-      has_flops || !(
-                       requires(L l, Shape s) { l.flops(s); } || requires(L l) { l.flops(); } ||
-                       requires(L l, Shape s) { l.flop(s); }),
-      "a layer declares its cost with: flops(const Shape&) const");
-
-  constexpr bool has_integer_inputs = requires(const L l) { l.integer_inputs(); };
-  static_assert(has_integer_inputs || !(
-                                          requires(L l) { l.integer_inputs(); } ||
-                                          requires(L l, Shape s) { l.integer_inputs(s); } ||
-                                          requires(L l) { l.integer_input(); } ||
-                                          requires(L l) { Index{l.integer_inputs}; }),
-                "a layer declares that it takes whole numbers with: integer_inputs() const");
-
-  static_assert(
-      requires { L::divisible; } ||
-          !(
-              requires { Divisible{L::divisable}; } || requires { Divisible{L::divisibility}; }),
-      "a layer declares how it can be split with: static constexpr Divisible divisible");
-}
-
 /// The height and width of a [channels, height, width] sample.
 constexpr Size2 image_size(const Shape& input) {
   if (input.rank() != 3) throw ShapeError("it needs an image, [channels, height, width]");

@@ -10,6 +10,7 @@
 
 #include <dlpar/nn/joins.hpp>
 #include <dlpar/nn/layer.hpp>
+#include <dlpar/nn/near_misses.hpp>
 
 namespace dlpar {
 
