@@ -16,6 +16,9 @@ target_link_libraries(fashion_mnist PRIVATE dlpar::io dlpar_command_line dlpar_k
 add_executable(regression regression.cpp)
 target_link_libraries(regression PRIVATE dlpar::io dlpar_kernels dlpar_mpi_if_found)
 
+add_executable(predict_rows predict_rows.cpp)
+target_link_libraries(predict_rows PRIVATE dlpar::io dlpar_kernels dlpar_unoptimised)
+
 add_executable(quick_start quick_start.cpp)
 target_link_libraries(quick_start PRIVATE dlpar::io dlpar_kernels dlpar_mpi_if_found)
 

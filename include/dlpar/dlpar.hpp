@@ -11,6 +11,7 @@
 #include <dlpar/data/augmented.hpp>
 #include <dlpar/data/channels_last.hpp>
 #include <dlpar/data/subset.hpp>
+#include <dlpar/data/table_transform.hpp>
 #include <dlpar/nn/activations.hpp>
 #include <dlpar/nn/batch_norm.hpp>
 #include <dlpar/nn/branches.hpp>

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -77,6 +78,11 @@ class Subset {
     requires requires(const D& data) { data.table_transform(); }
   {
     return source_.table_transform();
+  }
+  std::string identity(Index sample) const
+    requires requires(const D& data) { data.identity(sample); }
+  {
+    return source_.identity(in_source(sample));
   }
   Subset with_transform(const TableTransform& other) const
     requires requires(const D& data) { data.with_transform(other); }
