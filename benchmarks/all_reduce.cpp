@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include <dlpar/comm/policies.hpp>
+#include <dlpar/comm/collectives/policies.hpp>
 #include <dlpar/mpi.hpp>
 #include <dlpar/tensor/tensor.hpp>
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include <dlpar/data/channels_last.hpp>
+#include <dlpar/data/transforms/channels_last.hpp>
 #include <dlpar/dlpar.hpp>
 #include <dlpar/images.hpp>
 #include <dlpar/io.hpp>

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include <dlpar/comm/policies.hpp>
+#include <dlpar/comm/collectives/policies.hpp>
 
 using namespace dlpar;
 

@@ -6,7 +6,7 @@
 
 #include <dlpar/comm/launch.hpp>
 #include <dlpar/perf/candidates.hpp>
-#include <dlpar/train/any_plan.hpp>
+#include <dlpar/plan/any_plan.hpp>
 #include <dlpar/train/options.hpp>
 
 #include "command_line.hpp"

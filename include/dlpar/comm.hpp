@@ -2,7 +2,7 @@
 #pragma once
 
 // IWYU pragma: begin_exports
-#include <dlpar/comm/check_communicator.hpp>
+#include <dlpar/comm/collectives/check_communicator.hpp>
+#include <dlpar/comm/collectives/policies.hpp>
 #include <dlpar/comm/launch.hpp>
-#include <dlpar/comm/policies.hpp>
 // IWYU pragma: end_exports

@@ -3,7 +3,7 @@
 
 // IWYU pragma: begin_exports
 #include <dlpar/data/subset.hpp>
-#include <dlpar/io/image/image_files.hpp>
-#include <dlpar/io/image/image_folder.hpp>
-#include <dlpar/io/image/read_image.hpp>
+#include <dlpar/io/datasets/image_files.hpp>
+#include <dlpar/io/datasets/image_folder.hpp>
+#include <dlpar/io/formats/image/read_image.hpp>
 // IWYU pragma: end_exports

@@ -3,15 +3,15 @@
 #pragma once
 
 // IWYU pragma: begin_exports
-#include <dlpar/io/checkpoint.hpp>
-#include <dlpar/io/cifar.hpp>
-#include <dlpar/io/csv.hpp>
-#include <dlpar/io/csv_log.hpp>
-#include <dlpar/io/mnist.hpp>
-#include <dlpar/io/model.hpp>
-#include <dlpar/io/npy.hpp>
-#include <dlpar/io/npy_dataset.hpp>
-#include <dlpar/io/tensorboard.hpp>
-#include <dlpar/io/trace.hpp>
-#include <dlpar/io/weights.hpp>
+#include <dlpar/io/checkpoint/checkpoint.hpp>
+#include <dlpar/io/checkpoint/model.hpp>
+#include <dlpar/io/checkpoint/weights.hpp>
+#include <dlpar/io/datasets/cifar.hpp>
+#include <dlpar/io/datasets/csv.hpp>
+#include <dlpar/io/datasets/mnist.hpp>
+#include <dlpar/io/datasets/npy_dataset.hpp>
+#include <dlpar/io/formats/npy.hpp>
+#include <dlpar/io/logs/csv_log.hpp>
+#include <dlpar/io/logs/tensorboard.hpp>
+#include <dlpar/io/logs/trace.hpp>
 // IWYU pragma: end_exports

@@ -3,7 +3,7 @@
 
 // IWYU pragma: begin_exports
 #include <dlpar/io/atomic_file.hpp>
-#include <dlpar/io/network_file.hpp>
-#include <dlpar/io/plan_report.hpp>
-#include <dlpar/io/profile.hpp>
+#include <dlpar/perf/files/network_file.hpp>
+#include <dlpar/perf/files/plan_report.hpp>
+#include <dlpar/perf/files/profile.hpp>
 // IWYU pragma: end_exports

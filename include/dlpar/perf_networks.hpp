@@ -4,8 +4,8 @@
 #include <array>
 #include <string_view>
 
-#include <dlpar/nn/inception.hpp>
-#include <dlpar/nn/models.hpp>
+#include <dlpar/nn/models/classics.hpp>
+#include <dlpar/nn/models/inception.hpp>
 #include <dlpar/perf/catalog.hpp>
 #include <dlpar/perf/network.hpp>
 

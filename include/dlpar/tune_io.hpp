@@ -2,7 +2,7 @@
 #pragma once
 
 // IWYU pragma: begin_exports
-#include <dlpar/io/journal.hpp>
-#include <dlpar/io/search_report.hpp>
-#include <dlpar/tune/trainer_trial.hpp>
+#include <dlpar/tune/files/journal.hpp>
+#include <dlpar/tune/files/search_report.hpp>
+#include <dlpar/tune/files/trainer_trial.hpp>
 // IWYU pragma: end_exports

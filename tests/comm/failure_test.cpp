@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <dlpar/comm/agreement.hpp>
-#include <dlpar/comm/policies.hpp>
+#include <dlpar/comm/collectives/policies.hpp>
 
 #include "support/check.hpp"
 #include "support/worlds.hpp"

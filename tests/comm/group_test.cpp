@@ -4,7 +4,7 @@
 #include <numeric>
 #include <vector>
 
-#include <dlpar/comm/policies/ring.hpp>
+#include <dlpar/comm/collectives/ring.hpp>
 #include <dlpar/tensor/tensor.hpp>
 
 #include "support/check.hpp"

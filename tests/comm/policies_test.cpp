@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include <dlpar/comm/check_communicator.hpp>
-#include <dlpar/comm/policies.hpp>
+#include <dlpar/comm/collectives/check_communicator.hpp>
+#include <dlpar/comm/collectives/policies.hpp>
 
 #include "support/check.hpp"
 #include "support/worlds.hpp"

@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include <dlpar/comm/courier.hpp>
+#include <dlpar/comm/communication_thread.hpp>
 #include <dlpar/comm/patience.hpp>
 #include <dlpar/dlpar.hpp>
 #include <dlpar/io/file.hpp>
@@ -81,7 +81,7 @@ void slow_helpers(Group& /*world*/) {
 }
 
 void hung_courier(Group& world) {
-  detail::Courier courier(world, "overlap");
+  detail::CommunicationThread courier(world, "overlap");
   courier.wait(courier.post(hang));
 }
 

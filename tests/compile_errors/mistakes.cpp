@@ -1,11 +1,11 @@
 // Each MISTAKE must fail to compile, with the words that CMakeLists.txt lists. With none it
 // compiles.
 
-#include <dlpar/nn/conv2d.hpp>
-#include <dlpar/nn/relu.hpp>
-#include <dlpar/nn/sequential.hpp>
-#include <dlpar/train/callback.hpp>
-#include <dlpar/train/plans.hpp>
+#include <dlpar/nn/blocks/sequential.hpp>
+#include <dlpar/nn/layers/conv2d.hpp>
+#include <dlpar/nn/layers/relu.hpp>
+#include <dlpar/plan/plans.hpp>
+#include <dlpar/train/callbacks/callback.hpp>
 
 using namespace dlpar;
 

@@ -1,8 +1,8 @@
 #include <dlpar/data/array_dataset.hpp>
-#include <dlpar/data/augmented.hpp>
-#include <dlpar/data/preprocess.hpp>
 #include <dlpar/data/subset.hpp>
-#include <dlpar/io/npy.hpp>
+#include <dlpar/data/transforms/augmented.hpp>
+#include <dlpar/data/transforms/preprocess.hpp>
+#include <dlpar/io/formats/npy.hpp>
 
 #include <numeric>
 #include <set>

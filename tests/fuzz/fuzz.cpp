@@ -7,21 +7,21 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include <dlpar/data/preprocess.hpp>
-#include <dlpar/io/checkpoint_metadata.hpp>
-#include <dlpar/io/cifar.hpp>
-#include <dlpar/io/csv.hpp>
-#include <dlpar/io/idx.hpp>
-#include <dlpar/io/image/read_image.hpp>
-#include <dlpar/io/journal.hpp>
-#include <dlpar/io/model_metadata.hpp>
-#include <dlpar/io/network_file.hpp>
-#include <dlpar/io/npy.hpp>
-#include <dlpar/io/npy_dataset.hpp>
-#include <dlpar/io/profile.hpp>
-#include <dlpar/io/safetensors.hpp>
+#include <dlpar/data/transforms/preprocess.hpp>
+#include <dlpar/io/checkpoint/checkpoint_metadata.hpp>
+#include <dlpar/io/checkpoint/model_metadata.hpp>
+#include <dlpar/io/datasets/cifar.hpp>
+#include <dlpar/io/datasets/csv.hpp>
+#include <dlpar/io/datasets/npy_dataset.hpp>
+#include <dlpar/io/formats/idx.hpp>
+#include <dlpar/io/formats/image/read_image.hpp>
+#include <dlpar/io/formats/npy.hpp>
+#include <dlpar/io/formats/safetensors.hpp>
+#include <dlpar/perf/files/network_file.hpp>
+#include <dlpar/perf/files/profile.hpp>
 #include <dlpar/perf/predict.hpp>
 #include <dlpar/tune/bohb.hpp>
+#include <dlpar/tune/files/journal.hpp>
 #include <dlpar/tune/scheduler.hpp>
 
 using namespace dlpar;

@@ -1,6 +1,6 @@
-#include <dlpar/io/cifar.hpp>
-#include <dlpar/io/npy.hpp>
-#include <dlpar/io/npy_dataset.hpp>
+#include <dlpar/io/datasets/cifar.hpp>
+#include <dlpar/io/datasets/npy_dataset.hpp>
+#include <dlpar/io/formats/npy.hpp>
 
 #include <numeric>
 

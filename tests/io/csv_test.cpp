@@ -1,4 +1,4 @@
-#include <dlpar/io/csv.hpp>
+#include <dlpar/io/datasets/csv.hpp>
 
 #include "support/check.hpp"
 #include "support/samples.hpp"

@@ -1,4 +1,4 @@
-#include <dlpar/io/mnist.hpp>
+#include <dlpar/io/datasets/mnist.hpp>
 
 #include "support/check.hpp"
 #include "support/temporary_folder.hpp"

@@ -1,4 +1,4 @@
-#include <dlpar/nn/branches.hpp>
+#include <dlpar/nn/blocks/branches.hpp>
 #include <dlpar/perf_io.hpp>
 #include <dlpar/perf_networks.hpp>
 

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <vector>
 
-#include <dlpar/comm/courier.hpp>
-#include <dlpar/comm/policies.hpp>
+#include <dlpar/comm/collectives/policies.hpp>
+#include <dlpar/comm/communication_thread.hpp>
 #include <dlpar/mpi.hpp>
 
 #include "support/check.hpp"
@@ -98,7 +98,7 @@ TEST_CASE("a group from a program's own communicator" * doctest::test_suite("sin
   check_throws<Error>([] { launch({.workers = 2}, [](Group&) {}); }, {"MPI_THREAD_MULTIPLE"});
   launch({}, [](Group& world) {
     CHECK(ranks_counted(world) == 3);
-    check_throws<Error>([&] { const detail::Courier courier(world, "overlap"); },
+    check_throws<Error>([&] { const detail::CommunicationThread courier(world, "overlap"); },
                         {"overlap needs", "MPI_THREAD_MULTIPLE"});
   });
   CHECK(signal_handlers() == handlers);

@@ -1,6 +1,6 @@
 // Compares with values that fixtures/make_pytorch_values.py computed.
 
-#include <dlpar/io/safetensors.hpp>
+#include <dlpar/io/formats/safetensors.hpp>
 
 #include "support/training.hpp"
 

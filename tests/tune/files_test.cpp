@@ -6,8 +6,8 @@
 #include <set>
 #include <string>
 
-#include <dlpar/io/journal.hpp>
-#include <dlpar/io/search_report.hpp>
+#include <dlpar/tune/files/journal.hpp>
+#include <dlpar/tune/files/search_report.hpp>
 
 #include "support/check.hpp"
 #include "support/samples.hpp"

@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include <dlpar/tune/trainer_trial.hpp>
+#include <dlpar/tune/files/trainer_trial.hpp>
 
 #include "support/training.hpp"
 #include "support/worlds.hpp"

@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-#include <dlpar/comm/policies/butterfly.hpp>
+#include <dlpar/comm/collectives/butterfly.hpp>
 #include <dlpar/core/description.hpp>
 #include <dlpar/core/digest.hpp>
 

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include <dlpar/comm/buffer.hpp>
 #include <dlpar/comm/transport/membership.hpp>
+#include <dlpar/tensor/buffer.hpp>
 #include <dlpar/tensor/host_array.hpp>
 
 namespace dlpar {

@@ -9,8 +9,8 @@
 #include <dlpar/perf/job.hpp>
 #include <dlpar/perf/machine.hpp>
 #include <dlpar/perf/network.hpp>
-#include <dlpar/train/any_plan.hpp>
-#include <dlpar/train/feasibility.hpp>
+#include <dlpar/plan/any_plan.hpp>
+#include <dlpar/plan/feasibility.hpp>
 
 namespace dlpar::detail {
 

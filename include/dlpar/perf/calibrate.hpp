@@ -6,7 +6,7 @@
 #include <map>
 #include <vector>
 
-#include <dlpar/nn/softmax_cross_entropy.hpp>
+#include <dlpar/nn/losses/softmax_cross_entropy.hpp>
 #include <dlpar/optim/sgd.hpp>
 #include <dlpar/perf/link_timer.hpp>
 #include <dlpar/perf/probes.hpp>

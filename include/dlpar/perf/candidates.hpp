@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include <dlpar/comm/policies.hpp>
+#include <dlpar/comm/collectives/policies.hpp>
 #include <dlpar/perf/network.hpp>
-#include <dlpar/train/any_plan.hpp>
+#include <dlpar/plan/any_plan.hpp>
 
 namespace dlpar::perf {
 

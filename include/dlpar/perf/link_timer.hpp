@@ -7,8 +7,8 @@
 #include <thread>
 #include <vector>
 
-#include <dlpar/comm/policies/automatic.hpp>
-#include <dlpar/nn/stage.hpp>
+#include <dlpar/comm/collectives/automatic.hpp>
+#include <dlpar/graph/stage.hpp>
 #include <dlpar/perf/machine.hpp>
 
 namespace dlpar::detail {

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include <dlpar/nn/sequential.hpp>
-#include <dlpar/train/layer_info.hpp>
+#include <dlpar/graph/layer_info.hpp>
+#include <dlpar/nn/blocks/sequential.hpp>
 
 namespace dlpar::perf {
 

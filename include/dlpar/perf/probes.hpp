@@ -4,9 +4,9 @@
 
 #include <vector>
 
-#include <dlpar/nn/dropout.hpp>
-#include <dlpar/nn/flatten.hpp>
-#include <dlpar/nn/resnet.hpp>
+#include <dlpar/nn/layers/dropout.hpp>
+#include <dlpar/nn/layers/flatten.hpp>
+#include <dlpar/nn/models/resnet.hpp>
 
 namespace dlpar::detail {
 

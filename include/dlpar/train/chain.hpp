@@ -12,9 +12,9 @@
 #include <utility>
 #include <vector>
 
-#include <dlpar/nn/stage.hpp>
+#include <dlpar/graph/stage.hpp>
+#include <dlpar/plan/shard.hpp>
 #include <dlpar/train/arena.hpp>
-#include <dlpar/train/share.hpp>
 
 namespace dlpar::detail {
 

@@ -5,15 +5,15 @@
 #include <bit>
 #include <span>
 
+#include <dlpar/data/loader.hpp>
+#include <dlpar/data/read_ahead.hpp>
+#include <dlpar/graph/integer_inputs.hpp>
 #include <dlpar/tensor/tensor.hpp>
 #include <dlpar/train/epoch_batches.hpp>
-#include <dlpar/train/integer_inputs.hpp>
-#include <dlpar/train/loader.hpp>
 #include <dlpar/train/lowering.hpp>
 #include <dlpar/train/objective.hpp>
 #include <dlpar/train/pipeline.hpp>
 #include <dlpar/train/progress.hpp>
-#include <dlpar/train/read_ahead.hpp>
 #include <dlpar/train/run_state.hpp>
 
 namespace dlpar::detail {

@@ -7,8 +7,8 @@
 #include <span>
 #include <string_view>
 
-#include <dlpar/nn/batch_norm.hpp>
-#include <dlpar/train/layer_info.hpp>
+#include <dlpar/graph/layer_info.hpp>
+#include <dlpar/nn/layers/batch_norm.hpp>
 
 namespace dlpar::detail {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <dlpar/data/shuffle.hpp>
-#include <dlpar/train/callback.hpp>
+#include <dlpar/train/callbacks/callback.hpp>
 #include <dlpar/train/engine.hpp>
 #include <dlpar/train/fit_request.hpp>
 #include <dlpar/train/save_timer.hpp>

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include <dlpar/train/errand.hpp>
+#include <dlpar/runtime/background.hpp>
 #include <dlpar/train/gradient.hpp>
 
 namespace dlpar::detail {

@@ -7,7 +7,7 @@
 
 #include <vector>
 
-#include <dlpar/train/errand.hpp>
+#include <dlpar/runtime/background.hpp>
 #include <dlpar/train/worker.hpp>
 
 namespace dlpar::detail {

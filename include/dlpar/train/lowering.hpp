@@ -6,14 +6,14 @@
 #include <utility>
 #include <vector>
 
-#include <dlpar/nn/flatten.hpp>
+#include <dlpar/graph/builder.hpp>
+#include <dlpar/graph/parameter_patterns.hpp>
+#include <dlpar/nn/layers/flatten.hpp>
+#include <dlpar/plan/feasibility.hpp>
+#include <dlpar/runtime/redistribution.hpp>
 #include <dlpar/train/chain.hpp>
-#include <dlpar/train/feasibility.hpp>
+#include <dlpar/train/checks/memory_checks.hpp>
 #include <dlpar/train/handover.hpp>
-#include <dlpar/train/layer_list.hpp>
-#include <dlpar/train/memory_checks.hpp>
-#include <dlpar/train/parameter_patterns.hpp>
-#include <dlpar/train/redistribution.hpp>
 
 namespace dlpar::detail {
 

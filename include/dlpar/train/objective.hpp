@@ -3,7 +3,7 @@
 #include <functional>
 #include <span>
 
-#include <dlpar/nn/loss.hpp>
+#include <dlpar/nn/losses/loss.hpp>
 
 namespace dlpar::detail {
 

@@ -5,11 +5,11 @@
 #include <utility>
 #include <vector>
 
-#include <dlpar/nn/layer.hpp>
-#include <dlpar/nn/stage.hpp>
+#include <dlpar/backend/stored_elements.hpp>
+#include <dlpar/graph/layer.hpp>
+#include <dlpar/graph/stage.hpp>
 #include <dlpar/tensor/view.hpp>
 #include <dlpar/train/peers.hpp>
-#include <dlpar/train/stored_elements.hpp>
 #include <dlpar/train/update_rule.hpp>
 
 namespace dlpar {

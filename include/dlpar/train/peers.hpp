@@ -5,12 +5,12 @@
 #include <optional>
 #include <vector>
 
-#include <dlpar/comm/courier.hpp>
-#include <dlpar/comm/exchange/sharded.hpp>
-#include <dlpar/train/any_plan.hpp>
-#include <dlpar/train/feasibility.hpp>
+#include <dlpar/comm/communication_thread.hpp>
+#include <dlpar/plan/any_plan.hpp>
+#include <dlpar/plan/feasibility.hpp>
+#include <dlpar/runtime/sync/sharded.hpp>
+#include <dlpar/runtime/trace.hpp>
 #include <dlpar/train/options.hpp>
-#include <dlpar/train/trace.hpp>
 
 namespace dlpar::detail {
 
@@ -87,7 +87,7 @@ class Peers {
   Channel team;  ///< The ranks that work. One that only serves is alone in this and the next two.
   Channel partners;
   Replication counterparts;  ///< The same member of every group.
-  std::optional<Courier> courier;
+  std::optional<CommunicationThread> courier;
 
  private:
   Range alone() const { return {world.rank(), world.rank() + 1}; }
@@ -102,7 +102,7 @@ class Peers {
           " cannot overlap when layers are split: two of its collectives at once may deadlock"));
     }
     return wish == Overlap::on ||
-           ((on_device || world.processes() > 1) && Courier::is_possible(world));
+           ((on_device || world.processes() > 1) && CommunicationThread::is_possible(world));
   }
 
   static std::unique_ptr<Exchange> exact_exchange(const ExchangeSetup& setup, bool sharded) {

@@ -16,7 +16,7 @@
 #include <vector>
 
 #include <dlpar/train/chain.hpp>
-#include <dlpar/train/memory_checks.hpp>
+#include <dlpar/train/checks/memory_checks.hpp>
 #include <dlpar/train/updater.hpp>
 
 namespace dlpar::detail {

@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include <dlpar/nn/flatten.hpp>
-#include <dlpar/train/round.hpp>
-#include <dlpar/train/share.hpp>
+#include <dlpar/nn/layers/flatten.hpp>
+#include <dlpar/plan/micro_batch.hpp>
+#include <dlpar/plan/shard.hpp>
 
 namespace dlpar::detail {
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <chrono>
 
-#include <dlpar/comm/policies/butterfly.hpp>
+#include <dlpar/comm/collectives/butterfly.hpp>
 
 namespace dlpar::detail {
 

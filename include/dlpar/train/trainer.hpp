@@ -5,11 +5,11 @@
 #include <utility>
 
 #include <dlpar/data/batch.hpp>
-#include <dlpar/train/data_check.hpp>
+#include <dlpar/data/learnt_names.hpp>
+#include <dlpar/runtime/parameters.hpp>
+#include <dlpar/train/checks/data_check.hpp>
+#include <dlpar/train/checks/setup_checks.hpp>
 #include <dlpar/train/fit.hpp>
-#include <dlpar/train/learnt_names.hpp>
-#include <dlpar/train/parameters.hpp>
-#include <dlpar/train/setup_checks.hpp>
 
 namespace dlpar {
 

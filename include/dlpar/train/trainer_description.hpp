@@ -8,9 +8,9 @@
 #include <dlpar/core/description.hpp>
 #include <dlpar/core/digest.hpp>
 #include <dlpar/core/settings.hpp>
-#include <dlpar/train/layer_info.hpp>
+#include <dlpar/graph/layer_info.hpp>
+#include <dlpar/graph/parameter_patterns.hpp>
 #include <dlpar/train/options.hpp>
-#include <dlpar/train/parameter_patterns.hpp>
 
 namespace dlpar::detail {
 

@@ -3,8 +3,8 @@
 #include <functional>
 #include <vector>
 
-#include <dlpar/comm/exchange/exchange.hpp>
 #include <dlpar/optim/optimizer.hpp>
+#include <dlpar/runtime/sync/gradient_sync.hpp>
 
 namespace dlpar::detail {
 

@@ -7,9 +7,9 @@
 #include <optional>
 #include <vector>
 
+#include <dlpar/runtime/norm_meter.hpp>
 #include <dlpar/train/arena.hpp>
 #include <dlpar/train/gradient_bucket.hpp>
-#include <dlpar/train/norm_meter.hpp>
 #include <dlpar/train/worker.hpp>
 
 namespace dlpar::detail {

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include <dlpar/comm/courier.hpp>
+#include <dlpar/comm/communication_thread.hpp>
 #include <dlpar/comm/patience.hpp>
 #include <dlpar/tune/coordinator.hpp>
 #include <dlpar/tune/crew.hpp>
@@ -74,7 +74,7 @@ class SearchRun {
     if (crew < 1 || world_.size() % crew != 0)
       throw Error(
           text("search: ", world_.size(), " workers cannot be divided into trials of ", crew));
-    if (!Courier::is_possible(world_))
+    if (!CommunicationThread::is_possible(world_))
       throw Error("search: MPI must be initialised with MPI_THREAD_MULTIPLE");
   }
 
@@ -102,7 +102,7 @@ class SearchRun {
 
     std::optional<SearchLine> line;
     if (crew.rank() == 0) line.emplace(Membership(all.endpoint, speakers, id));
-    std::optional<Courier> courier;
+    std::optional<CommunicationThread> courier;
     try {
       if (world_.rank() == 0) {
         courier.emplace(world_, "a search").post([&] {

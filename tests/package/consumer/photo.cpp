@@ -1,4 +1,4 @@
-#include <dlpar/io/image/read_image.hpp>
+#include <dlpar/io/formats/image/read_image.hpp>
 
 int main(int argc, char** argv) {
   using dlpar::io::read_image;

@@ -12,7 +12,7 @@
 #include <string_view>
 
 #include <dlpar/backend/cuda/stream.hpp>
-#include <dlpar/comm/policies/automatic.hpp>
+#include <dlpar/comm/collectives/automatic.hpp>
 
 namespace dlpar {
 namespace detail::gpu {

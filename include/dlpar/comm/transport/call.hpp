@@ -6,7 +6,7 @@
 #include <ostream>
 #include <string_view>
 
-#include <dlpar/comm/buffer.hpp>
+#include <dlpar/tensor/buffer.hpp>
 
 namespace dlpar::detail {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <dlpar/backend/device_stream.hpp>
-#include <dlpar/comm/reduction.hpp>
+#include <dlpar/backend/reduction.hpp>
 #include <dlpar/core/function_ref.hpp>
 
 namespace dlpar::detail {

@@ -10,7 +10,7 @@
 #include <string>
 #include <thread>
 
-#include <dlpar/comm/collectives.hpp>
+#include <dlpar/comm/collectives/calls.hpp>
 #include <dlpar/comm/transport/mailbox.hpp>
 
 namespace dlpar::detail {

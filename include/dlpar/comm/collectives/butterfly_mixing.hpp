@@ -1,0 +1,34 @@
+// Workers follow their own gradients and average their weights in pairs, one round of a butterfly
+// in each step. This changes the mathematics: replicas differ until they are fully averaged, which
+// happens whenever the weights are evaluated, read or saved.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include <dlpar/comm/collectives/automatic.hpp>
+#include <dlpar/runtime/sync/mixing.hpp>
+
+namespace dlpar {
+
+struct ButterflyMixing : Policy<ButterflyMixing> {
+  static constexpr std::string_view name = "butterfly-mixing";
+
+  static constexpr detail::ExchangeTraits traits() { return detail::ExchangeTraits::of_mixing(); }
+
+  static std::unique_ptr<detail::Exchange> make_exchange(const detail::ExchangeSetup& setup) {
+    return std::make_unique<detail::MixingExchange>(setup);
+  }
+
+  /// Called by themselves, its collectives are exact.
+  template <class Call>
+  static void run(Group& group, const Call& call) {
+    Automatic::run(group, call);
+  }
+
+  static constexpr Traffic cost(Collective collective, int ranks, Index bytes) {
+    return Automatic::cost(collective, ranks, bytes);
+  }
+};
+
+}  // namespace dlpar

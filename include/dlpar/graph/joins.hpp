@@ -1,0 +1,129 @@
+// The two layers that have two inputs. `Wiring` adds them.
+#pragma once
+
+#include <array>
+
+#include <dlpar/nn/layers/relu.hpp>
+
+namespace dlpar::detail {
+
+template <Backend B>
+class SumStage final : public Stage<B> {
+  using T = typename B::Scalar;
+
+ public:
+  explicit SumStage(const StageSetup<B>& setup)
+      : backend_(setup.backend), relu_(setup.epilogue.relu) {}
+
+  Needs prepare(const Workload& /*workload*/) override {
+    return {.reads_input = false, .reads_output = relu_};
+  }
+
+  void forward(const Pass<B>& pass) override {
+    backend_.for_each(std::ssize(pass.output),
+                      Forward{pass.input, pass.other_input, pass.output, floor_of<T>(relu_)});
+  }
+
+  void backward(const Pass<B>& pass) override {
+    for (const Values<B> dx : std::array{pass.input_gradient, pass.other_gradient}) {
+      if (relu_) {
+        backend_.for_each(std::ssize(dx), ReluSlope<B>{pass.output, pass.output_gradient, dx});
+      } else {
+        backend_.copy_rows(1, std::ssize(dx), pass.output_gradient, 0, dx, 0);
+      }
+    }
+  }
+
+  struct Forward {
+    ConstValues<B> first;
+    ConstValues<B> second;
+    Values<B> y;
+    T floor;
+    DLPAR_HOST_DEVICE void operator()(Index i) const {
+      y[i] = at_least(first[i] + second[i], floor);
+    }
+  };
+
+ private:
+  B& backend_;
+  bool relu_;
+};
+
+struct SumOfTwo {
+  static constexpr std::string_view name = "Sum";
+  static constexpr Divisible divisible = Divisible::channelwise;
+
+  Shape other;
+
+  constexpr Shape output_shape(const Shape& input) const {
+    if (input != other) throw ShapeError(text("the other branch gives ", other));
+    return input;
+  }
+
+  static constexpr Index flops(const Shape& input) { return input.elements(); }
+  static constexpr bool absorbs(const Epilogue& epilogue) { return !epilogue.max_pool; }
+
+  template <Backend B>
+  std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
+    return std::make_unique<SumStage<B>>(setup);
+  }
+};
+
+/// Puts the rows of two matrices side by side.
+template <Backend B>
+class ConcatenationStage final : public Stage<B> {
+ public:
+  ConcatenationStage(const StageSetup<B>& setup, const Shape& other)
+      : backend_(setup.backend),
+        rows_(other.rank() == 3 ? other[1] * other[2] : 1),
+        left_(setup.input.elements() / rows_),
+        right_(other.elements() / rows_) {}
+
+  Needs prepare(const Workload& /*workload*/) override {
+    return {.reads_input = false, .reads_output = false};
+  }
+
+  void forward(const Pass<B>& pass) override {
+    if (pass.samples == 0) return;
+    const Index rows = pass.samples * rows_;
+    backend_.copy_rows(rows, left_, pass.input, left_, pass.output, width());
+    backend_.copy_rows(rows, right_, pass.other_input, right_, pass.output.subspan(left_), width());
+  }
+
+  void backward(const Pass<B>& pass) override {
+    const Index rows = pass.samples * rows_;
+    const ConstValues<B> dy = pass.output_gradient;
+    if (!pass.input_gradient.empty())
+      backend_.copy_rows(rows, left_, dy, width(), pass.input_gradient, left_);
+    if (!pass.other_gradient.empty())
+      backend_.copy_rows(rows, right_, dy.subspan(left_), width(), pass.other_gradient, right_);
+  }
+
+ private:
+  Index width() const { return left_ + right_; }
+
+  B& backend_;
+  Index rows_;  // of a sample
+  Index left_;
+  Index right_;
+};
+
+struct Concatenation {
+  static constexpr std::string_view name = "Concat";
+
+  Shape other;
+
+  constexpr Shape output_shape(const Shape& input) const {
+    if (input.rank() == 0 || other.rank() == 0 || input.without_first() != other.without_first())
+      throw ShapeError(
+          text("the other branch gives ", other, ", and only the first axis may differ"));
+    return input.with(0, input[0] + other[0]);
+  }
+
+  template <Backend B>
+  std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
+    return std::make_unique<ConcatenationStage<B>>(setup, other);
+  }
+};
+
+}  // namespace dlpar::detail

@@ -1,0 +1,123 @@
+// A network as a flat list, in which each layer reads the outputs of earlier ones.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <dlpar/core/settings.hpp>
+#include <dlpar/graph/wiring.hpp>
+
+namespace dlpar {
+
+/// What a plan may know of a layer.
+struct LayerInfo {
+  std::string_view name;  ///< Of its kind.
+  Divisible divisible = Divisible::samples_only;
+  Shape input;
+  Shape output;
+  std::vector<ParameterSpec> parameters;
+  std::string path;   ///< "3", or "layer1.0.conv1".
+  Index source = -1;  ///< The layer whose output it reads; -1 for the network's input.
+  std::optional<Index> other_source;  ///< Of a join.
+  Index integer_inputs = 0;
+  Index flops = 0;  ///< Forward, for one sample.
+
+  // For the library.
+  std::optional<detail::ConvProblem> convolution;
+  /// For fusion: a layer may add itself to the epilogue of an earlier one that absorbs it.
+  std::function<bool(detail::Epilogue&)> join;
+  bool (*absorbs)(const detail::Epilogue&) = nullptr;
+  std::string settings = {};
+  std::string training_settings = {};
+  bool acts_only_in_training = false;
+
+  Index groups() const { return parameters.empty() ? 1 : parameters[0].groups; }
+  bool reads(Index layer) const { return source == layer || other_source == layer; }
+  bool is_worth_splitting() const {
+    return !parameters.empty() && divisible != Divisible::samples_suffice;
+  }
+  bool has(Change change) const {
+    return std::any_of(parameters.begin(), parameters.end(),
+                       [&](const ParameterSpec& spec) { return spec.change == change; });
+  }
+
+  /// For messages.
+  std::string title() const { return detail::text("layer ", path, " (", name, ')'); }
+  std::string name_of(const ParameterSpec& spec) const {
+    return detail::text(path, path.empty() ? "" : ".", spec.name);
+  }
+};
+
+namespace detail {
+
+template <Layer L>
+LayerInfo info_of(const L& layer, const Site& site) {
+  const Shape& input = site.input.shape;
+  LayerInfo info{L::name,
+                 divisibility_of<L>(),
+                 input,
+                 site.output,
+                 parameters_of(layer, input),
+                 site.path.spelt(),
+                 site.input.layer,
+                 site.other,
+                 integer_inputs_of(layer),
+                 flops_of(layer, input),
+                 std::nullopt,
+                 nullptr};
+  if constexpr (requires { layer.convolution(input); }) info.convolution = layer.convolution(input);
+  if constexpr (requires(Epilogue epilogue) { layer.join(epilogue); })
+    info.join = [layer](Epilogue& epilogue) { return layer.join(epilogue); };
+  if constexpr (requires { L::absorbs(Epilogue{}); }) info.absorbs = &L::absorbs;
+  info.settings = settings_of(layer);
+  info.training_settings = training_settings_of(layer);
+  info.acts_only_in_training = requires { requires L::acts_only_in_training; };
+  return info;
+}
+
+inline void append_layer(std::vector<LayerInfo>& layers, LayerInfo layer) {
+  for (const ParameterSpec& spec : layer.parameters) {
+    if (spec.shape.rank() == 0)
+      throw ShapeError(text(layer.name, "'s parameter ", spec.name, " needs a first axis"));
+  }
+  for (const LayerInfo& earlier : layers) {
+    if (earlier.path != layer.path || earlier.parameters.empty() || layer.parameters.empty())
+      continue;
+    throw ShapeError(text("two layers with parameters are called ", layer.path));
+  }
+  layers.push_back(std::move(layer));
+}
+
+/// A layer that nothing reads would never get a gradient.
+inline void check_connections(std::span<const LayerInfo> layers, Index output) {
+  for (Index i = 0; i < std::ssize(layers); ++i) {
+    const auto reads = [i](const LayerInfo& later) { return later.reads(i); };
+    if (i == output || std::any_of(layers.begin() + i, layers.end(), reads)) continue;
+    throw ShapeError(text("nothing uses the output of ", layers[i].title()));
+  }
+}
+
+/// Whether `layer`, and no other, reads the one before it.
+inline bool is_only_reader(std::span<const LayerInfo> layers, Index layer) {
+  return std::none_of(layers.begin() + layer + 1, layers.end(),
+                      [&](const LayerInfo& later) { return later.reads(layer - 1); }) &&
+         layers[layer].source == layer - 1;
+}
+
+/// The last layer, up to `latest`, past which no earlier branch reaches.
+inline Index last_clean_cut(std::span<const LayerInfo> layers, Index latest) {
+  Index cut = latest;
+  for (Index i = std::ssize(layers) - 1; i >= cut; --i) {
+    const LayerInfo& layer = layers[i];
+    cut = std::min(cut, std::min(layer.source, layer.other_source.value_or(i)) + 1);
+  }
+  return cut;
+}
+
+}  // namespace detail
+}  // namespace dlpar

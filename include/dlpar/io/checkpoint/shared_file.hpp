@@ -1,0 +1,206 @@
+// A safetensors file that all workers write or read together, a few megabytes at a time. However
+// slow the disk is, no deadline is missed; and on failure every worker throws.
+#pragma once
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include <dlpar/comm/patience.hpp>
+#include <dlpar/core/finite.hpp>
+#include <dlpar/io/atomic_file.hpp>
+#include <dlpar/io/formats/safetensors.hpp>
+#include <dlpar/runtime/parameters.hpp>
+#include <dlpar/train/checks/data_description.hpp>
+
+namespace dlpar::detail {
+
+/// A tensor of a file: a parameter, or a state that the optimizer has for it.
+struct StoredTensor {
+  ParameterInfo parameter;
+  std::optional<int> state = std::nullopt;
+
+  std::string name() const {
+    return state ? text("dlpar.state", *state, '.', parameter.name) : parameter.name;
+  }
+};
+
+/// The weights, and then `states` arrays for each that is trained.
+inline std::vector<StoredTensor> stored_tensors(const std::vector<ParameterInfo>& parameters,
+                                                int states = 0) {
+  std::vector<StoredTensor> tensors;
+  tensors.reserve(parameters.size() * (1 + states));
+  for (const ParameterInfo& parameter : parameters) tensors.push_back({parameter});
+  for (const ParameterInfo& parameter : parameters) {
+    for (int state = 0; state < states && parameter.trained; ++state)
+      tensors.push_back({parameter, state});
+  }
+  return tensors;
+}
+
+inline void for_each_row_chunk(const Shape& shape, Range rows, FunctionRef<void(Range)> task) {
+  constexpr Index chunk_elements = Index{1} << 20;
+  const Index row_size = std::max<Index>(shape.without_first().elements(), 1);
+  const Index chunk = std::max<Index>(chunk_elements / row_size, 1);
+  for (Index first = rows.begin; first < rows.end; first += chunk) {
+    task(piece(first, chunk, rows.end));
+  }
+}
+
+inline std::uint32_t add_to_crc(std::uint32_t crc, std::span<const std::byte> bytes) {
+  if (bytes.empty()) return crc;  // zlib would start again
+  return static_cast<std::uint32_t>(
+      crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
+
+/// About as many as a file of them has.
+inline Index bytes_of(const std::vector<StoredTensor>& tensors, Index scalar_bytes) {
+  Index bytes = 0;
+  for (const StoredTensor& tensor : tensors)
+    bytes += tensor.parameter.shape.elements() * scalar_bytes;
+  return bytes;
+}
+
+struct WriteOptions {
+  Index steps = 0;  ///< That the weights have had, for messages.
+  Checksum checksum = Checksum::in_metadata;
+  const FileLock* lock = nullptr;
+};
+
+/// Collective; rank 0 writes, and an old file is kept unless all goes well. A number that is not
+/// finite is a `DivergenceError`.
+template <Backend B>
+void write_together(Group& group, const std::filesystem::path& path,
+                    const Parameters<B>& parameters, const std::vector<StoredTensor>& tensors,
+                    Metadata metadata, const WriteOptions& options) {
+  const Checksum checksum = options.checksum;
+  if (checksum == Checksum::in_metadata) metadata[checksum_name] = blank_checksum;
+  using T = typename B::Scalar;
+  std::optional<AtomicFile> file;
+  std::uint32_t crc = 0;
+  const auto on_writer = [&](FunctionRef<void()> work) {
+    work_patiently<FileError>(group, [&] {
+      if (group.rank() == 0) work();
+    });
+  };
+  const auto append = [&](std::span<const std::byte> bytes) {
+    file->write(bytes);
+    crc = add_to_crc(crc, bytes);
+  };
+
+  on_writer([&] {
+    std::vector<std::pair<std::string, Shape>> shapes;
+    shapes.reserve(tensors.size());
+    for (const StoredTensor& tensor : tensors)
+      shapes.emplace_back(tensor.name(), tensor.parameter.shape);
+    const std::string preamble = safetensors_preamble<T>(shapes, metadata, checksum);
+    if (std::ssize(preamble) > io::Safetensors::max_header_bytes)
+      reject_file(path, "its header would have more than ", io::Safetensors::max_header_bytes,
+                  " bytes");
+    file.emplace(path, options.lock);
+    append(std::as_bytes(std::span(preamble)));
+  });
+  for (const StoredTensor& tensor : tensors) {
+    const ParameterInfo& info = tensor.parameter;
+    for_each_row_chunk(info.shape, {0, info.shape[0]}, [&](Range rows) {
+      const Tensor<T> values = tensor.state
+                                   ? parameters.optimizer_state(info.name, *tensor.state, rows)
+                                   : parameters.get(info.name, rows);
+      if (!std::ranges::all_of(values, is_finite<T>)) {
+        throw DivergenceError(text(tensor.name(), " is not finite after step ", options.steps,
+                                   ", so ", path.native(), " is left as it was"));
+      }
+      on_writer([&] { append(std::as_bytes(std::span(values))); });
+    });
+  }
+  on_writer([&] {
+    if (checksum == Checksum::last) file->write(std::as_bytes(std::span(&crc, 1)));
+    if (checksum == Checksum::in_metadata) {
+      const std::string digits = text(crc);
+      file->overwrite(place_of_checksum(metadata).end - std::ssize(digits),
+                      std::as_bytes(std::span(digits)));
+    }
+    file->commit();
+  });
+}
+
+/// Collective: each worker checks a part of the file, if that has a checksum. Returns its kind.
+inline Checksum verify_together(Group& group, const io::Safetensors& tensors) {
+  const InputFile& file = tensors.file();
+  Checksum checksum = Checksum::none;
+  work_patiently<FileError>(group, [&] { checksum = checksum_of(tensors); });
+  require_agreement(group, "loading",
+                    {{"whether the file has a checksum", static_cast<int>(checksum)}});
+  if (checksum == Checksum::none) return checksum;
+
+  std::uint32_t stored = 0;
+  const bool is_last = checksum == Checksum::last;
+  const Range blank = is_last ? Range{} : place_of_checksum(tensors.metadata());
+  const Partition parts{file.size() - (is_last ? Index{sizeof stored} : 0), group.size()};
+  std::vector<std::uint32_t> crcs(group.size());
+  work_patiently<FileError>(group, [&] {
+    if (is_last) {
+      file.read(file.size() - Index{sizeof stored}, std::as_writable_bytes(std::span(&stored, 1)));
+    } else {
+      stored = parse_number<std::uint32_t>(tensors.metadata().at(checksum_name)).value_or(0);
+    }
+    std::vector<std::byte> buffer(1 << 20);
+    const Range own = parts[group.rank()];
+    for (Index first = own.begin; first < own.end; first += std::ssize(buffer)) {
+      const std::span bytes(buffer.data(), piece(first, std::ssize(buffer), own.end).size());
+      file.read(first, bytes);
+      const Range digits = overlap(blank, {first, first + std::ssize(bytes)});
+      for (Index i = digits.begin; i < digits.end; ++i) bytes[i - first] = std::byte{'0'};
+      crcs[group.rank()] = add_to_crc(crcs[group.rank()], bytes);
+    }
+  });
+  Butterfly::all_reduce(group, crcs);
+  uLong crc = 0;
+  for (int rank = 0; rank < group.size(); ++rank)
+    crc = crc32_combine(crc, crcs[rank], parts[rank].size());
+  fail_together<FileError>(group, [&] {
+    if (crc == stored) return;
+    reject_file(file.path(), "is damaged",
+                group.processes() > 1 ? ", or differs between machines" : "",
+                ": its checksum does not match");
+  });
+  return checksum;
+}
+
+/// Of large tensors it takes pieces, evenly spread, so that no worker reads much of the file.
+inline Digest digest_tensors(const io::Safetensors& file,
+                             const std::vector<StoredTensor>& tensors) {
+  constexpr Index piece_bytes = 1 << 14;
+  constexpr DigestLimit limit{.samples = 256, .values = 256};
+  std::vector<std::byte> buffer(piece_bytes);
+  Digest digest;
+  for (const StoredTensor& tensor : tensors) {
+    const Range bytes = file.real_entry(tensor.name()).bytes;
+    digest.add_text(tensor.name());
+    limit.for_each_sample(ceil_div(bytes.size(), piece_bytes), 1, [&](Index number) {
+      const Range part = piece(bytes.begin + number * piece_bytes, piece_bytes, bytes.end);
+      const std::span room(buffer.data(), part.size());
+      file.file().read(part.begin, room);
+      digest.add_bytes(room);
+    });
+  }
+  return digest;
+}
+
+/// Sets this worker's rows of settled parameters.
+template <Backend B>
+void read_own_rows(const io::Safetensors& file, Parameters<B> parameters,
+                   const std::vector<StoredTensor>& tensors) {
+  for (const StoredTensor& tensor : tensors) {
+    const ParameterInfo& info = tensor.parameter;
+    for_each_row_chunk(info.shape, info.local_rows, [&](Range rows) {
+      const auto values = file.read<typename B::Scalar>(tensor.name(), rows);
+      parameters.set_rows(info.name, rows.begin, values.view(), tensor.state);
+    });
+  }
+}
+
+}  // namespace dlpar::detail

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <dlpar/core/finite.hpp>
+#include <dlpar/graph/layer.hpp>
+#include <dlpar/graph/stage.hpp>
+
+namespace dlpar {
+namespace detail {
+
+/// What a stage raises its results to. One loop then serves with and without an absorbed ReLU.
+template <class T>
+T floor_of(bool relu) {
+  return relu ? T{} : -infinite<T>();
+}
+
+template <Backend B>
+struct ReluSlope {
+  ConstValues<B> y;
+  ConstValues<B> dy;
+  Values<B> dx;
+  DLPAR_HOST_DEVICE void operator()(Index i) const {
+    const auto gradient = dy[i];  // Read either way, or the loop is not vectorised.
+    dx[i] = y[i] <= 0 ? 0 : gradient;
+  }
+};
+
+template <Backend B>
+class ReluStage final : public Stage<B> {
+  using T = typename B::Scalar;
+
+ public:
+  explicit ReluStage(B& backend) : backend_(backend) {}
+
+  Needs prepare(const Workload& /*workload*/) override { return {.reads_input = false}; }
+
+  void forward(const Pass<B>& pass) override {
+    backend_.for_each(std::ssize(pass.output), Forward{pass.input, pass.output});
+  }
+
+  void backward(const Pass<B>& pass) override {
+    backend_.for_each(std::ssize(pass.output),
+                      ReluSlope<B>{pass.output, pass.output_gradient, pass.input_gradient});
+  }
+
+  struct Forward {
+    ConstValues<B> x;
+    Values<B> y;
+    DLPAR_HOST_DEVICE void operator()(Index i) const { y[i] = at_least(x[i], T{}); }
+  };
+
+ private:
+  B& backend_;
+};
+
+}  // namespace detail
+
+/// max(x, 0). NaN passes through.
+struct ReLU {
+  static constexpr std::string_view name = "ReLU";
+  static constexpr Divisible divisible = Divisible::channelwise;
+
+  static constexpr Shape output_shape(const Shape& input) { return input; }
+  static constexpr Index flops(const Shape& input) { return input.elements(); }
+
+  /// Even after max pooling, with which it commutes.
+  static constexpr bool join(detail::Epilogue& epilogue) { return epilogue.relu = true; }
+
+  template <Backend B>
+  std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
+    return std::make_unique<detail::ReluStage<B>>(setup.backend);
+  }
+};
+
+}  // namespace dlpar

@@ -1,0 +1,134 @@
+// What the losses on class numbers share. Each works on any range of the classes, so the logits of
+// a split layer are never gathered: workers combine a few numbers for each sample instead.
+#pragma once
+
+#include <dlpar/core/finite.hpp>
+#include <dlpar/nn/losses/loss.hpp>
+
+namespace dlpar::detail {
+
+struct ClassNumberLoss {
+  template <class Scalar>
+  using Target = Index;
+  static constexpr bool takes_split_outputs = true;
+
+  static constexpr Shape target_shape(const Shape& output) {
+    if (output.rank() == 1) return {};
+    throw ShapeError(text("a loss on class numbers needs a flat output, not ", output));
+  }
+
+  static void check_target(const Shape& output, std::span<const Index> label) {
+    if (label[0] >= 0 && label[0] < output[0]) return;
+    throw Error(text("label ", label[0], " is not a class from 0 to ", output[0] - 1));
+  }
+};
+
+/// A function of a sample n and a place c among this worker's classes.
+template <Backend B>
+struct Logits {
+  using T = typename B::Scalar;
+
+  /// Collective: finds `largest` and `of_label`.
+  Logits(B& backend, const LossPass<B, Index>& pass, double label_smoothing = 0)
+      : values(pass.output),
+        labels(pass.targets),
+        classes(pass.outputs),
+        largest(pass.scratch.subspan(0, pass.samples)),
+        of_label(pass.scratch.subspan(pass.samples, pass.samples)),
+        sums(pass.scratch.subspan(2 * pass.samples, pass.samples)),
+        ahead(pass.scratch.subspan(3 * pass.samples, pass.samples)),
+        below_label(pass.scratch.subspan(4 * pass.samples, label_smoothing > 0 ? pass.samples : 0)),
+        smoothing(static_cast<T>(label_smoothing)),
+        spread(smoothing / static_cast<T>(pass.width)) {
+    backend.reduce_rows(classes.size(), *this, MaxOrNan{}, -infinite<T>(), largest);
+    backend.for_each(pass.samples, FindLabel{*this});
+    pass.combine(pass.scratch.first(2 * pass.samples), Combine::max);
+  }
+
+  DLPAR_HOST_DEVICE T operator()(Index n, Index c) const { return values[n * classes.size() + c]; }
+  /// Out of range if another worker has it.
+  DLPAR_HOST_DEVICE Index place_of_label(Index n) const { return labels[n] - classes.begin; }
+
+  /// Collective. `Loss` has these functions of the logits; the last two may use `sums`.
+  ///   term(z, n, c)           what to sum over all classes
+  ///   probability(z, n, c)    less 1 at the label, it is the derivative
+  ///   loss(z, n)
+  template <class Loss>
+  void evaluate(B& backend, const LossPass<B, Index>& pass) const {
+    backend.reduce_rows(classes.size(), Term<Loss>{*this}, Sum{}, T{}, sums);
+    backend.reduce_rows(classes.size(), IsAhead{*this}, Sum{}, T{}, ahead);
+    backend.reduce_rows(classes.size(), BelowLabel{*this}, Sum{}, T{}, below_label);
+    pass.combine(pass.scratch.subspan(2 * pass.samples, 2 * pass.samples + below_label.size()),
+                 Combine::sum);
+    backend.for_each(std::ssize(pass.gradient), Derivative<Loss>{*this, pass.gradient, pass.scale});
+    backend.for_each(pass.samples, Results<Loss>{*this, pass.losses, pass.ranks});
+  }
+
+  struct FindLabel {
+    Logits z;
+    DLPAR_HOST_DEVICE void operator()(Index n) const {
+      const Index c = z.place_of_label(n);
+      z.of_label[n] = c >= 0 && c < z.classes.size() ? z(n, c) : -infinite<T>();
+    }
+  };
+
+  /// Of equal logits the first comes first.
+  struct IsAhead {
+    Logits z;
+    DLPAR_HOST_DEVICE T operator()(Index n, Index c) const {
+      return static_cast<T>(c < z.place_of_label(n) ? z(n, c) >= z.of_label[n]
+                                                    : z(n, c) > z.of_label[n]);
+    }
+  };
+
+  struct BelowLabel {
+    Logits z;
+    DLPAR_HOST_DEVICE T operator()(Index n, Index c) const { return z.of_label[n] - z(n, c); }
+  };
+
+  template <class Loss>
+  struct Term {
+    Logits z;
+    DLPAR_HOST_DEVICE T operator()(Index n, Index c) const { return Loss::term(z, n, c); }
+  };
+
+  template <class Loss>
+  struct Derivative {
+    Logits z;
+    Values<B> dz;
+    T scale;
+    DLPAR_HOST_DEVICE void operator()(Index i) const {
+      const Index n = i / z.classes.size();
+      const Index c = i % z.classes.size();
+      const T target = z.spread + (1 - z.smoothing) * static_cast<T>(c == z.place_of_label(n));
+      dz[i] = scale * (Loss::probability(z, n, c) - target);
+    }
+  };
+
+  template <class Loss>
+  struct Results {
+    Logits z;
+    Values<B> losses;
+    Values<B> ranks;
+    DLPAR_HOST_DEVICE void operator()(Index n) const {
+      losses[n] = Loss::loss(z, n);
+      if (!z.below_label.empty()) losses[n] += z.spread * z.below_label[n];
+      // -ffast-math lets a maximum drop NaN, but a sum keeps it.
+      ranks[n] = is_nan(z.largest[n]) || is_nan(z.sums[n]) ? infinite<T>() : z.ahead[n];
+    }
+  };
+
+  ConstValues<B> values;
+  typename B::template Span<const Index> labels;
+  Range classes;
+  // For each sample, over all classes.
+  Values<B> largest;
+  Values<B> of_label;
+  Values<B> sums;
+  Values<B> ahead;
+  Values<B> below_label;  ///< Only with smoothing.
+  T smoothing;            ///< The part of the target that is spread over all classes.
+  T spread;               ///< What each gets of that.
+};
+
+}  // namespace dlpar::detail

@@ -1,0 +1,133 @@
+// What a plan decides. It changes who computes what and, unless it asks for a variable batch,
+// never the mathematics.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <dlpar/core/finite.hpp>
+#include <dlpar/graph/layer_info.hpp>
+
+namespace dlpar {
+
+enum class Placement : std::uint8_t {
+  by_samples,  ///< Each worker has the whole layer and some samples. Gradients are summed.
+  by_outputs,  ///< Each worker has some outputs and sees all samples. Activations travel instead.
+  by_inputs    ///< Each worker has some inputs and sees all samples. Outputs are summed.
+};
+
+/// How the samples of K workers reach the split layers: Krizhevsky's (a), (b) and (c).
+enum class Scheme : std::uint8_t {
+  all_at_once,  ///< One pass over all samples.
+  take_turns,   ///< K passes, each over the samples of one worker.
+  slices        ///< K passes, each over a Kth of every worker's samples.
+};
+
+/// What workers that hold the same weights divide among themselves.
+enum class Sharding : std::uint8_t {
+  none,
+  state,     ///< The optimizer's state: ZeRO stage 1.
+  gradients  ///< That and the summed gradients: ZeRO stage 2.
+};
+
+/// The split layers are updated after every pass, from the mean over its samples. Later passes see
+/// newer weights, so this is not the one-worker result.
+struct VariableBatch {
+  /// Their rate over that of the other layers. By default the pass's share of the batch, which is
+  /// the linear scaling rule.
+  std::optional<double> lr_factor = std::nullopt;
+  double decay_factor = 1;  ///< Likewise for their weight decay.
+};
+
+struct Arrangement {
+  std::vector<Placement> placements;  ///< One for each layer.
+  /// The workers among which a layer is split, or 0 for all. Such groups are replicas of each
+  /// other.
+  int group_size = 0;
+  Sharding sharding = Sharding::none;
+  Scheme scheme = Scheme::all_at_once;
+  std::optional<VariableBatch> variable_batch = std::nullopt;
+
+  /// The number of layers, if none is split.
+  Index first_split() const {
+    Index layer = 0;
+    while (layer < std::ssize(placements) && placements[layer] == Placement::by_samples) ++layer;
+    return layer;
+  }
+  bool splits() const { return first_split() < std::ssize(placements); }
+};
+
+namespace detail {
+
+inline const char* words_for(Placement placement) {
+  return std::array{"by samples", "by outputs", "by inputs"}.at(static_cast<int>(placement));
+}
+
+/// Null if there is none.
+inline const char* obstacle_to(Placement placement, const LayerInfo& layer) {
+  if (placement == Placement::by_samples) return nullptr;
+  if (layer.divisible < Divisible::channelwise) return "it can be divided only by samples";
+  if (placement == Placement::by_inputs && layer.divisible != Divisible::outputs_or_inputs) {
+    return "its output is no sum over its inputs";
+  }
+  for (const Shape& shape : {layer.input, layer.output}) {
+    if (shape.rank() != 1 && shape.rank() != 3) return "its samples are neither flat nor images";
+  }
+  if (layer.divisible == Divisible::channelwise && layer.output[0] % layer.input[0] != 0) {
+    return "a channelwise layer has equally many outputs for each channel";
+  }
+  for (const ParameterSpec& spec : layer.parameters) {
+    if (spec.shape[0] != layer.output[0]) return "a parameter does not have a row for each output";
+  }
+  return nullptr;
+}
+
+inline void validate(const Arrangement& arrangement, std::span<const LayerInfo> layers) {
+  if (arrangement.placements.size() != layers.size())
+    throw Error("the plan must place every layer");
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    const Placement placement = arrangement.placements[i];
+    if (const char* const obstacle = obstacle_to(placement, layers[i])) {
+      throw Error(
+          text(layers[i].title(), " cannot be split ", words_for(placement), ": ", obstacle));
+    }
+  }
+  if (!arrangement.variable_batch) return;
+  if (!arrangement.splits()) throw Error("a variable batch needs a layer that is split");
+  if (arrangement.scheme == Scheme::all_at_once) {
+    throw Error("a variable batch needs several passes: Scheme::take_turns or Scheme::slices");
+  }
+  for (const double factor : {arrangement.variable_batch->lr_factor.value_or(1),
+                              arrangement.variable_batch->decay_factor}) {
+    if (is_finite(factor) && factor >= 0) continue;
+    throw Error(text("a variable batch's lr_factor and decay_factor cannot be ", factor));
+  }
+}
+
+/// In lines, for workers to compare.
+inline std::string describe(const Arrangement& arrangement, std::span<const LayerInfo> layers) {
+  std::string lines;
+  for (std::size_t i = 0; i < std::min(layers.size(), arrangement.placements.size()); ++i) {
+    const LayerInfo& layer = layers[i];
+    lines += text("layer ", layer.path, " (", layer.name, ", ", layer.input, " to ", layer.output);
+    for (const ParameterSpec& spec : layer.parameters)
+      lines +=
+          text(", ", spec.name, ' ', spec.shape, spec.change == Change::never ? " frozen" : "");
+    if (layer.source + 1 != static_cast<Index>(i)) lines += text(", from ", layer.source);
+    if (layer.other_source) lines += text(", with ", *layer.other_source);
+    lines += text(", ", words_for(arrangement.placements[i]), ")\n");
+  }
+  return lines + text("group size ", arrangement.group_size, "\nsharding ",
+                      static_cast<int>(arrangement.sharding), "\nscheme ",
+                      static_cast<int>(arrangement.scheme), '\n',
+                      arrangement.variable_batch ? "a variable batch\n" : "no variable batch\n");
+}
+
+}  // namespace detail
+}  // namespace dlpar
