@@ -72,24 +72,5 @@ void zero(B& backend, Values<B> values) {
   backend.for_each(std::ssize(values), Fill<Values<B>>{values});
 }
 
-/// An array that only grows, so that steps do not allocate.
-template <class B, class U = typename B::Scalar>
-class GrowingArray {
- public:
-  /// What it held is lost if it must grow.
-  auto at_least(B& backend, Index size) {
-    if (array_.size() < size) {
-      array_ = {};  // First, so that the old block and the new never coexist.
-      array_ = backend.template allocate<U>(size);
-    }
-    return array_.span().first(size);
-  }
-
-  Index size() const { return array_.size(); }
-
- private:
-  typename B::template Array<U> array_;
-};
-
 }  // namespace detail
 }  // namespace dlpar

@@ -1,20 +1,19 @@
-// Between a parameter's logical rows and the block of it that one worker stores.
+// Between a parameter's logical rows and the shard of it that one worker stores.
 #pragma once
 
-#include <dlpar/backend/backend.hpp>
-#include <dlpar/core/random.hpp>
+#include <dlpar/backend/any_backend.hpp>
 
 namespace dlpar::detail {
 
-/// Runs over some rows of the block, and calls `visit(index among the elements of those whole rows,
+/// Runs over some rows of the shard, and calls `visit(index among the elements of those whole rows,
 /// index in the array)` for each element that the array holds.
 template <class Layout, class Visit>
 struct EachStored {
   Visit visit;
   Layout layout;
-  Index first_row;  ///< Within the block.
+  Index first_row;  ///< Within the shard.
   Index width;      ///< Of a whole row.
-  Range columns;    ///< Of the block.
+  Range columns;    ///< Of the shard.
   Range held;       ///< Offsets in the layout.
 
   DLPAR_HOST_DEVICE void operator()(Index i) const {
@@ -27,47 +26,30 @@ struct EachStored {
 };
 
 template <Backend B>
-struct PackElement {
-  ConstValues<B> rows;
-  Values<B> array;
-  DLPAR_HOST_DEVICE void operator()(Index element, Index offset) const {
-    array[offset] = rows[element];
-  }
-};
-
-template <Backend B>
-struct UnpackElement {
-  ConstValues<B> array;
+struct MoveElement {
   Values<B> rows;
+  Values<B> array;
+  bool packs;
   DLPAR_HOST_DEVICE void operator()(Index element, Index offset) const {
-    rows[element] = array[offset];
+    if (packs) {
+      array[offset] = rows[element];
+    } else {
+      rows[element] = array[offset];
+    }
   }
 };
 
-/// Uniform within `bound` of `centre`, keyed by the element's place in the whole parameter.
 template <Backend B>
 struct DrawElement {
-  Values<B> array;
-  Random random;
-  Index first;
-  typename B::Scalar centre;
-  typename B::Scalar bound;
-  DLPAR_HOST_DEVICE void operator()(Index element, Index offset) const {
-    array[offset] = centre + bound * (2 * random.uniform(first + element) - 1);
-  }
-};
+  using T = typename B::Scalar;
 
-/// Likewise, normal about `centre`.
-template <Backend B>
-struct DrawNormalElement {
   Values<B> array;
-  Random random;
-  Index first;
-  double centre;
-  double deviation;
+  FirstWeights how;
   DLPAR_HOST_DEVICE void operator()(Index element, Index offset) const {
-    array[offset] =
-        static_cast<typename B::Scalar>(centre + deviation * random.normal(first + element));
+    const Index place = how.first + element;
+    array[offset] = how.is_normal ? static_cast<T>(how.centre + how.spread * how.random.normal(place))
+                                  : static_cast<T>(how.centre) +
+                                        static_cast<T>(how.spread) * (2 * how.random.uniform(place) - 1);
   }
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,7 +10,7 @@
 #include <type_traits>
 #include <vector>
 
-#include <dlpar/data/adaptor.hpp>
+#include <dlpar/core/digest.hpp>
 #include <dlpar/data/batch.hpp>
 #include <dlpar/data/source.hpp>
 #include <dlpar/data/table_transform.hpp>
@@ -45,30 +46,38 @@ concept IdentifiesItsSamples = requires(const D& data) {
   { data.identity(Index{}) } -> std::convertible_to<std::string>;
 };
 
-/// It borrows the dataset.
-template <class T, class Target>
+/// It borrows the dataset. `T` is the trainer's scalar, and `Target` the loss's.
 class AnyDataset {
  public:
   /// Of a class that the network has not learnt.
   static constexpr Index unknown_class = -1;
 
-  template <InputsOf<T> D>
+  template <std::floating_point T, InputsOf<T> D>
   static AnyDataset inputs_of(const D& data) {
-    return of<false>(data);
+    return of<T, void>(data);
   }
 
-  template <DatasetOf<T, Target> D>
-  static AnyDataset samples_of(const D& data) {
-    return of<true>(data);
+  template <std::floating_point T, class Target, InputsOf<T> D>
+  static AnyDataset samples_of([[maybe_unused]] const D& data) {
+    constexpr bool fits = DatasetOf<D, T, Target>;
+    constexpr bool has_real_labels = !fits && std::integral<Target> && DatasetOf<D, T, T>;
+    static_assert(!has_real_labels,
+                  "this loss takes class numbers, but the targets are real numbers: store the "
+                  "labels as integers, such as Index, or use MeanSquaredError");
+    static_assert(fits || has_real_labels,
+                  "this loss needs a dataset with target_shape() const, and read_target(Index, "
+                  "std::span<Target>) const for the loss's Target");
+    if constexpr (fits) return of<T, Target>(data);
+    return {};
   }
 
   /// A tensor, which may know its columns.
-  template <TensorLike X>
+  template <std::floating_point T, TensorLike X>
   static AnyDataset rows_of(const X& tensor) {
     const auto batch = std::make_shared<const InputBatch<ElementOf<X>>>(tensor);
-    AnyDataset any = of<false>(*batch);
+    AnyDataset any = of<T, void>(*batch);
     any.own_data_ = batch;
-    any.take_columns<false>(tensor);
+    any.take_columns<T, void>(tensor);
     return any;
   }
 
@@ -82,48 +91,50 @@ class AnyDataset {
     return with_transform_(table_, other);
   }
 
-  void read_target(Index sample, std::span<Target> target) const {
-    read_target_(inputs.data, sample, target);
-    if constexpr (std::integral<Target>) {
-      if (!class_numbers.empty()) renumber(sample, target);
-    }
+  void read_target(Index sample, std::span<std::byte> target) const {
+    read_target_(*this, sample, target);
   }
 
-  Source<T> inputs;
-  Shape input_shape;
+  void add_target_to(Digest& digest, std::span<std::byte> target) const {
+    digest_target_(digest, target);
+  }
+
+  Source inputs;
   Shape target_shape;
+  Index target_bytes = 0;  ///< Of a sample.
   const Names* class_names = nullptr;
   const TableTransform* table_transform = nullptr;
   std::optional<ImageTransform> image_transform;
-  std::vector<Index>
-      class_numbers;  ///< The network's, for each name; or none if they are the same.
+  /// The network's, for each name; or none if they are the same.
+  std::vector<Index> class_numbers;
 
  private:
-  template <bool WithTargets, InputsOf<T> D>
+  template <class T, class Target, InputsOf<T> D>
   static AnyDataset of(const D& data) {
     AnyDataset any;
-    any.inputs = Source<T>::of(data);
-    any.input_shape = data.input_shape();
-    if constexpr (WithTargets) any.take_targets(data);
+    any.inputs = Source::of<T>(data);
+    if constexpr (!std::is_void_v<Target>) any.take_targets<Target>(data);
     if constexpr (TransformsPhotos<D>) any.image_transform = data.transform();
     if constexpr (IdentifiesItsSamples<D>) any.identity_ = &identity_in<D>;
-    any.take_columns<WithTargets>(data);
+    any.take_columns<T, Target>(data);
     return any;
   }
 
-  template <bool WithTargets, class D>
+  template <class T, class Target, class D>
   void take_columns([[maybe_unused]] const D& data) {
     if constexpr (NamesItsColumns<D>) {
       table_ = &data;
       table_transform = &data.table_transform();
-      with_transform_ = &transformed<WithTargets, D>;
+      with_transform_ = &transformed<T, Target, D>;
     }
   }
 
-  template <DatasetOf<T, Target> D>
+  template <class Target, class D>
   void take_targets(const D& data) {
     target_shape = data.target_shape();
-    read_target_ = &read_target_of<D>;
+    target_bytes = target_shape.elements() * static_cast<Index>(sizeof(Target));
+    read_target_ = &read_target_of<Target, D>;
+    digest_target_ = &digest_as<Target>;
     if constexpr (std::integral<Target> && KeepsItsClassNames<D>) {
       class_names = &data.class_names();
     } else if constexpr (std::integral<Target> && NamesItsClasses<D>) {
@@ -133,9 +144,27 @@ class AnyDataset {
     if (class_names != nullptr && class_names->empty()) class_names = nullptr;
   }
 
-  template <DatasetOf<T, Target> D>
-  static void read_target_of(const void* data, Index sample, std::span<Target> target) {
-    static_cast<const D*>(data)->read_target(sample, target);
+  template <class Target>
+  static std::span<Target> as_targets(std::span<std::byte> bytes) {
+    return {reinterpret_cast<Target*>(bytes.data()), bytes.size() / sizeof(Target)};
+  }
+
+  template <class Target, class D>
+  static void read_target_of(const AnyDataset& any, Index sample, std::span<std::byte> bytes) {
+    const std::span<Target> target = as_targets<Target>(bytes);
+    static_cast<const D*>(any.inputs.data)->read_target(sample, target);
+    if constexpr (std::integral<Target>) {
+      if (any.class_numbers.empty()) return;
+      for (Target& label : target)
+        label = static_cast<Target>(any.learnt_class(sample, static_cast<Index>(label)));
+    }
+  }
+
+  /// The bytes of a struct may hold padding, so they are left out.
+  template <class Target>
+  static void digest_as([[maybe_unused]] Digest& digest,
+                        [[maybe_unused]] std::span<std::byte> bytes) {
+    if constexpr (std::is_scalar_v<Target>) digest.add_numbers<Target>(as_targets<Target>(bytes));
   }
 
   template <IdentifiesItsSamples D>
@@ -143,35 +172,31 @@ class AnyDataset {
     return static_cast<const D*>(data)->identity(sample);
   }
 
-  template <bool WithTargets, NamesItsColumns D>
+  template <class T, class Target, NamesItsColumns D>
   static AnyDataset transformed(const void* untyped, const TableTransform& other) {
     const D& data = *static_cast<const D*>(untyped);
     const auto made =
         std::make_shared<const decltype(data.with_transform(other))>(data.with_transform(other));
     AnyDataset any;
     if constexpr (TensorLike<D>) {
-      any = rows_of(*made);
+      any = rows_of<T>(*made);
     } else {
-      any = of<WithTargets>(*made);
+      any = of<T, Target>(*made);
     }
     any.own_table_ = made;
     return any;
   }
 
-  void renumber(Index sample, std::span<Target> target) const {
-    for (Target& label : target) {
-      const auto own = static_cast<Index>(label);
-      if (own < 0 || own >= std::ssize(class_numbers)) continue;  // The loss judges it.
-      if (class_numbers[own] == unknown_class) {
-        throw Error(text("sample ", sample, " is of the class \"", (*class_names)[own],
-                         "\", which the network has not learnt; to train it on other classes, "
-                         "call forget_names() first"));
-      }
-      label = static_cast<Target>(class_numbers[own]);
-    }
+  Index learnt_class(Index sample, Index own) const {
+    if (own < 0 || own >= std::ssize(class_numbers)) return own;  // The loss judges it.
+    if (class_numbers[own] != unknown_class) return class_numbers[own];
+    throw Error(text("sample ", sample, " is of the class \"", (*class_names)[own],
+                     "\", which the network has not learnt; to train it on other classes, "
+                     "call forget_names() first"));
   }
 
-  void (*read_target_)(const void*, Index, std::span<Target>) = nullptr;
+  void (*read_target_)(const AnyDataset&, Index, std::span<std::byte>) = nullptr;
+  void (*digest_target_)(Digest&, std::span<std::byte>) = nullptr;
   std::string (*identity_)(const void*, Index) = nullptr;
   AnyDataset (*with_transform_)(const void*, const TableTransform&) = nullptr;
   const void* table_ = nullptr;

@@ -42,8 +42,7 @@ struct LearntNames {
   bool are_provisional = false;
 
   /// Throws if the columns do not match. A class that does not is refused when it is read.
-  template <class T, class Target>
-  AnyDataset<T, Target> match(AnyDataset<T, Target> data, bool for_training) const {
+  AnyDataset match(AnyDataset data, bool for_training) const {
     const bool may_differ = for_training && are_provisional;
     try {
       if (columns) match_columns(data);
@@ -51,15 +50,14 @@ struct LearntNames {
       if (!may_differ) throw;
     }
     if (classes.empty() || data.class_names == nullptr || *data.class_names == classes) return data;
-    data.class_numbers = class_numbers(classes, *data.class_names, data.unknown_class);
-    if (may_differ && std::ranges::count(data.class_numbers, data.unknown_class) > 0)
+    data.class_numbers = class_numbers(classes, *data.class_names, AnyDataset::unknown_class);
+    if (may_differ && std::ranges::count(data.class_numbers, AnyDataset::unknown_class) > 0)
       data.class_numbers.clear();
     return data;
   }
 
   /// From matched data that is about to be trained on.
-  template <class T, class Target>
-  void learn(const AnyDataset<T, Target>& data) {
+  void learn(const AnyDataset& data) {
     if (data.table_transform != nullptr) {
       columns = *data.table_transform;
     } else if (are_provisional) {
@@ -78,14 +76,13 @@ struct LearntNames {
     throw Error("predict: the network has not learnt from a table, so it cannot read one");
   }
 
-  template <std::floating_point T>
-  void restore_targets(std::span<T> outputs) const {
-    if (columns) columns->restore_targets(outputs);
+  void restore_targets(const Buffer& outputs) const {
+    if (!columns) return;
+    visit_reals(outputs, [&columns = *columns](auto values) { columns.restore_targets(values); });
   }
 
  private:
-  template <class T, class Target>
-  void match_columns(AnyDataset<T, Target>& data) const {
+  void match_columns(AnyDataset& data) const {
     if (data.table_transform != nullptr) {
       if (*data.table_transform != *columns) data = data.with_transform(*columns);
     } else if (standardises(*columns->coding())) {

@@ -3,42 +3,46 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
-#include <span>
 
+#include <dlpar/backend/any_backend.hpp>
 #include <dlpar/core/cores.hpp>
+#include <dlpar/core/number_text.hpp>
 #include <dlpar/core/team.hpp>
 #include <dlpar/data/read_ahead.hpp>
-#include <dlpar/train/worker.hpp>
 
 namespace dlpar::detail {
 
-template <Backend B>
 class Loader {
-  using T = typename B::Scalar;
-
  public:
-  using Read = FunctionRef<void(Index, std::span<T>)>;
-
-  /// For samples of `width` elements.
-  Loader(Worker<B>& worker, Index width)
-      : backend_(worker.backend()),
+  /// For samples of `width` elements. If `integers` is positive, each must be a whole number below
+  /// it. `readers` are by default this worker's share of the cores.
+  Loader(AnyBackend& backend, Index width, Index integers, std::optional<int> readers = {},
+         int workers_in_process = 1)
+      : backend_(backend),
         width_(width),
-        readers_(worker.options.readers.value_or(share_of_cores(worker.peers.world))),
-        threads_(worker.options.readers || backend_.stream() != nullptr ? readers_ : 1) {
+        integers_(integers),
+        readers_(readers.value_or(std::clamp(available_cores() / workers_in_process, 1, 8))),
+        threads_(readers || backend_.stream() != nullptr ? readers_ : 1) {
     if (readers_ < 1) throw Error(text("readers must be positive, not ", readers_));
   }
 
   int readers() const { return readers_; }
 
-  void load(Index samples, Values<B> to, Read read) {
+  /// Those at these `places` in the batch.
+  void load(ReadInput read, const Selection& batch, Range places, const Buffer& to) {
+    const Index samples = places.size();
     const Index length = even_length(samples, std::max<Index>(part_elements / width_, threads_));
     for (Index first = 0; first < samples; first += length) {
-      const Index count = piece(first, length, samples).size();
-      backend_.feed(to.subspan(first * width_, count * width_), [&](std::span<T> host) {
-        share(count, [&](Range own, int) {
+      const Range part = piece(first, length, samples);
+      backend_.feed(to[{part.begin * width_, part.end * width_}], [&](const Buffer& host) {
+        share(part.size(), [&](Range own, int) {
           for (Index i = own.begin; i < own.end; ++i) {
-            read(first + i, host.subspan(i * width_, width_));
+            const Index sample = batch[places.begin + first + i];
+            const Buffer input = host[{i * width_, (i + 1) * width_}];
+            read(sample, input, batch.augmentation);
+            if (integers_ > 0) check_integers(sample, input);
             note_progress();
           }
         });
@@ -50,8 +54,16 @@ class Loader {
   static constexpr Index part_elements = Index{2} << 20;
   static constexpr Index least_shared_elements = Index{1} << 18;
 
-  static int share_of_cores(const Group& world) {
-    return std::clamp(available_cores() * world.processes() / world.size(), 1, 8);
+  /// Integers travel as scalars, so that every plan can move them. After this check the layer that
+  /// takes them may use them as indices.
+  void check_integers(Index sample, const Buffer& input) const {
+    for (Index i = 0; i < input.count; ++i) {
+      const double value = real_at(input, i);
+      if (value >= 0 && value < static_cast<double>(integers_) && value == std::floor(value))
+        continue;
+      throw Error(text("sample ", sample, ": input ", short_text(value, 16),
+                       " is not a whole number from 0 to ", integers_ - 1));
+    }
   }
 
   void share(Index samples, Team::Task task) {
@@ -60,8 +72,9 @@ class Loader {
     team_->split(samples, task);
   }
 
-  B& backend_;
+  AnyBackend& backend_;
   Index width_;
+  Index integers_;
   int readers_;
   int threads_;
   std::optional<Team> team_;

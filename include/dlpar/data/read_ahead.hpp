@@ -16,14 +16,14 @@ namespace dlpar::detail {
 
 inline constexpr const char* dataset_readers = "the threads that read the dataset";
 
-template <class T>
 class ReadAhead {
  public:
   /// Gives the places in a batch of that size which this worker loads.
   using OwnPlaces = std::function<void(Index batch, FunctionRef<void(Range)>)>;
+  using Task = FunctionRef<void(const Selection&, ReadInput)>;
 
-  ReadAhead(const Source<T>& source, Index width, int threads, OwnPlaces own_places)
-      : source_(source), width_(width), own_places_(std::move(own_places)) {
+  ReadAhead(const Source& source, int threads, OwnPlaces own_places)
+      : source_(source), width_(source.shape.elements()), own_places_(std::move(own_places)) {
     if (source.is_slow) team_.emplace(threads, dataset_readers);
   }
 
@@ -34,7 +34,7 @@ class ReadAhead {
   }
 
   /// The inputs of `now`, until the next call. That must be for `next`, unless it is empty.
-  ReadInput<T> advance(const Selection& now, const Selection& next) {
+  ReadInput advance(const Selection& now, const Selection& next) {
     if (!team_) return source_;
     if (!thread_.joinable()) start(now);
     finish();
@@ -44,14 +44,23 @@ class ReadAhead {
     return ready_;
   }
 
+  /// Calls `task(samples, their inputs)` for each batch of the source, in order.
+  void for_each_batch(Index batch, Task task) {
+    batch = std::min(batch, source_.size);
+    for (Index first = 0; first < source_.size; first += batch) {
+      const Selection now{piece(first, batch, source_.size)};
+      task(now, advance(now, {piece(now.range.end, batch, source_.size)}));
+    }
+  }
+
  private:
   struct Samples {
     std::vector<Index> numbers;  ///< Ascending.
-    std::vector<T> values;
+    std::vector<std::byte> values;
 
-    void operator()(Index sample, std::span<T> input, std::optional<Random> /*applied*/) const {
+    void operator()(Index sample, const Buffer& input, std::optional<Random> /*applied*/) const {
       const auto place = std::lower_bound(numbers.begin(), numbers.end(), sample) - numbers.begin();
-      std::copy_n(values.begin() + place * std::ssize(input), input.size(), input.begin());
+      input.copy_from(values.data() + place * input.bytes());
     }
   };
 
@@ -61,7 +70,7 @@ class ReadAhead {
       for (Index i = places.begin; i < places.end; ++i) coming_.numbers.push_back(batch[i]);
     });
     std::sort(coming_.numbers.begin(), coming_.numbers.end());
-    coming_.values.resize(coming_.numbers.size() * width_);
+    coming_.values.resize(coming_.numbers.size() * width_ * source_.scalar.size);
     is_read_ = false;
     thread_ =
         std::thread([this, augmentation = batch.augmentation, deadline = Watched::deadline()] {
@@ -83,8 +92,8 @@ class ReadAhead {
     try {
       team_->split(std::ssize(coming_.numbers), [&](Range own, int) {
         for (Index i = own.begin; i < own.end; ++i) {
-          source_(coming_.numbers[i], std::span(coming_.values.data() + i * width_, width_),
-                  augmentation);
+          std::byte* const room = coming_.values.data() + i * width_ * source_.scalar.size;
+          source_(coming_.numbers[i], {room, width_, source_.scalar}, augmentation);
           note_progress();
         }
       });
@@ -94,7 +103,7 @@ class ReadAhead {
   }
 
   Doorbell bell_;
-  Source<T> source_;
+  Source source_;
   Index width_;
   OwnPlaces own_places_;
   std::optional<Team> team_;

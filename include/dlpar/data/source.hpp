@@ -7,6 +7,7 @@
 #include <dlpar/core/function_ref.hpp>
 #include <dlpar/core/random.hpp>
 #include <dlpar/data/dataset.hpp>
+#include <dlpar/tensor/buffer.hpp>
 
 namespace dlpar::detail {
 
@@ -22,8 +23,8 @@ struct Selection {
   }
 };
 
-template <class T>
-using ReadInput = FunctionRef<void(Index, std::span<T>, std::optional<Random>)>;
+/// Into scalars on the host.
+using ReadInput = FunctionRef<void(Index, const Buffer&, std::optional<Random>)>;
 
 template <class D, class T>
 concept Augments =
@@ -33,21 +34,22 @@ template <class D>
 concept ReadsSlowly = D::reads_slowly;
 
 /// It borrows the dataset.
-template <class T>
 struct Source {
-  template <InputsOf<T> D>
+  template <std::floating_point T, InputsOf<T> D>
   static Source of(const D& data) {
-    return {&data, static_cast<Index>(data.size()), ReadsSlowly<D>, Augments<D, T>, &read_from<D>};
+    return {&data,          static_cast<Index>(data.size()), data.input_shape(), NumberType::of<T>(),
+            ReadsSlowly<D>, Augments<D, T>, &read_from<T, D>};
   }
 
-  void operator()(Index sample, std::span<T> input, std::optional<Random> augmentation) const {
+  void operator()(Index sample, const Buffer& input, std::optional<Random> augmentation) const {
     read(data, sample, input, augmentation);
   }
 
-  template <class D>
-  static void read_from(const void* untyped, Index sample, std::span<T> input,
+  template <std::floating_point T, InputsOf<T> D>
+  static void read_from(const void* untyped, Index sample, const Buffer& room,
                         [[maybe_unused]] std::optional<Random> augmentation) {
     const D& dataset = *static_cast<const D*>(untyped);
+    const std::span input(reinterpret_cast<T*>(room.data), room.count);
     if constexpr (Augments<D, T>) {
       if (augmentation) return dataset.read_input(sample, input, augmentation->fork(sample));
     }
@@ -56,9 +58,11 @@ struct Source {
 
   const void* data = nullptr;
   Index size = 0;
+  Shape shape = {};  ///< Of a sample.
+  NumberType scalar = {};
   bool is_slow = false;
   bool is_augmented = false;
-  void (*read)(const void*, Index, std::span<T>, std::optional<Random>) = nullptr;
+  void (*read)(const void*, Index, const Buffer&, std::optional<Random>) = nullptr;
 };
 
 }  // namespace dlpar::detail

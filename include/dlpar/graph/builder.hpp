@@ -1,23 +1,36 @@
-// A network without its types. Templates end here; all that follows is compiled once.
+// Makes a graph of layers and blocks. Templates end here; all that follows is compiled once.
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <vector>
+#include <concepts>
 
-#include <dlpar/graph/layer_info.hpp>
-#include <dlpar/graph/stage.hpp>
-#include <dlpar/nn/blocks/sequential.hpp>
+#include <dlpar/graph/graph.hpp>
+#include <dlpar/graph/wiring.hpp>
 
 namespace dlpar::detail {
 
-template <Backend B>
-class LayerList {
- public:
-  explicit LayerList(const Shape& input) : input_(input), output_{-1, input} {}
+/// `void` stands for none, in a graph that never runs.
+template <class B>
+concept BackendOrNone = std::same_as<B, void> || Backend<B>;
 
-  template <LayerOrBlock... Parts>
-  explicit LayerList(const Sequential<Parts...>& network) : LayerList(network.input_shape()) {
+template <BackendOrNone B, Layer L>
+void add_layer(Graph& graph, const L& layer, const Site& site) {
+  if constexpr (Backend<B>) {
+    // A stage may refer to its layer, so the graph keeps that.
+    graph.add(info_of(layer, site), [layer](const AnyStageSetup& setup) {
+      return erase_stage<B>(setup, [&](const StageSetup<B>& own) { return layer.make_stage(own); });
+    });
+  } else {
+    graph.add(info_of(layer, site), nullptr);
+  }
+}
+
+template <BackendOrNone B>
+class GraphBuilder : public Graph {
+ public:
+  explicit GraphBuilder(const Shape& sample) : Graph(sample) {}
+
+  template <Block N>
+  explicit GraphBuilder(const N& network) : Graph(network.input_shape()) {
     add(PartName{}, network);
   }
 
@@ -30,40 +43,22 @@ class LayerList {
   template <LayerOrBlock P>
   void add(const PartName& label, const P& part) {
     Adder adder{*this};
-    Index count = std::ssize(info_);
+    Index count = std::ssize(layers());
     const Path root;
-    output_ = Wiring<Adder>(adder, count, root).add(label, part, output_);
-    check_connections(info_, output_.layer);
-  }
-
-  const Shape& input_shape() const { return input_; }
-  const Shape& output_shape() const { return output_.shape; }
-  std::span<const LayerInfo> info() const { return info_; }
-  std::span<LayerInfo> info() { return info_; }
-  std::unique_ptr<Stage<B>> make_stage(Index layer, const StageSetup<B>& setup) const {
-    return makers_[layer](setup);
+    const dlpar::Node last{output() - 1, output_shape()};
+    end_with(Wiring<Adder>(adder, count, root).add(label, part, last).layer);
   }
 
  private:
   struct Adder {
-    LayerList& list;
+    Graph& graph;
     template <Layer L>
     void operator()(const L& layer, const Site& site) const {
-      list.add_layer(layer, site);
+      add_layer<B>(graph, layer, site);
     }
   };
 
-  template <Layer L>
-  void add_layer(const L& layer, const Site& site) {
-    append_layer(info_, info_of(layer, site));
-    makers_.emplace_back([layer](const StageSetup<B>& setup) { return layer.make_stage(setup); });
-  }
-
-  Shape input_;
-  Node output_;
   Index numbered_ = 0;
-  std::vector<LayerInfo> info_;
-  std::vector<std::function<std::unique_ptr<Stage<B>>(const StageSetup<B>&)>> makers_;
 };
 
 }  // namespace dlpar::detail

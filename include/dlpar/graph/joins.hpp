@@ -3,7 +3,9 @@
 
 #include <array>
 
-#include <dlpar/nn/layers/relu.hpp>
+#include <dlpar/graph/fused_relu.hpp>
+#include <dlpar/graph/layer.hpp>
+#include <dlpar/graph/stage.hpp>
 
 namespace dlpar::detail {
 

@@ -1,4 +1,3 @@
-// A network as a flat list, in which each layer reads the outputs of earlier ones.
 #pragma once
 
 #include <algorithm>
@@ -78,35 +77,6 @@ LayerInfo info_of(const L& layer, const Site& site) {
   info.training_settings = training_settings_of(layer);
   info.acts_only_in_training = requires { requires L::acts_only_in_training; };
   return info;
-}
-
-inline void append_layer(std::vector<LayerInfo>& layers, LayerInfo layer) {
-  for (const ParameterSpec& spec : layer.parameters) {
-    if (spec.shape.rank() == 0)
-      throw ShapeError(text(layer.name, "'s parameter ", spec.name, " needs a first axis"));
-  }
-  for (const LayerInfo& earlier : layers) {
-    if (earlier.path != layer.path || earlier.parameters.empty() || layer.parameters.empty())
-      continue;
-    throw ShapeError(text("two layers with parameters are called ", layer.path));
-  }
-  layers.push_back(std::move(layer));
-}
-
-/// A layer that nothing reads would never get a gradient.
-inline void check_connections(std::span<const LayerInfo> layers, Index output) {
-  for (Index i = 0; i < std::ssize(layers); ++i) {
-    const auto reads = [i](const LayerInfo& later) { return later.reads(i); };
-    if (i == output || std::any_of(layers.begin() + i, layers.end(), reads)) continue;
-    throw ShapeError(text("nothing uses the output of ", layers[i].title()));
-  }
-}
-
-/// Whether `layer`, and no other, reads the one before it.
-inline bool is_only_reader(std::span<const LayerInfo> layers, Index layer) {
-  return std::none_of(layers.begin() + layer + 1, layers.end(),
-                      [&](const LayerInfo& later) { return later.reads(layer - 1); }) &&
-         layers[layer].source == layer - 1;
 }
 
 /// The last layer, up to `latest`, past which no earlier branch reaches.

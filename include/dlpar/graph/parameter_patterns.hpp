@@ -6,8 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include <dlpar/graph/layer_info.hpp>
-#include <dlpar/train/options.hpp>
+#include <dlpar/graph/parameter_options.hpp>
 
 namespace dlpar::detail {
 
@@ -34,32 +33,6 @@ inline bool is_picked(std::span<const std::string> patterns, std::string_view na
     if (fits(without_negation(pattern), name)) picked = !pattern.starts_with('!');
   }
   return picked;
-}
-
-inline bool decays(const ParameterOptions& options, std::string_view name, const Shape& shape) {
-  return (options.decays_biases || shape.rank() > 1) && !is_picked(options.without_decay, name);
-}
-
-/// Freezes what is to be frozen, and refuses a pattern that fits nothing: it is likely a typo.
-inline void apply_patterns(const ParameterOptions& options, std::span<LayerInfo> layers) {
-  std::vector<std::string> names;
-  for (LayerInfo& layer : layers) {
-    for (ParameterSpec& spec : layer.parameters) {
-      if (is_picked(options.frozen, names.emplace_back(layer.name_of(spec))))
-        spec.change = Change::never;
-    }
-  }
-  for (const auto* patterns : {&options.frozen, &options.without_decay}) {
-    for (const std::string& pattern : *patterns) {
-      const auto is_meant = [&](const std::string& name) {
-        return fits(without_negation(pattern), name);
-      };
-      if (pattern == "*" || std::any_of(names.begin(), names.end(), is_meant)) continue;
-      throw Error(
-          text("no parameter fits the pattern ", pattern,
-               names.empty() ? "" : text("; they go from ", names.front(), " to ", names.back())));
-    }
-  }
 }
 
 }  // namespace dlpar::detail

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <span>
 
+#include <dlpar/comm/collectives/any_communicator.hpp>
+#include <dlpar/comm/collectives/sync_traits.hpp>
 #include <dlpar/plan/plans.hpp>
-#include <dlpar/runtime/sync/gradient_sync.hpp>
 
 namespace dlpar {
 
@@ -26,12 +26,7 @@ class AnyPlan {
   // For the library.
 
   const detail::AnyCommunicator& communicator() const { return communicator_; }
-  /// Of the exchange that the policy would make.
-  const detail::ExchangeTraits& traits() const { return traits_; }
-  /// Null if the policy is nothing but its collectives.
-  std::unique_ptr<detail::Exchange> make_exchange(const detail::ExchangeSetup& setup) const {
-    return make_exchange_ ? make_exchange_(setup) : nullptr;
-  }
+  const detail::SyncTraits& traits() const { return traits_; }
 
  private:
   using Arrange = std::function<Arrangement(std::span<const LayerInfo>)>;
@@ -43,18 +38,12 @@ class AnyPlan {
 
   template <Communicator C>
   AnyPlan(Arrange arrange, const C& policy) : arrange_(std::move(arrange)), communicator_(policy) {
-    if constexpr (requires(detail::ExchangeSetup setup) { policy.make_exchange(setup); }) {
-      traits_ = policy.traits();
-      make_exchange_ = [policy](const detail::ExchangeSetup& setup) {
-        return policy.make_exchange(setup);
-      };
-    }
+    if constexpr (requires { detail::SyncTraits{policy.traits()}; }) traits_ = policy.traits();
   }
 
   Arrange arrange_;
-  std::function<std::unique_ptr<detail::Exchange>(const detail::ExchangeSetup&)> make_exchange_;
   detail::AnyCommunicator communicator_;
-  detail::ExchangeTraits traits_;
+  detail::SyncTraits traits_;
 };
 
 }  // namespace dlpar

@@ -1,62 +1,59 @@
-// A step takes its batch in rounds, one for each micro-batch. A round is dealt to the workers in
-// consecutive runs, and reaches the split layers in one or more turns.
+// A micro-batch is dealt to the workers in consecutive runs, and reaches the split layers in one or
+// more passes.
 #pragma once
 
 #include <algorithm>
 
+#include <dlpar/comm/mesh.hpp>
 #include <dlpar/core/partition.hpp>
 #include <dlpar/plan/arrangement.hpp>
 
 namespace dlpar::detail {
 
-/// Workers stand in groups of consecutive ranks. Those of a group are partners: they split layers
-/// among themselves. Ranks beyond the workers only serve.
-struct Grid {
-  int workers = 1;
-  int group_size = 1;
-  int rank = 0;
+/// All ranges of samples are places in the step's batch.
+struct MicroBatch {
+  /// In place of a pass's number: all of the samples.
+  static constexpr Index whole = -1;
 
-  bool works() const { return rank < workers; }
-  /// Among its partners.
-  int member() const { return rank % group_size; }
-  Range partners() const { return {rank - member(), rank - member() + group_size}; }
-};
-
-/// All ranges are places in the step's batch.
-struct Round {
   Range samples = {};
-  Grid grid = {};
+  Mesh mesh = {};
   Scheme scheme = Scheme::all_at_once;
 
   Range of_workers(Range ranks) const {
-    const Partition dealt{samples.size(), grid.workers};
+    const Partition dealt{samples.size(), mesh.workers};
     return {samples.begin + dealt.start(ranks.begin), samples.begin + dealt.start(ranks.end)};
   }
   Range of_worker(Index rank) const { return of_workers({rank, rank + 1}); }
-  Range own() const { return of_worker(grid.rank); }
-  Range of_partners() const { return of_workers(grid.partners()); }
+  Range own() const { return of_worker(mesh.rank); }
+  Range of_tensor_group() const { return of_workers(mesh.tensor_group()); }
 
-  /// Those in which anyone has samples. No turn has more than the first.
-  Index turns() const {
+  /// Those in which anyone has samples.
+  Index passes() const {
     if (scheme == Scheme::all_at_once) return 1;
-    return std::min<Index>(grid.group_size,
+    return std::min<Index>(mesh.tensor_size,
                            (scheme == Scheme::slices ? of_worker(0) : samples).size());
   }
 
-  /// The samples that a worker brings to a turn.
-  Range in_turn(Index turn, Index rank) const {
+  /// The samples that a worker brings to a pass.
+  Range in_pass(Index pass, Index rank) const {
     const Range all = of_worker(rank);
-    if (scheme == Scheme::all_at_once) return all;
+    if (scheme == Scheme::all_at_once || pass == whole) return all;
     if (scheme == Scheme::take_turns)
-      return rank % grid.group_size == turn ? all : Range{all.begin, all.begin};
-    const Range slice = Partition{all.size(), grid.group_size}[turn];
+      return rank % mesh.tensor_size == pass ? all : Range{all.begin, all.begin};
+    const Range slice = Partition{all.size(), mesh.tensor_size}[pass];
     return {all.begin + slice.begin, all.begin + slice.end};
   }
 
-  Index count_in_turn(Index turn, Range ranks) const {
-    Index count = 0;
-    for (Index rank = ranks.begin; rank < ranks.end; ++rank) count += in_turn(turn, rank).size();
-    return count;
+  /// That the ranks before `end`, the start of a tensor group, bring to a pass.
+  Index count_before(Index pass, Index end) const {
+    if (scheme == Scheme::all_at_once || pass == whole) return of_workers({0, end}).size();
+    const Index each = samples.size() / mesh.workers;
+    const Index with_one_more = std::min(end, samples.size() % mesh.workers);
+    const Index size = mesh.tensor_size;
+    if (scheme == Scheme::take_turns)
+      return end / size * each + Partition{with_one_more, size}[pass].size();
+    return with_one_more * Partition{each + 1, size}[pass].size() +
+           (end - with_one_more) * Partition{each, size}[pass].size();
   }
 };
 

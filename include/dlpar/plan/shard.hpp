@@ -7,59 +7,69 @@
 
 namespace dlpar::detail {
 
-enum class Spread : std::uint8_t {
-  by_samples,
-  by_channels,
-  whole,  ///< Every partner has all activations, but only a term of their gradient.
-  terms   ///< Every partner has a term of all activations, and all of their gradient.
+/// How a tensor group holds a value.
+enum class Distribution : std::uint8_t {
+  batch_sharded,
+  feature_sharded,
+  replicated,  ///< Every member has all of it, but only a term of its gradient.
+  partial      ///< Every member has a term of it, and all of its gradient.
 };
 
 /// A dense part of a matrix.
-struct Block {
+struct Region {
   Range rows;
   Range columns;
 
   Index size() const { return rows.size() * columns.size(); }
-  Block operator&(const Block& other) const {
+  Region operator&(const Region& other) const {
     return {overlap(rows, other.rows), overlap(columns, other.columns)};
   }
 };
 
-constexpr Index first_axis(const Shape& sample) { return sample.rank() == 0 ? 1 : sample[0]; }
+constexpr Index features_of(const Shape& sample) { return sample.rank() == 0 ? 1 : sample[0]; }
 
-/// The activations that one of a group of partners holds. They are a matrix with a row for each
-/// pixel of each sample, and a column for each channel; a flat sample is one pixel.
-struct Share {
-  Spread spread = Spread::by_samples;
+/// One member's part of a value. The value is a matrix, with a column for each feature and a row
+/// for each pixel of each sample; a flat sample is one pixel.
+struct Shard {
+  Distribution distribution = Distribution::batch_sharded;
   Shape sample = {};
-  Index unit = 1;  ///< Channels that stay together.
+  Index unit = 1;  ///< Features that stay together.
   int member = 0;
-  int partners = 1;
+  int members = 1;
 
-  bool is_part() const { return spread == Spread::by_samples || spread == Spread::by_channels; }
-  Index pixels() const { return sample.elements() / first_axis(sample); }
+  bool is(Distribution other) const { return distribution == other; }
+  bool is_part() const {
+    return is(Distribution::batch_sharded) || is(Distribution::feature_sharded);
+  }
+  Index pixels() const { return sample.elements() / features_of(sample); }
 
   Range samples(Index batch) const {
-    return spread == Spread::by_samples ? Partition{batch, partners}[member] : Range{0, batch};
+    return is(Distribution::batch_sharded) ? Partition{batch, members}[member] : Range{0, batch};
   }
-  Range channels() const {
-    if (spread != Spread::by_channels) return {0, first_axis(sample)};
-    return Partition{first_axis(sample) / unit, partners, unit}[member];
+  Range features() const {
+    if (!is(Distribution::feature_sharded)) return {0, features_of(sample)};
+    return Partition{features_of(sample) / unit, members, unit}[member];
   }
-  Block block(Index batch) const {
+  Region region(Index batch) const {
     const Range own = samples(batch);
-    return {{own.begin * pixels(), own.end * pixels()}, channels()};
+    return {{own.begin * pixels(), own.end * pixels()}, features()};
   }
 
-  /// The parts of all partners, one after another.
+  /// The parts of all members, one after another.
   Partition parts(Index batch) const {
-    if (spread == Spread::by_samples) return {batch, partners, sample.elements()};
-    return {first_axis(sample) / unit, partners, unit * pixels() * batch};
+    if (is(Distribution::batch_sharded)) return {batch, members, sample.elements()};
+    return {features_of(sample) / unit, members, unit * pixels() * batch};
   }
 
-  Share of(int other) const { return {spread, sample, unit, other, partners}; }
-  Share as(Spread other, Index together = 1) const {
-    return {other, sample, together, member, partners};
+  Shard of(int other) const { return {distribution, sample, unit, other, members}; }
+  Shard as(Distribution other, Index together = 1) const {
+    return {other, sample, together, member, members};
+  }
+
+  /// How the value's gradient is held.
+  Shard of_gradient() const {
+    if (is_part()) return *this;
+    return as(is(Distribution::replicated) ? Distribution::partial : Distribution::replicated);
   }
 };
 

@@ -1,47 +1,68 @@
+// Runs the instructions of the background lane, on the communication thread. On a device that has a
+// stream of its own, whose work then comes after all that was queued before `start`, and before all
+// that is queued after `wait`.
 #pragma once
 
 #include <functional>
 #include <memory>
 #include <utility>
+#include <vector>
 
-#include <dlpar/train/peers.hpp>
+#include <dlpar/comm/communication_thread.hpp>
+#include <dlpar/plan/program.hpp>
 
 namespace dlpar::detail {
 
-/// A task for a worker's second thread. On a device that thread has a stream of its own, whose work
-/// then comes after all that was queued before `start`, and before all that is queued after `wait`.
-class Errand {
+class BackgroundLane {
  public:
-  explicit Errand(Peers& peers) : peers_(peers) {
-    if (peers.streams.main == nullptr || !peers.courier) return;
-    started_ = peers.streams.main->make_event();
-    finished_ = peers.streams.background->make_event();
+  /// `execute` takes an instruction's number.
+  BackgroundLane(Group& world, DeviceStream* main, DeviceStream* own,
+                 std::function<void(Index)> execute)
+      : main_(main), own_(own), execute_(std::move(execute)), thread_(world, "overlap") {}
+
+  /// Only while nothing is under way.
+  void prepare(const Program& program) {
+    const std::size_t count = program.instructions.size();
+    if (operations_.size() < count) operations_.resize(count);
+    thread_.reserve(count);
+    for (std::size_t i = 0; i < count && main_ != nullptr; ++i) {
+      if (program.instructions[i].lane == Lane::main || operations_[i].started) continue;
+      operations_[i] = {main_->make_event(), own_->make_event()};
+    }
   }
 
-  /// The last task must have been waited for.
-  void start(std::function<void()> task) {
-    task_ = std::move(task);
-    if (started_) started_->record();
-    ticket_ = peers_.courier->post([this] {
-      if (started_) peers_.streams.background->wait(*started_);
-      task_();
-      if (finished_) finished_->record();
-    });
+  void start(Index instruction) {
+    AsynchronousOperation& operation = operations_[instruction];
+    if (operation.started) operation.started->record();
+    operation.ticket = thread_.post([this, instruction] { run(instruction); });
   }
 
   /// Also for all that was started before it.
-  void wait() {
-    if (ticket_ == 0) return;
-    peers_.courier->wait(std::exchange(ticket_, 0));
-    if (finished_) peers_.streams.main->wait(*finished_);
+  void wait(Index instruction) {
+    const AsynchronousOperation& operation = operations_[instruction];
+    thread_.wait(operation.ticket);
+    if (operation.finished) main_->wait(*operation.finished);
   }
 
  private:
-  Peers& peers_;
-  std::unique_ptr<DeviceStream::Event> started_;
-  std::unique_ptr<DeviceStream::Event> finished_;
-  std::function<void()> task_;
-  Index ticket_ = 0;
+  struct AsynchronousOperation {
+    std::unique_ptr<DeviceStream::Event> started;
+    std::unique_ptr<DeviceStream::Event> finished;
+    Index ticket = 0;
+  };
+
+  void run(Index instruction) {
+    const AsynchronousOperation& operation = operations_[instruction];
+    if (operation.started) own_->wait(*operation.started);
+    execute_(instruction);
+    if (operation.finished) operation.finished->record();
+  }
+
+  DeviceStream* main_;
+  DeviceStream* own_;
+  std::function<void(Index)> execute_;
+  std::vector<AsynchronousOperation> operations_;  // for each instruction
+  CommunicationThread thread_;                     // last, so that it ends first
 };
 
 }  // namespace dlpar::detail

@@ -1,126 +1,129 @@
-// Where the placement changes, activations move. Each move's backward pass is its adjoint:
-//
-//                       forward           backward
-//   a part -> whole     all-gather        reduce-scatter
-//   terms  -> a part    reduce-scatter    all-gather
-//   a part -> another   all-to-all        all-to-all
-//   whole  -> a part    keep it           put it among zeros
+// Carries out the instructions that move a value within the tensor group.
 #pragma once
 
-#include <dlpar/comm/collectives/any_communicator.hpp>
-#include <dlpar/graph/stage.hpp>
-#include <dlpar/plan/shard.hpp>
+#include <utility>
+#include <vector>
+
+#include <dlpar/plan/move.hpp>
+#include <dlpar/runtime/arena.hpp>
+#include <dlpar/runtime/lanes.hpp>
 
 namespace dlpar::detail {
 
-template <Backend B>
-class Redistribution final : public Stage<B> {
+class Redistribution {
  public:
-  Redistribution(B& backend, Group& partners, const AnyCommunicator& communicator,
-                 const Share& from, const Share& to)
-      : backend_(backend), group_(partners), communicator_(communicator), from_(from), to_(to) {}
+  Redistribution(const ShardedGraph& graph, const Lanes& lanes, const Instruction& instruction,
+                 const Arena& arena)
+      : move_(graph, graph.nodes[instruction.subject], instruction.is_backward),
+        backend_(lanes.backend(instruction.lane)),
+        group_(lanes.group(Axis::tensor, instruction.lane)),
+        communicator_(graph.strategy.communicator),
+        batch_(instruction.workload.batch),
+        from_(arena.find(instruction, Role::input)),
+        to_(arena.find(instruction, Role::output)),
+        scratch_(arena.find(instruction, Role::scratch)) {}
 
-  Needs prepare(const Workload& workload) override {
-    batch_ = workload.batch;
-    Index scratch = batch_ * from_.sample.elements();
-    if (from_.is_part() && to_.is_part()) scratch = block(from_).size() + block(to_).size();
-    if (from_.spread == Spread::whole || works_in_place()) scratch = 0;
-    return {.forward_scratch = scratch,
-            .backward_scratch = scratch,
-            .reads_input = false,
-            .reads_output = false};
+  void run() {
+    const Operation operation = move_.operation();
+    if (operation == Operation::all_gather) return gather();
+    if (operation == Operation::reduce_scatter) return reduce();
+    if (operation == Operation::all_to_all) return trade();
+    if (operation == Operation::pad) backend_.zero(to_);
+    copy(region(move_.from), from_, region(move_.to), to_);
   }
 
-  void forward(const Pass<B>& pass) override {
-    if (to_.spread == Spread::whole) return gather(from_, pass.input, pass.output, pass.scratch);
-    if (from_.spread == Spread::terms) return reduce(to_, pass.input, pass.output, pass.scratch);
-    if (from_.spread == Spread::whole)
-      return copy(block(from_), pass.input, block(to_), pass.output);
-    trade(from_, pass.input, to_, pass.output, pass.scratch);
-  }
-
-  void backward(const Pass<B>& pass) override {
-    const Values<B> given = pass.output_gradient;
-    const Values<B> result = pass.input_gradient;
-    if (to_.spread == Spread::whole)
-      return reduce(from_, given, result, works_in_place() ? given : pass.scratch);
-    if (from_.spread == Spread::terms) return gather(to_, given, result, pass.scratch);
-    if (from_.is_part()) return trade(to_, given, from_, result, pass.scratch);
-    zero(backend_, result);
-    copy(block(to_), given, block(from_), result);
+  /// Of a hand-over, whose near end has the whole micro-batch. `starts` is room to work in.
+  void run_pass(const MicroBatch& samples, Index pass, std::vector<Index>& starts) {
+    const Index width = move_.from.sample.elements();
+    const Range members = samples.mesh.tensor_group();
+    starts.assign(1, 0);
+    for (Index rank = members.begin; rank < members.end; ++rank)
+      starts.push_back(starts.back() + samples.in_pass(pass, rank).size() * width);
+    const Blocks blocks(starts);
+    const Range far = blocks[group_.rank()];
+    const Index first = (samples.in_pass(pass, samples.mesh.rank).begin - samples.own().begin) * width;
+    const Range near{first, first + far.size()};
+    if (move_.is_backward) {
+      communicator_.execute(group_, ReduceScatter{from_, blocks, backend_.sum()});
+      backend_.copy(to_[near], from_[far]);
+    } else {
+      backend_.copy(to_[far], from_[near]);
+      communicator_.execute(group_, AllGather{to_, blocks});
+    }
   }
 
  private:
-  /// Blocks of samples, one after another, are already the whole matrix.
-  bool works_in_place() const {
-    return from_.spread == Spread::by_samples && to_.spread == Spread::whole;
+  Region region(const Shard& shard) const { return shard.region(batch_); }
+  Buffer part(const Shard& shard, const Buffer& parts) const {
+    return parts[shard.parts(batch_)[shard.member]];
   }
 
-  Block block(const Share& share) const { return share.block(batch_); }
-  Block whole() const { return block(from_.as(Spread::whole)); }
-
-  Values<B> part(const Share& share, Values<B> parts) const {
-    const Range range = share.parts(batch_)[share.member];
-    return parts.subspan(range.begin, range.size());
+  void gather() {
+    const Shard& own = move_.from;
+    const Buffer& parts = move_.works_in_place() ? to_ : scratch_;
+    copy(region(own), from_, region(own), part(own, parts));
+    communicator_.execute(group_, AllGather{parts, own.parts(batch_)});
+    for (int i = 0; i < group_.size() && !move_.works_in_place(); ++i)
+      copy(region(own.of(i)), part(own.of(i), parts), region(move_.to), to_);
   }
 
-  void gather(const Share& own, ConstValues<B> from, Values<B> to, Values<B> scratch) {
-    const Values<B> parts = works_in_place() ? to : scratch;
-    copy(block(own), from, block(own), part(own, parts));
-    communicator_.gather(group_, parts, own.parts(batch_));
-    for (int i = 0; i < group_.size() && !works_in_place(); ++i)
-      copy(block(own.of(i)), part(own.of(i), parts), whole(), to);
-  }
-
-  void reduce(const Share& own, ConstValues<B> from, Values<B> to, Values<B> parts) {
-    for (int i = 0; i < group_.size() && !works_in_place(); ++i)
-      copy(whole(), from, block(own.of(i)), part(own.of(i), parts));
-    communicator_.sum_scatter(group_, parts, own.parts(batch_));
-    copy(block(own), part(own, parts), block(own), to);
+  void reduce() {
+    const Shard& own = move_.to;
+    const Buffer& parts = move_.works_in_place() ? from_ : scratch_;
+    for (int i = 0; i < group_.size() && !move_.works_in_place(); ++i)
+      copy(region(move_.from), from_, region(own.of(i)), part(own.of(i), parts));
+    communicator_.execute(group_, ReduceScatter{parts, own.parts(batch_), backend_.sum()});
+    copy(region(own), part(own, parts), region(own), to_);
   }
 
   /// Every piece has one sender and one receiver, so a policy would have nothing to decide.
-  void trade(const Share& source, ConstValues<B> from, const Share& target, Values<B> to,
-             Values<B> scratch) {
-    const auto room_for = [&](const Block& piece) {
-      return std::exchange(scratch, scratch.subspan(piece.size())).first(piece.size());
+  void trade() {
+    const Region source = region(move_.from);
+    const Region target = region(move_.to);
+    Index used = 0;
+    const auto room_for = [&](const Region& piece) {
+      const Index begin = std::exchange(used, used + piece.size());
+      return scratch_[{begin, used}];
     };
     group_.collective({.operation = "all_to_all"}, [&] {
       for (int i = 1; i < group_.size(); ++i) {
-        const Block piece = block(source) & block(target.of(group_.neighbour(i)));
-        const Values<B> packed = room_for(piece);
-        copy(block(source), from, piece, packed);
-        group_.send(group_.neighbour(i), Buffer::of(packed));
+        const Region piece = source & region(move_.to.of(group_.neighbour(i)));
+        const Buffer packed = room_for(piece);
+        copy(source, from_, piece, packed);
+        group_.send(group_.neighbour(i), packed);
       }
-      copy(block(source), from, block(target), to);
+      copy(source, from_, target, to_);
       for (int i = 1; i < group_.size(); ++i) {
-        const Block piece = block(source.of(group_.neighbour(-i))) & block(target);
-        const Values<B> packed = room_for(piece);
-        group_.receive(group_.neighbour(-i), Buffer::of(packed));
-        copy(piece, packed, block(target), to);
+        const Region piece = region(move_.from.of(group_.neighbour(-i))) & target;
+        const Buffer packed = room_for(piece);
+        group_.receive(group_.neighbour(-i), packed);
+        copy(piece, packed, target, to_);
       }
     });
   }
 
-  /// What the two blocks have in common.
-  [[gnu::noinline]] void copy(const Block& source, ConstValues<B> from, const Block& target,
-                              Values<B> to) {
-    const Block common = source & target;
+  /// What the two regions have in common.
+  [[gnu::noinline]] void copy(const Region& source, const Buffer& from, const Region& target,
+                              const Buffer& to) {
+    const Region common = source & target;
     if (common.size() == 0) return;
-    const auto corner = [&](const Block& in) {
-      return (common.rows.begin - in.rows.begin) * in.columns.size() + common.columns.begin -
-             in.columns.begin;
+    const auto from_corner = [&](const Region& in, const Buffer& values) {
+      return values[{(common.rows.begin - in.rows.begin) * in.columns.size() +
+                         common.columns.begin - in.columns.begin,
+                     values.count}];
     };
-    backend_.copy_rows(common.rows.size(), common.columns.size(), from.subspan(corner(source)),
-                       source.columns.size(), to.subspan(corner(target)), target.columns.size());
+    backend_.copy_rows(common.rows.size(), common.columns.size(), from_corner(source, from),
+                       source.columns.size(), from_corner(target, to), target.columns.size());
   }
 
-  B& backend_;
+  Move move_;
+  AnyBackend& backend_;
   Group& group_;
-  AnyCommunicator communicator_;
-  Share from_;
-  Share to_;
-  Index batch_ = 0;
+  const AnyCommunicator& communicator_;
+  Index batch_;
+  Buffer from_;
+  Buffer to_;
+  Buffer scratch_;
 };
 
 }  // namespace dlpar::detail

@@ -1,4 +1,4 @@
-// Numbers without their type, so that a policy is compiled only once.
+// Numbers without their type, so that policies and the trainer are compiled only once.
 #pragma once
 
 #include <concepts>
@@ -101,4 +101,26 @@ struct Buffer {
   }
 };
 
+namespace detail {
+
+/// Calls `visit` with real numbers on the host, as a span of their own type.
+template <std::invocable<std::span<float>> Visit>
+void visit_reals(const Buffer& reals, const Visit& visit) {
+  if (reals.holds<float>()) return visit(reals.as<float>());
+  if (reals.holds<double>()) return visit(reals.as<double>());
+  visit(reals.as<long double>());
+}
+
+/// Of real numbers on the host.
+inline double real_at(const Buffer& reals, Index i) {
+  if (reals.holds<float>()) return reinterpret_cast<const float*>(reals.data)[i];
+  if (reals.holds<double>()) return reinterpret_cast<const double*>(reals.data)[i];
+  return static_cast<double>(reals.as<long double>()[i]);
+}
+
+inline std::span<std::byte> bytes_in(const Buffer& buffer) {
+  return {buffer.data, static_cast<std::size_t>(buffer.bytes())};
+}
+
+}  // namespace detail
 }  // namespace dlpar

@@ -7,31 +7,28 @@
 #include <span>
 #include <vector>
 
+#include <dlpar/comm/agreement.hpp>
 #include <dlpar/data/shuffle.hpp>
 #include <dlpar/train/callbacks/callback.hpp>
-#include <dlpar/train/engine.hpp>
+#include <dlpar/runtime/worker.hpp>
 #include <dlpar/train/fit_request.hpp>
 #include <dlpar/train/save_timer.hpp>
 
 namespace dlpar::detail {
 
-template <Backend B, class Target>
 class Fit {
-  using T = typename B::Scalar;
-  using ReadTarget = typename Engine<B, Target>::ReadTarget;
-
  public:
   /// It borrows all of these.
-  Fit(Engine<B, Target>& engine, Bookmark& bookmark, const Source<T>& source, ReadTarget targets,
+  Fit(Worker& worker, Bookmark& bookmark, const AnyDataset& data,
       const FitRequest& request, std::span<const Listener> listeners)
-      : engine_(engine),
-        world_(engine.worker().peers.world),
-        in_lockstep_(engine.worker().peers.traits().in_lockstep),
+      : worker_(worker),
+        world_(worker.world()),
+        in_lockstep_(worker.strategy().sync.in_lockstep),
         bookmark_(bookmark),
-        samples_(source.size),
+        samples_(data.size()),
         batch_(request.batch()),
-        ahead_(engine.read_ahead(source)),
-        targets_(targets),
+        ahead_(worker.read_ahead(data.inputs)),
+        data_(data),
         request_(request),
         options_(request.options),
         description_(request.description),
@@ -51,12 +48,12 @@ class Fit {
 
   Progress run() {
     progress_ = {.rank = world_.rank(), .epochs = options_.epochs, .steps = request_.steps()};
-    progress_.input_shape = engine_.input_shape();
+    progress_.input_shape = worker_.graph().input_shape();
     Continuation continuation;
     if (std::exchange(bookmark_.is_to_be_continued, false) && bookmark_.position)
       continuation = go_on_from(*bookmark_.position);
-    progress_.last_step.has_accuracy = progress_.this_epoch.has_accuracy = engine_.has_accuracy();
-    progress_.earlier_steps = engine_.steps() - progress_.step;
+    progress_.last_step.has_accuracy = progress_.this_epoch.has_accuracy = worker_.loss().has_accuracy;
+    progress_.earlier_steps = worker_.steps() - progress_.step;
     if (goes_on()) require_same_factor(request_.rate_at(progress_.step));
     if (!in_lockstep_) polls_requests_ = on_any_worker(options_.stop.has_value());
     order_.resize(options_.shuffle ? samples_ : 0);
@@ -99,7 +96,7 @@ class Fit {
   Continuation go_on_from(const FitPosition& saved) {
     Continuation continuation;
     fail_together<Error>(
-        world_, [&] { continuation = request_.continue_from(saved, engine_.state().seed); });
+        world_, [&] { continuation = request_.continue_from(saved, worker_.seed()); });
     if (saved.description.is_known()) description_.first_weights = saved.description.first_weights;
     auto state = saved.callbacks.begin();
     for (const Listener& listener : listeners_) {
@@ -134,23 +131,23 @@ class Fit {
   }
 
   void take_step() {
-    const Index epoch_start = engine_.steps() - step_in_epoch();
+    const Index epoch_start = worker_.steps() - step_in_epoch();
     if (step_in_epoch() == 0) {
       ++progress_.epoch;
       progress_.this_epoch = {};
     }
     if (std::exchange(ordered_epoch_, progress_.epoch) != progress_.epoch)
-      draw_permutation(order_, engine_.random(RandomUse::shuffling).fork(epoch_start));
+      draw_permutation(order_, worker_.random(RandomUse::shuffling).fork(epoch_start));
     progress_.lr_factor = request_.rate_at(progress_.step);
-    const Random augmentation = engine_.random(RandomUse::augmentation).fork(epoch_start);
+    const Random augmentation = worker_.random(RandomUse::augmentation).fork(epoch_start);
     const Selection now{request_.batch_at(step_in_epoch()), order_, augmentation};
     const Selection next{request_.batch_at(step_in_epoch() + 1), order_, augmentation};
 
     const auto start = Clock::now();
-    const Metrics own = engine_.score(Purpose::train, now, ahead_.advance(now, next), targets_,
+    const Metrics own = worker_.step(now, ahead_.advance(now, next), data_,
                                       progress_.lr_factor);
     votes_ = {is_requested(), timer_.has_run_out(), progress_.lr_factor};
-    progress_.last_step = in_lockstep_ ? engine_.sum_over_workers(own, votes_) : own;
+    progress_.last_step = in_lockstep_ ? worker_.sum_over_workers(own, votes_) : own;
     if (polls_requests_) votes_.stop = on_any_worker(votes_.stop);
     if (!in_lockstep_)
       votes_.save = options_.checkpoints.save && timer_.has_run_out_for_any(world_);
@@ -209,9 +206,9 @@ class Fit {
   Progress of_all_workers() const {
     Progress all = progress_;
     if (in_lockstep_) return all;
-    engine_.worker().settle();
-    all.last_step = engine_.sum_over_workers(all.last_step);
-    all.this_epoch = engine_.sum_over_workers(all.this_epoch);
+    worker_.settle();
+    all.last_step = worker_.sum_over_workers(all.last_step);
+    all.this_epoch = worker_.sum_over_workers(all.this_epoch);
     return all;
   }
 
@@ -222,14 +219,14 @@ class Fit {
     return bookmark_.position->progress;
   }
 
-  Engine<B, Target>& engine_;
+  Worker& worker_;
   Group& world_;
   bool in_lockstep_;
   Bookmark& bookmark_;
   Index samples_;
   Index batch_;
-  ReadAhead<T> ahead_;
-  ReadTarget targets_;
+  ReadAhead ahead_;
+  const AnyDataset& data_;
   const FitRequest& request_;
   const FitOptions& options_;
   FitDescription description_;

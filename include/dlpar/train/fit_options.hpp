@@ -6,13 +6,23 @@
 #include <optional>
 #include <string>
 
-#include <dlpar/comm/agreement.hpp>
-#include <dlpar/core/finite.hpp>
 #include <dlpar/optim/schedules.hpp>
-#include <dlpar/train/run_state.hpp>
+#include <dlpar/core/function_ref.hpp>
 #include <dlpar/train/stop_request.hpp>
 
 namespace dlpar {
+namespace detail {
+
+struct RunState;
+
+/// Throws if a `fit` cannot go on from there, and else says how it will.
+using CheckRun = FunctionRef<std::string(const RunState&)>;
+
+/// A run's hold on its checkpoint's file, on the worker that writes it.
+class HeldFile;
+using Claim = std::shared_ptr<const HeldFile>;
+
+}  // namespace detail
 
 /// `io::checkpoints` makes one. Its members are for the library.
 struct Checkpointing {
@@ -36,29 +46,4 @@ struct FitOptions {
   bool allow_other_data = false;  ///< Than that of the checkpoint from which it goes on.
 };
 
-namespace detail {
-
-inline double checked_factor(double factor) {
-  if (is_finite(factor) && factor >= 0) return factor;
-  throw Error(text("the factor on the learning rate is ", factor));
-}
-
-/// Collective.
-inline void check_fit_options(Group& world, const FitOptions& options, Index samples) {
-  const Checkpointing& checkpoints = options.checkpoints;
-  require_agreement(world, "fit",
-                    {{"the epochs", options.epochs},
-                     {"shuffling", options.shuffle},
-                     {"the steps between checkpoints", checkpoints.every},
-                     {"whether there are checkpoints", static_cast<bool>(checkpoints.save)}});
-  if (options.batch < 1) throw Error(text("fit: the batch must be positive, not ", options.batch));
-  if (samples == 0) throw Error("fit: the dataset is empty");
-  if (!options.schedule) throw Error("fit: the schedule is empty");
-  if (checkpoints.every < 0) throw Error("fit: the steps between checkpoints are negative");
-  const Index most_epochs = Shape::max_elements / samples;
-  if (options.epochs < 0 || options.epochs > most_epochs)
-    throw Error(text("fit: epochs must be from 0 to ", most_epochs, ", not ", options.epochs));
-}
-
-}  // namespace detail
 }  // namespace dlpar

@@ -7,9 +7,35 @@
 #include <string>
 #include <vector>
 
+#include <dlpar/comm/agreement.hpp>
+#include <dlpar/core/finite.hpp>
 #include <dlpar/train/fit_options.hpp>
+#include <dlpar/train/run_state.hpp>
 
 namespace dlpar::detail {
+
+inline double checked_factor(double factor) {
+  if (is_finite(factor) && factor >= 0) return factor;
+  throw Error(text("the factor on the learning rate is ", factor));
+}
+
+/// Collective.
+inline void check_fit_options(Group& world, const FitOptions& options, Index samples) {
+  const Checkpointing& checkpoints = options.checkpoints;
+  require_agreement(world, "fit",
+                    {{"the epochs", options.epochs},
+                     {"shuffling", options.shuffle},
+                     {"the steps between checkpoints", checkpoints.every},
+                     {"whether there are checkpoints", static_cast<bool>(checkpoints.save)}});
+  if (options.batch < 1) throw Error(text("fit: the batch must be positive, not ", options.batch));
+  if (samples == 0) throw Error("fit: the dataset is empty");
+  if (!options.schedule) throw Error("fit: the schedule is empty");
+  if (checkpoints.every < 0) throw Error("fit: the steps between checkpoints are negative");
+  const Index most_epochs = Shape::max_elements / samples;
+  if (options.epochs < 0 || options.epochs > most_epochs)
+    throw Error(text("fit: epochs must be from 0 to ", most_epochs, ", not ", options.epochs));
+}
+
 
 struct Continuation {
   Index step = 0;

@@ -2,45 +2,15 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
-#include <vector>
 
 #include <dlpar/backend/backend.hpp>
+#include <dlpar/graph/parameter_options.hpp>
+#include <dlpar/plan/options.hpp>
 
 namespace dlpar {
 
-enum class Overlap : std::uint8_t {
-  /// On devices and between processes, if MPI allows a second thread. Threads on the CPU would gain
-  /// nothing: their communication is all work for the same cores.
-  automatic,
-  on,
-  off
-};
-
-/// Neither setting changes what is computed, beyond the order of sums.
-struct CommunicationOptions {
-  Overlap overlap = Overlap::automatic;  ///< Of communication with computation.
-  Index bucket_bytes = 1 << 20;          ///< Layers are sent together until they have this much.
-};
-
-struct GradientOptions {
-  /// A step takes its batch in this many parts and adds their gradients, to need less memory.
-  Index micro_batches = 1;
-  /// If the norm of all gradients together is greater, they are scaled down to it.
-  std::optional<double> clip_norm = std::nullopt;
-};
-
 struct InferenceOptions {
   Index batch = 128;  ///< Of all workers together.
-};
-
-/// A pattern stands for the parameter of that name, or for all in the layer or block of that name.
-/// In it, `*` is any text. The last pattern that fits decides, and one that starts with `!` takes
-/// out: `{"*", "!fc"}` is all but `fc`.
-struct ParameterOptions {
-  std::vector<std::string> frozen = {};  ///< Running statistics among them stay as they are too.
-  std::vector<std::string> without_decay = {};
-  bool decays_biases = true;  ///< Biases, and the weights of normalisations.
 };
 
 template <Backend B>

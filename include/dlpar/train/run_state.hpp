@@ -9,7 +9,7 @@
 #include <vector>
 
 #include <dlpar/core/description.hpp>
-#include <dlpar/core/function_ref.hpp>
+#include <dlpar/train/fit_options.hpp>
 #include <dlpar/train/progress.hpp>
 
 namespace dlpar::detail {
@@ -37,16 +37,9 @@ struct FitPosition {
 struct RunState {
   std::uint64_t seed = 0;
   Index steps = 0;
-  Index updates_in_turns = 0;
+  Index pass_updates = 0;  ///< Of the layers that a variable batch updates in every pass.
   std::optional<FitPosition> fit = std::nullopt;
 };
-
-/// Throws if a `fit` cannot go on from there, and else says how it will.
-using CheckRun = FunctionRef<std::string(const RunState&)>;
-
-/// A run's hold on its checkpoint's file, on the worker that writes it.
-class HeldFile;
-using Claim = std::shared_ptr<const HeldFile>;
 
 /// What a trainer remembers of its last `fit`.
 struct Bookmark {

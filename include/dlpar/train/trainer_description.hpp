@@ -8,9 +8,8 @@
 #include <dlpar/core/description.hpp>
 #include <dlpar/core/digest.hpp>
 #include <dlpar/core/settings.hpp>
-#include <dlpar/graph/layer_info.hpp>
-#include <dlpar/graph/parameter_patterns.hpp>
-#include <dlpar/train/options.hpp>
+#include <dlpar/graph/graph.hpp>
+#include <dlpar/plan/options.hpp>
 
 namespace dlpar::detail {
 
@@ -50,16 +49,13 @@ inline Description describe_objective(std::span<const LayerInfo> layers, const s
   return objective;
 }
 
-inline Description describe_optimizer(std::span<const LayerInfo> layers, const std::string& rule,
-                                      const GradientOptions& gradients,
-                                      const ParameterOptions& parameters) {
+inline Description describe_optimizer(const Graph& graph, const std::string& rule,
+                                      const GradientOptions& gradients) {
   std::string frozen;
   std::string decaying;
-  for (const LayerInfo& layer : layers) {
-    for (const ParameterSpec& spec : layer.parameters) {
-      frozen += spec.change == Change::never ? '1' : '0';
-      decaying += decays(parameters, layer.name_of(spec), spec.shape) ? '1' : '0';
-    }
+  for (const Graph::Parameter& parameter : graph.parameters()) {
+    frozen += parameter.spec.change == Change::never ? '1' : '0';
+    decaying += parameter.decays ? '1' : '0';
   }
   Description optimizer;
   optimizer.add("the optimizer", rule);

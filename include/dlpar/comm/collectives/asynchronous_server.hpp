@@ -3,12 +3,11 @@
 #pragma once
 
 #include <limits>
-#include <memory>
 #include <optional>
 #include <string_view>
 
 #include <dlpar/comm/collectives/policy.hpp>
-#include <dlpar/runtime/sync/asynchronous.hpp>
+#include <dlpar/comm/collectives/sync_traits.hpp>
 
 namespace dlpar {
 
@@ -27,15 +26,9 @@ class AsynchronousServer : public Policy<AsynchronousServer> {
   constexpr explicit AsynchronousServer(const AsynchronousServerOptions& options)
       : options_(options) {}
 
-  constexpr detail::ExchangeTraits traits() const {
-    return detail::ExchangeTraits::of_asynchronous_servers(
+  constexpr detail::SyncTraits traits() const {
+    return detail::SyncTraits::of_asynchronous_servers(
         options_.servers, options_.staleness.value_or(std::numeric_limits<Index>::max()));
-  }
-
-  std::unique_ptr<detail::Exchange> make_exchange(const detail::ExchangeSetup& setup) const {
-    const Index staleness = traits().staleness;
-    if (staleness < 0) throw Error(detail::text("the staleness cannot be ", staleness));
-    return std::make_unique<detail::AsynchronousExchange>(setup, options_.servers, staleness);
   }
 
  private:

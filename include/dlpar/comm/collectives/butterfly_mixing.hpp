@@ -3,22 +3,17 @@
 // happens whenever the weights are evaluated, read or saved.
 #pragma once
 
-#include <memory>
 #include <string_view>
 
 #include <dlpar/comm/collectives/automatic.hpp>
-#include <dlpar/runtime/sync/mixing.hpp>
+#include <dlpar/comm/collectives/sync_traits.hpp>
 
 namespace dlpar {
 
 struct ButterflyMixing : Policy<ButterflyMixing> {
   static constexpr std::string_view name = "butterfly-mixing";
 
-  static constexpr detail::ExchangeTraits traits() { return detail::ExchangeTraits::of_mixing(); }
-
-  static std::unique_ptr<detail::Exchange> make_exchange(const detail::ExchangeSetup& setup) {
-    return std::make_unique<detail::MixingExchange>(setup);
-  }
+  static constexpr detail::SyncTraits traits() { return detail::SyncTraits::of_mixing(); }
 
   /// Called by themselves, its collectives are exact.
   template <class Call>

@@ -6,11 +6,10 @@
 // new weights.
 #pragma once
 
-#include <memory>
 #include <string_view>
 
 #include <dlpar/comm/collectives/policy.hpp>
-#include <dlpar/runtime/sync/sharded.hpp>
+#include <dlpar/comm/collectives/sync_traits.hpp>
 
 namespace dlpar {
 
@@ -26,13 +25,8 @@ class ParameterServer : public Policy<ParameterServer> {
   constexpr ParameterServer() = default;
   constexpr explicit ParameterServer(const ParameterServerOptions& options) : options_(options) {}
 
-  constexpr detail::ExchangeTraits traits() const {
-    return detail::ExchangeTraits::of_servers(options_.servers);
-  }
-
-  std::unique_ptr<detail::Exchange> make_exchange(const detail::ExchangeSetup& setup) const {
-    if (options_.servers == 0) return std::make_unique<detail::ShardedExchange>(setup);
-    return std::make_unique<detail::DedicatedServerExchange>(setup, options_.servers);
+  constexpr detail::SyncTraits traits() const {
+    return detail::SyncTraits::of_servers(options_.servers);
   }
 
   // The push and the pull are the direct reduce-scatter and all-gather that every policy inherits.

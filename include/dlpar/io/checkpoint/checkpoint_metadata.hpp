@@ -27,7 +27,7 @@ template <class Header, class Field>
 void for_each_run_field(Header& header, const Field& field) {
   field("seed", header.run.seed);
   field("steps", header.run.steps);
-  field("updates_in_turns", header.run.updates_in_turns);
+  field("updates_in_turns", header.run.pass_updates);
   field("optimizer_states", header.optimizer_states);
 }
 

@@ -4,9 +4,10 @@
 
 #include <concepts>
 #include <cstddef>
+#include <string>
 #include <utility>
 
-#include <dlpar/graph/wiring.hpp>
+#include <dlpar/graph/builder.hpp>
 #include <dlpar/nn/blocks/input_layout.hpp>
 
 namespace dlpar {
@@ -110,6 +111,9 @@ class Sequential {
         [&](const auto& layer, const Shape& input) { sum += detail::flops_of(layer, input); });
     return sum;
   }
+
+  /// A table of the layers, with their outputs' shapes, their parameters and their FLOPs.
+  std::string summary() const { return detail::GraphBuilder<void>(*this).summary(); }
 
   /// Calls `visit(layer, its input shape)` in order, for the layers inside blocks too.
   template <class Visit>

@@ -6,11 +6,6 @@
 namespace dlpar {
 namespace detail {
 
-/// The channels of a sample that is stored channels-last, or 1 if it is stored in logical order.
-constexpr Index stored_channels(const Shape& sample) {
-  return sample.rank() == 3 && sample[1] * sample[2] > 1 ? sample[0] : 1;
-}
-
 /// Transposes each sample, between channels-last and PyTorch's order.
 template <Backend B>
 class TransposeStage final : public Stage<B> {

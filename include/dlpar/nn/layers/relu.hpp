@@ -1,28 +1,11 @@
 #pragma once
 
-#include <dlpar/core/finite.hpp>
+#include <dlpar/graph/fused_relu.hpp>
 #include <dlpar/graph/layer.hpp>
 #include <dlpar/graph/stage.hpp>
 
 namespace dlpar {
 namespace detail {
-
-/// What a stage raises its results to. One loop then serves with and without an absorbed ReLU.
-template <class T>
-T floor_of(bool relu) {
-  return relu ? T{} : -infinite<T>();
-}
-
-template <Backend B>
-struct ReluSlope {
-  ConstValues<B> y;
-  ConstValues<B> dy;
-  Values<B> dx;
-  DLPAR_HOST_DEVICE void operator()(Index i) const {
-    const auto gradient = dy[i];  // Read either way, or the loop is not vectorised.
-    dx[i] = y[i] <= 0 ? 0 : gradient;
-  }
-};
 
 template <Backend B>
 class ReluStage final : public Stage<B> {

@@ -7,11 +7,14 @@
 #include <dlpar/backend/backend.hpp>
 
 namespace dlpar {
+namespace detail {
+inline constexpr Index loss_scratch_per_sample = 5;
+}  // namespace detail
 
 /// Some samples, with outputs in PyTorch's order. There may be none.
 template <Backend B, class Target>
 struct LossPass {
-  static constexpr Index scratch_per_sample = 5;
+  static constexpr Index scratch_per_sample = detail::loss_scratch_per_sample;
 
   Index samples = 0;
   Index width = 0;  ///< Of the whole output of a sample.

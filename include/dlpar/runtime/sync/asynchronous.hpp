@@ -12,11 +12,10 @@
 
 namespace dlpar::detail {
 
-class AsynchronousExchange final : public Exchange {
+class AsynchronousSync final : public GradientSync {
  public:
-  AsynchronousExchange(const ExchangeSetup& setup, int dedicated, Index staleness)
-      : Exchange(ExchangeTraits::of_asynchronous_servers(dedicated, staleness)),
-        servers_(setup.group, dedicated),
+  AsynchronousSync(const SyncSetup& setup, int dedicated, Index staleness)
+      : servers_(setup.group, dedicated),
         background_(setup.background) {
     Membership& all = setup.group.membership();
     const Lane lane = dedicated > 0 ? Lane::main : Lane::background;
@@ -32,27 +31,25 @@ class AsynchronousExchange final : public Exchange {
         serving = {all.endpoint.job(), all.endpoint.address().on(lane)};
         serving.attach(background_.stream());
       }
-      server_.emplace(Group({serving, members, id}), servers_.workers, staleness);
+      server_.emplace(Group({serving, members, id}), servers_.workers, staleness, setup.optimizer);
     }
-    if (dedicated == 0) courier_.emplace(setup.group, "an asynchronous server beside a worker");
+    if (dedicated == 0) thread_.emplace(setup.group, "an asynchronous server beside a worker");
   }
 
-  Range served(Index size) const override { return servers_.own_shard(size); }
-
-  void end_step(const Step& step, std::span<Replica> replicas) override {
+  void end_step(const SyncStep& step, std::span<Replica> replicas) override {
     if (clock_++ == 0) open(step, replicas);
-    if (!client_) return server_->serve_until(clock_, step.arithmetic);
+    if (!client_) return server_->serve_until(clock_, step.backend);
     // All workers' pushes together then move the weights as far as one synchronous step.
     push_and_pull({step.lr_factor / servers_.workers}, replicas);
   }
 
-  void settle(const Step& step, std::span<Replica> replicas) override {
+  void settle(const SyncStep& step, std::span<Replica> replicas) override {
     if (std::exchange(clock_, 0) == 0) return;
-    if (!client_) return server_->serve_until(ShardServer::finished, step.arithmetic);
+    if (!client_) return server_->serve_until(ShardServer::finished, step.backend);
     push_and_pull({no_push}, replicas);
-    if (!courier_) return;
-    courier_->wait(serving_);
-    drain(background_);
+    if (!thread_) return;
+    thread_->wait(serving_);
+    background_.drain();
   }
 
   void resume(Index steps) override {
@@ -60,17 +57,13 @@ class AsynchronousExchange final : public Exchange {
   }
 
  private:
-  static void drain(Arithmetic& arithmetic) {
-    if (DeviceStream* const stream = arithmetic.stream()) stream->synchronize();
-  }
-
-  void open(const Step& step, std::span<Replica> replicas) {
+  void open(const SyncStep& step, std::span<Replica> replicas) {
     if (!server_) return;
-    if (!courier_) return server_->open(replicas, false, step.arithmetic);
-    drain(step.arithmetic);
+    if (!thread_) return server_->open(replicas, false, step.backend);
+    step.backend.drain();
     server_->open(replicas, true, background_);
-    drain(background_);
-    serving_ = courier_->post([this] { server_->serve_until(ShardServer::finished, background_); });
+    background_.drain();
+    serving_ = thread_->post([this] { server_->serve_until(ShardServer::finished, background_); });
   }
 
   void push_and_pull(PushNote note, std::span<Replica> replicas) {
@@ -105,13 +98,13 @@ class AsynchronousExchange final : public Exchange {
   }
 
   Servers servers_;
-  Arithmetic& background_;
+  AnyBackend& background_;
   std::optional<Group> client_;
   std::optional<ShardServer> server_;
   std::vector<int> unanswered_;
   Index clock_ = 0;  // steps since the replicas settled
   Index serving_ = 0;
-  std::optional<CommunicationThread> courier_;  // last, so that its thread ends first
+  std::optional<CommunicationThread> thread_;  // last, so that its thread ends first
 };
 
 }  // namespace dlpar::detail

@@ -9,12 +9,12 @@
 
 namespace dlpar::detail {
 
-class MixingExchange final : public Exchange {
+class MixingSync final : public GradientSync {
  public:
-  explicit MixingExchange(const ExchangeSetup& setup)
-      : Exchange(ExchangeTraits::of_mixing()), communicator_(setup.communicator) {}
+  explicit MixingSync(const SyncSetup& setup)
+      : communicator_(setup.communicator) {}
 
-  void pull(const Step& step, const Bucket& bucket) override {
+  void pull(const SyncStep& step, const ReplicaBucket& bucket) override {
     Group& group = step.group;
     const auto rounds = static_cast<Index>(std::bit_width(static_cast<unsigned>(group.size() - 1)));
     const int partner = group.rank() ^ (1 << (steps_ % rounds));
@@ -25,26 +25,28 @@ class MixingExchange final : public Exchange {
       for (const Replica& replica : bucket.replicas) group.receive(partner, replica.gradient);
       group.flush();
       for (const Replica& replica : bucket.replicas) {
-        group.reduce(step.arithmetic.sum(), replica.weights, replica.weights, replica.gradient);
-        step.arithmetic.scale(replica.weights, 0.5);
+        group.reduce(step.backend.sum(), replica.weights, replica.weights, replica.gradient);
+        step.backend.scale(replica.weights, 0.5);
       }
     });
   }
 
-  void end_step(const Step& /*step*/, std::span<Replica> /*replicas*/) override {
+  void end_step(const SyncStep& /*step*/, std::span<Replica> /*replicas*/) override {
     ++steps_;
     settled_ = false;
   }
 
-  void settle(const Step& step, std::span<Replica> replicas) override {
+  void settle(const SyncStep& step, std::span<Replica> replicas) override {
     if (std::exchange(settled_, true)) return;
     const auto average = [&](const Buffer& values) {
-      communicator_.execute(step.group, AllReduce{values, step.arithmetic.sum()});
-      step.arithmetic.scale(values, 1.0 / step.group.size());
+      communicator_.execute(step.group, AllReduce{values, step.backend.sum()});
+      step.backend.scale(values, 1.0 / step.group.size());
     };
     for (const Replica& replica : replicas) {
       average(replica.weights);
-      for (const Buffer& state : replica.states) average(state);
+      for (const Buffer& state : replica.states) {
+ if (state.count > 0) average(state);
+}
     }
   }
 

@@ -14,15 +14,10 @@ struct Servers {
         count(dedicated > 0 ? dedicated : workers),
         first_rank(group.size() - count),
         own(group.rank() - first_rank),
-        works(group.rank() < workers) {
-    if (dedicated >= 0 && workers > 0) return;
-    throw Error(text("a group of ", group.size(), " can have from 0 to ", group.size() - 1,
-                     " ranks that only serve, not ", dedicated));
-  }
+        works(group.rank() < workers) {}
 
   bool serves() const { return own >= 0; }
   Range shard(Index size, int server) const { return Partition{size, count}[server]; }
-  Range own_shard(Index size) const { return serves() ? shard(size, own) : Range{}; }
 
   int workers;  ///< They are the first ranks.
   int count;

@@ -35,18 +35,18 @@ class ShardServer {
   static constexpr Index finished = std::numeric_limits<Index>::max();
 
   /// The first members of `group` are the workers.
-  ShardServer(Group group, int workers, Index staleness)
-      : group_(std::move(group)), clocks_(workers), waiting_(workers), staleness_(staleness) {}
+  ShardServer(Group group, int workers, Index staleness, const AnyOptimizer& optimizer)
+      : group_(std::move(group)), optimizer_(optimizer), clocks_(workers), waiting_(workers), staleness_(staleness) {}
 
   /// Starts from the replicas' weights. A server that shares its rank with a worker needs its own
   /// copy, since the worker computes with the replica meanwhile.
-  void open(std::span<Replica> replicas, bool needs_copy, Arithmetic& arithmetic) {
+  void open(std::span<Replica> replicas, bool needs_copy, AnyBackend& backend) {
     replicas_ = replicas;
     for (std::size_t i = 0; i < replicas.size(); ++i) {
       const Buffer& served = replicas[i].served_weights;
       if (i == weights_.size())
-        weights_.push_back(needs_copy ? arithmetic.allocate(served.count) : served);
-      if (needs_copy) group_.copy(weights_[i], served);
+        weights_.push_back(needs_copy ? backend.allocate(served.count, served.type) : Memory{served, nullptr});
+      if (needs_copy) group_.copy(weights_[i].buffer, served);
     }
     std::fill(clocks_.begin(), clocks_.end(), 0);
   }
@@ -54,13 +54,13 @@ class ShardServer {
   void resume(Index updates) { updates_ = updates; }
 
   /// Returns when every worker has pushed `clock` times since `open`.
-  void serve_until(Index clock, Arithmetic& arithmetic) {
+  void serve_until(Index clock, AnyBackend& backend) {
     in_server_call(group_, [&] {
       while (clocks_[slowest()] < clock) {
         const Address sender =
             group_.membership().endpoint.next_sender(group_.membership().members[slowest()]);
         const Index least = clocks_[slowest()];
-        take_push(member_at(sender), arithmetic);
+        take_push(member_at(sender), backend);
         answer_those_in_reach(clocks_[slowest()] > least);
       }
     });
@@ -76,7 +76,7 @@ class ShardServer {
     return static_cast<int>(std::find(members.begin(), members.end(), sender) - members.begin());
   }
 
-  void take_push(int worker, Arithmetic& arithmetic) {
+  void take_push(int worker, AnyBackend& backend) {
     PushNote note{};
     group_.receive(worker, Buffer::of(note));
     waiting_[worker] = true;
@@ -86,9 +86,10 @@ class ShardServer {
     }
     ++updates_;
     for (std::size_t i = 0; i < replicas_.size(); ++i) {
-      const Buffer gradient = group_.workspace(weights_[i]);
+      const Replica& replica = replicas_[i];
+      const Buffer gradient = group_.workspace(weights_[i].buffer);
       group_.receive(worker, gradient);
-      arithmetic.update(replicas_[i], weights_[i], gradient, note[0], updates_);
+      optimizer_.update(backend, {weights_[i].buffer, gradient, replica.states, note[0], updates_, replica.is_bias, replica.decays ? 1.0 : 0.0});
     }
     ++clocks_[worker];
   }
@@ -101,16 +102,16 @@ class ShardServer {
       if (clocks_[worker] == finished && slowest_moved)
         group_.send(worker, Buffer::to_send(in_reach ? weights_follow : not_yet));
       if (!waiting_[worker] || !in_reach) continue;
-      for (const Buffer& weights : weights_) group_.send(worker, weights);
+      for (const Memory& weights : weights_) group_.send(worker, weights.buffer);
       waiting_[worker] = false;
     }
     group_.flush();
   }
 
   Group group_;
+  const AnyOptimizer& optimizer_;
   std::span<Replica> replicas_;
-  std::vector<Buffer> weights_;
-
+  std::vector<Memory> weights_;
   std::vector<Index> clocks_;  // each worker's pushes
   std::vector<bool> waiting_;
   Index staleness_;

@@ -1,4 +1,4 @@
-// Exact exchanges in which each element of a parameter has one owner. It alone keeps the
+// Exact ways to synchronise in which each element of a parameter has one owner. It alone keeps the
 // optimizer's state for the element, updates it, and hands out the new weight.
 #pragma once
 
@@ -8,24 +8,21 @@
 namespace dlpar::detail {
 
 /// Every worker owns a shard. The push is a reduce-scatter, and the pull an all-gather.
-class ShardedExchange final : public Exchange {
+class ShardedSync final : public GradientSync {
  public:
-  explicit ShardedExchange(const ExchangeSetup& setup)
-      : Exchange(ExchangeTraits::of_servers(0)),
-        communicator_(setup.communicator),
+  explicit ShardedSync(const SyncSetup& setup)
+      : communicator_(setup.communicator),
         servers_(setup.group, 0) {}
 
-  Range served(Index size) const override { return servers_.own_shard(size); }
-
-  void push(const Step& step, const Bucket& bucket) override {
+  void push(const SyncStep& step, const ReplicaBucket& bucket) override {
     for (const Replica& replica : bucket.replicas) {
       communicator_.execute(
           step.group,
-          ReduceScatter{replica.gradient, {replica.size, servers_.count}, step.arithmetic.sum()});
+          ReduceScatter{replica.gradient, {replica.size, servers_.count}, step.backend.sum()});
     }
   }
 
-  void pull(const Step& step, const Bucket& bucket) override {
+  void pull(const SyncStep& step, const ReplicaBucket& bucket) override {
     for (const Replica& replica : bucket.replicas) {
       communicator_.execute(step.group, AllGather{replica.weights, {replica.size, servers_.count}});
     }
@@ -37,14 +34,12 @@ class ShardedExchange final : public Exchange {
 };
 
 /// The owners are ranks of their own.
-class DedicatedServerExchange final : public Exchange {
+class ServerSync final : public GradientSync {
  public:
-  DedicatedServerExchange(const ExchangeSetup& setup, int servers)
-      : Exchange(ExchangeTraits::of_servers(servers)), servers_(setup.group, servers) {}
+  ServerSync(const SyncSetup& setup, int servers)
+      : servers_(setup.group, servers) {}
 
-  Range served(Index size) const override { return servers_.own_shard(size); }
-
-  void push(const Step& step, const Bucket& bucket) override {
+  void push(const SyncStep& step, const ReplicaBucket& bucket) override {
     Group& group = step.group;
     for_each_replica("push", group, bucket, [&](const Replica& replica) {
       if (servers_.works) {
@@ -53,12 +48,12 @@ class DedicatedServerExchange final : public Exchange {
       }
       group.receive(0, replica.served_gradient);
       for (int worker = 1; worker < servers_.workers; ++worker) {
-        group.receive(worker, replica.served_gradient, step.arithmetic.sum());
+        group.receive(worker, replica.served_gradient, step.backend.sum());
       }
     });
   }
 
-  void pull(const Step& step, const Bucket& bucket) override {
+  void pull(const SyncStep& step, const ReplicaBucket& bucket) override {
     Group& group = step.group;
     for_each_replica("pull", group, bucket, [&](const Replica& replica) {
       if (servers_.works) {
@@ -72,7 +67,7 @@ class DedicatedServerExchange final : public Exchange {
   }
 
  private:
-  static void for_each_replica(const char* operation, Group& group, const Bucket& bucket,
+  static void for_each_replica(const char* operation, Group& group, const ReplicaBucket& bucket,
                                FunctionRef<void(const Replica&)> messages) {
     group.collective({.operation = operation, .policy = "parameter-server"}, [&] {
       for (const Replica& replica : bucket.replicas) messages(replica);

@@ -8,8 +8,8 @@
 
 #include <dlpar/data/learnt_names.hpp>
 #include <dlpar/train/checks/data_description.hpp>
-#include <dlpar/train/checks/setup_checks.hpp>
-#include <dlpar/train/engine.hpp>
+#include <dlpar/train/checks/input_checks.hpp>
+#include <dlpar/runtime/worker.hpp>
 
 namespace dlpar::detail {
 
@@ -20,49 +20,46 @@ struct DataUse {
   std::optional<double> lr_factor = std::nullopt;  ///< Of a single step.
 };
 
-template <Backend B, class Target>
 class DataCheck {
-  using T = typename B::Scalar;
-  using Data = AnyDataset<T, Target>;
+  using Data = AnyDataset;
 
  public:
   /// Collective: the data in the network's own order, or an error on all workers.
-  Data accept(Engine<B, Target>& engine, const LearntNames& names, const Data& given,
+  Data accept(Worker& worker, const LearntNames& names, const Data& given,
               const DataUse& use) {
-    Group& group = engine.worker().peers.world;
+    Group& group = worker.world();
     Data data = given;
     std::exception_ptr failure;
     group.abort_on_failure([&] {
       try {
         data = names.match(given, use.purpose == Purpose::train);
-        check_own_targets(engine, data);
+        check_own_targets(worker, data);
       } catch (const Error&) {
         failure = std::current_exception();
       }
     });
     if (group.size() > 1)
-      compare_workers(group, given, use, has_right_shape(engine, data), failure);
+      compare_workers(group, given, use, has_right_shape(worker, data), failure);
     if (failure) std::rethrow_exception(failure);
 
-    check_inputs(use.operation, use.batch, engine.input_shape(), data.input_shape);
-    if (has_right_shape(engine, data)) return data;
-    throw ShapeError(text(use.operation, ": the loss takes targets of ", engine.target_shape(),
+    check_inputs(use.operation, use.batch, worker.graph().input_shape(), data.inputs.shape);
+    if (has_right_shape(worker, data)) return data;
+    throw ShapeError(text(use.operation, ": the loss takes targets of ", worker.loss().target_shape,
                           " for each sample, but the data has ", data.target_shape));
   }
 
  private:
-  static bool has_right_shape(const Engine<B, Target>& engine, const Data& data) {
-    return data.input_shape == engine.input_shape() &&
-           (!data.has_targets() || data.target_shape == engine.target_shape());
+  static bool has_right_shape(const Worker& worker, const Data& data) {
+    return data.inputs.shape == worker.graph().input_shape() &&
+           (!data.has_targets() || data.target_shape == worker.loss().target_shape);
   }
 
   /// Now, and not after hours of training.
-  static void check_own_targets(Engine<B, Target>& engine, const Data& data) {
-    if (!data.has_targets() || !has_right_shape(engine, data)) return;
-    if (!engine.checks_targets() && data.class_numbers.empty()) return;
-    const Group& group = engine.worker().peers.world;
-    engine.check_targets(Partition{data.size(), group.size()}[group.rank()],
-                         [&](Index sample, std::span<Target> to) { data.read_target(sample, to); });
+  static void check_own_targets(Worker& worker, const Data& data) {
+    if (!data.has_targets() || !has_right_shape(worker, data)) return;
+    if (!worker.loss().check && data.class_numbers.empty()) return;
+    const Group& group = worker.world();
+    worker.check_targets(data, Partition{data.size(), group.size()}[group.rank()]);
   }
 
   void compare_workers(Group& group, const Data& data, const DataUse& use, bool fits,
@@ -102,8 +99,8 @@ class DataCheck {
     }
   }
 
-  HostArray<T> input_room_;
-  HostArray<Target> target_room_;
+  HostArray<std::byte> input_room_;
+  HostArray<std::byte> target_room_;
 };
 
 }  // namespace dlpar::detail

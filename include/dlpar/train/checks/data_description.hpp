@@ -52,39 +52,36 @@ inline void describe_names(Description& to, const char* what, const Names& names
 }
 
 /// `room` is kept by a caller that must not allocate.
-template <class T, class Target>
-Digest digest_targets(const AnyDataset<T, Target>& data, const DigestLimit& limit,
-                      HostArray<Target>& room) {
+inline Digest digest_targets(const AnyDataset& data, const DigestLimit& limit,
+                      HostArray<std::byte>& room) {
   const Index width = data.target_shape.elements();
-  if (room.size() < width) room = HostArray<Target>(width);
-  const std::span<Target> target = room.span().first(width);
+  if (room.size() < data.target_bytes) room = HostArray<std::byte>(data.target_bytes);
+  const std::span<std::byte> target = room.span().first(data.target_bytes);
   Digest digest;
   limit.for_each_sample(data.size(), width, [&](Index sample) {
     data.read_target(sample, target);
-    // The bytes of a struct may hold padding.
-    if constexpr (std::is_scalar_v<Target>) digest.add_numbers<Target>(target);
+    data.add_target_to(digest, target);
   });
   return digest;
 }
 
-template <class T, class Target>
-Digest digest_inputs(const AnyDataset<T, Target>& data, const DigestLimit& limit,
-                     HostArray<T>& room, std::optional<Random> augmentation = std::nullopt) {
-  const Index width = data.input_shape.elements();
-  if (room.size() < width) room = HostArray<T>(width);
-  const std::span<T> input = room.span().first(width);
+inline Digest digest_inputs(const AnyDataset& data, const DigestLimit& limit,
+                     HostArray<std::byte>& room, std::optional<Random> augmentation = std::nullopt) {
+  const Index width = data.inputs.shape.elements();
+  const Index bytes = width * data.inputs.scalar.size;
+  if (room.size() < bytes) room = HostArray<std::byte>(bytes);
+  const Buffer input{room.data(), width, data.inputs.scalar};
   Digest digest;
   limit.for_each_sample(data.size(), width, [&](Index sample) {
     data.inputs(sample, input, augmentation);
-    digest.add_numbers<T>(input);
+    visit_reals(input, [&]<class T>(std::span<T> values) { digest.add_numbers<T>(values); });
   });
   return digest;
 }
 
 /// By their identities where they have some, since decoding photos would take too long.
-template <class T, class Target>
-Digest digest_samples(const AnyDataset<T, Target>& data, const DigestLimit& limit,
-                      HostArray<T>& room) {
+inline Digest digest_samples(const AnyDataset& data, const DigestLimit& limit,
+                      HostArray<std::byte>& room) {
   if (!data.has_identities()) return digest_inputs(data, limit, room);
   Digest digest;
   limit.for_each_sample(data.size(), 1,
@@ -92,8 +89,7 @@ Digest digest_samples(const AnyDataset<T, Target>& data, const DigestLimit& limi
   return digest;
 }
 
-template <class T, class Target>
-Description describe_data(const AnyDataset<T, Target>& data, const DigestLimits& limits) {
+inline Description describe_data(const AnyDataset& data, const DigestLimits& limits) {
   Description description;
   description.add("the number of samples", text(data.size()));
   if (data.class_names != nullptr) describe_names(description, "class", *data.class_names);
@@ -103,17 +99,17 @@ Description describe_data(const AnyDataset<T, Target>& data, const DigestLimits&
     description.add("the categories and scales of the columns",
                     digest_of(data.table_transform->to_string()));
   }
-  description.add("the shape of a sample", text(data.input_shape));
+  description.add("the shape of a sample", text(data.inputs.shape));
   if (data.image_transform)
     description.add("the image transform", data.image_transform->to_string());
 
   const DigestLimit& limit = data.inputs.is_slow ? limits.on_disk : limits.in_memory;
-  HostArray<T> input;
+  HostArray<std::byte> input;
   description.add("the inputs", digest_samples(data, limit, input).words());
   if (!data.has_targets()) return description;
   // A photo's label is in memory.
   const DigestLimit& of_targets = data.has_identities() ? limits.in_memory : limit;
-  HostArray<Target> target;
+  HostArray<std::byte> target;
   description.add("the targets", digest_targets(data, of_targets, target).words());
   return description;
 }
@@ -129,18 +125,16 @@ inline Description describe_together(Group& group, const char* operation,
   return description;
 }
 
-template <class T, class Target>
-Description describe_together(Group& group, const char* operation,
-                              const AnyDataset<T, Target>& data, const DigestLimits& limits) {
+inline Description describe_together(Group& group, const char* operation,
+                              const AnyDataset& data, const DigestLimits& limits) {
   return describe_together(group, operation, [&] { return describe_data(data, limits); });
 }
 
 /// Collective. It is judged by its effect on a few samples.
-template <class T, class Target>
-Description describe_augmentation(Group& group, const AnyDataset<T, Target>& data) {
+inline Description describe_augmentation(Group& group, const AnyDataset& data) {
   const auto describe = [&] {
     Description description;
-    HostArray<T> room;
+    HostArray<std::byte> room;
     if (data.inputs.is_augmented)
       description.add("the augmented samples",
                       digest_inputs(data, {16, 1 << 21}, room, Random()).words());

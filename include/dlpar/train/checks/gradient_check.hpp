@@ -11,6 +11,7 @@
 #include <dlpar/backend/cpu/cpu.hpp>
 #include <dlpar/comm/launch.hpp>
 #include <dlpar/core/finite.hpp>
+#include <dlpar/data/shuffle.hpp>
 #include <dlpar/train/trainer.hpp>
 
 namespace dlpar {
@@ -103,13 +104,13 @@ template <Backend B>
 class GradientChecker {
  public:
   /// The first of `layers` is a `ProbeSource`, unless they take integers.
-  GradientChecker(const LayerList<B>& layers, const GradientCheckOptions& options)
+  GradientChecker(const GraphBuilder<B>& layers, const GradientCheckOptions& options)
       : layers_(layers),
         options_(options),
         inputs_(layers.input_shape().batched(options.batch)),
         projection_(Tensor<double>::uniform(layers.output_shape().batched(options.batch),
                                             Random(options.seed).fork(-1))) {
-    const Index integers = integers_taken<double>(layers.info());
+    const Index integers = layers.values()[Graph::input].integers;
     for (Index i = 0; i < inputs_.size() && integers > 0; ++i)
       inputs_.data()[i] = static_cast<double>(Random(options.seed).fork(-2).below(integers, i));
   }
@@ -168,7 +169,7 @@ class GradientChecker {
                         ": backward gives ", analytic, ", differences give ", numeric);
   }
 
-  const LayerList<B>& layers_;
+  const GraphBuilder<B>& layers_;
   GradientCheckOptions options_;
   Tensor<double> inputs_;
   Tensor<double> projection_;
@@ -185,9 +186,9 @@ GradientCheck check_gradients(const Sequential<Parts...>& network,
   if (options.batch < 1 || options.probes < 1 || !(options.step > 0)) {
     throw Error("check_gradients: batch, probes and step must be positive");
   }
-  detail::LayerList<B> layers(network);
-  if (detail::integers_taken<double>(layers.info()) == 0) {
-    layers = detail::LayerList<B>(Shape{1});
+  detail::GraphBuilder<B> layers(network);
+  if (layers.values()[detail::Graph::input].integers == 0) {
+    layers = detail::GraphBuilder<B>(Shape{1});
     layers.add("input", detail::ProbeSource{network.input_shape(), options.batch});
     layers.add(PartName{}, network);
   }

@@ -2,43 +2,32 @@
 // alike. A device needs no such check: it refuses an allocation at once.
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <optional>
-#include <span>
 #include <string>
 
 #include <dlpar/comm/memory_budget.hpp>
-#include <dlpar/train/peers.hpp>
+#include <dlpar/plan/shard_parameters.hpp>
+#include <dlpar/runtime/worker.hpp>
 
 namespace dlpar::detail {
 
-/// Collective. The optimizer keeps `states` scalars for each that it trains.
-inline void require_room_for_weights(Peers& peers, const Arrangement& arrangement,
-                                     std::span<const LayerInfo> layers, int states,
-                                     std::size_t scalar_bytes) {
-  if (peers.streams.main != nullptr) return;
-  double parameters = 0;
-  double held = 0;
-  for (std::size_t layer = 0; layer < layers.size(); ++layer) {
-    const Placement placement = arrangement.placements[layer];
-    const Replication* const replication = peers.replication_of(placement);
-    for (const ParameterSpec& spec : layers[layer].parameters) {
-      const Index whole = spec.shape.elements();
-      const Index own = placement == Placement::by_samples ? whole : whole / peers.grid.group_size;
-      Index served = replication != nullptr ? replication->exchange->served(own).size() : own;
-      if (spec.change != Change::by_optimizer) served = 0;
-      parameters += static_cast<double>(whole);
-      held += static_cast<double>(peers.grid.works() ? own : served) +
-              states * static_cast<double>(served);
-    }
-  }
-  const auto shortage = find_shortage(peers.world, held * static_cast<double>(scalar_bytes));
+/// Collective.
+inline void require_room_for_weights(Group& world, const Graph& graph, const ShardedGraph& sharded) {
+  const Circumstances& circumstances = sharded.strategy.circumstances;
+  if (circumstances.on_device) return;
+  const auto shortage = find_shortage(world, parameter_bytes(sharded));
   if (!shortage) return;
+  double parameters = 0;
+  for (const Graph::Parameter& parameter : graph.parameters())
+    parameters += static_cast<double>(parameter.spec.shape.elements());
   const double share = shortage->share_that_fits();
   const auto workers = static_cast<int>(share * shortage->workers);
   throw Error(text(std::llround(parameters), " parameters",
-                   states > 0 ? " and the optimizer's state for them " : " ", shortage->words,
-                   ". About ", std::llround(share * parameters), " parameters would fit",
+                   circumstances.optimizer_states > 0 ? " and the optimizer's state for them " : " ",
+                   shortage->words, ". About ", std::llround(share * parameters),
+                   " parameters would fit",
                    workers > 0 ? text(", or ", workers, " of these workers") : "",
                    shortage->workers > 1
                        ? "; fewer workers with more threads each, or a plan that splits the "
@@ -46,39 +35,56 @@ inline void require_room_for_weights(Peers& peers, const Arrangement& arrangemen
                        : ""));
 }
 
-/// Collective. `growth` gives the bytes that this worker must allocate for a batch in that many
-/// parts, and throws if the layers refuse those.
-inline void require_room_for_batch(Group& world, const char* operation, Index batch,
-                                   Index micro_batches,
-                                   FunctionRef<double(Index batch, Index micro_batches)> growth) {
-  double bytes = 0;
-  world.abort_on_failure([&] { bytes = growth(batch, micro_batches); });
-  const std::optional<Shortage> shortage = find_shortage(world, bytes);
-  if (!shortage) return;
-
-  const auto fits = [&](Index samples, Index parts) {
-    try {
-      bytes = growth(samples, parts) / Shortage::margin;
-    } catch (const Error&) {
-      bytes = shortage->needed;
+class RoomCheck {
+ public:
+  /// Collective: throws on every worker if the buffers for such a batch would not fit.
+  void require(Worker& worker, const char* operation, Purpose purpose, Index batch) {
+    const Circumstances& circumstances = worker.strategy().circumstances;
+    Index& largest = largest_that_fit_.at(static_cast<int>(purpose));
+    if (batch <= largest || circumstances.on_device) return;
+    double bytes = 0;
+    worker.world().abort_on_failure(
+        [&] { bytes = growth(worker, purpose, batch, circumstances.micro_batches); });
+    if (const std::optional<Shortage> shortage = find_shortage(worker.world(), bytes)) {
+      throw Error(text(operation, ": the buffers for a batch of ", batch, " ", shortage->words, ". ",
+                       advice(worker, purpose, batch, shortage->needed)));
     }
-    return !find_shortage(world, bytes);
-  };
-  Index smaller = batch / 2;
-  while (smaller > 0 && !fits(smaller, micro_batches)) smaller /= 2;
-  std::string advice =
-      "No smaller batch would fit either: it takes a smaller network or more memory";
-  if (smaller > 0) {
-    advice = text("A batch of ", smaller, " would fit");
+    largest = batch;
+  }
+
+ private:
+  /// The bytes that this worker would have to allocate. Throws if the layers refuse the batch.
+  static double growth(Worker& worker, Purpose purpose, Index batch, Index micro_batches) {
+    Executor& executor = worker.executor();
+    executor.plan(purpose, batch, micro_batches);
+    return static_cast<double>(std::max<Index>(executor.memory().bytes() - executor.arena_bytes(), 0));
+  }
+
+  static std::string advice(Worker& worker, Purpose purpose, Index batch, double too_much) {
+    const Index micro_batches = worker.strategy().circumstances.micro_batches;
+    const auto fits = [&](Index samples, Index parts) {
+      double bytes = 0;
+      try {
+        bytes = growth(worker, purpose, samples, parts) / Shortage::margin;
+      } catch (const Error&) {
+        bytes = too_much;
+      }
+      return !find_shortage(worker.world(), bytes);
+    };
+    Index smaller = batch / 2;
+    while (smaller > 0 && !fits(smaller, micro_batches)) smaller /= 2;
+    if (smaller == 0)
+      return "No smaller batch would fit either: it takes a smaller network or more memory";
+    std::string words = text("A batch of ", smaller, " would fit");
     // The sum of their gradients needs room too.
     for (Index parts = micro_batches * ceil_div(batch, smaller); parts < 2 * batch; parts *= 2) {
-      if (!fits(batch, parts)) continue;
-      advice += text(", or this one in ", std::min(parts, batch), " micro-batches");
-      break;
+      if (fits(batch, parts))
+        return words + text(", or this one in ", std::min(parts, batch), " micro-batches");
     }
+    return words;
   }
-  throw Error(
-      text(operation, ": the buffers for a batch of ", batch, " ", shortage->words, ". ", advice));
-}
+
+  std::array<Index, 3> largest_that_fit_{};  // for each purpose
+};
 
 }  // namespace dlpar::detail

@@ -1,41 +1,31 @@
 // What `make_trainer` refuses: first what the workers disagree on, and then what makes no sense.
 #pragma once
 
-#include <span>
-#include <string>
-
 #include <dlpar/comm/agreement.hpp>
-#include <dlpar/nn/blocks/input_layout.hpp>
-#include <dlpar/plan/any_plan.hpp>
-#include <dlpar/train/options.hpp>
+#include <dlpar/train/checks/input_checks.hpp>
+#include <dlpar/train/trainer_core.hpp>
 #include <dlpar/train/trainer_description.hpp>
 
 namespace dlpar::detail {
 
-/// A trainer's settings, without its types.
-struct Setup {
-  std::string_view backend;
-  std::size_t scalar_bytes;
-  int optimizer_states;
-  std::uint64_t seed;
-  CommunicationOptions communication;
-  GradientOptions gradients;
-  Index top_k;
-};
-
 /// Collective.
-inline void check_setup(Group& group, const AnyPlan& plan, const Arrangement& arrangement,
-                        std::span<const LayerInfo> layers, const Setup& setup,
-                        const TrainerDescription& description) {
+inline void check_setup(Group& group, const AnyPlan& plan, const Graph& graph,
+                        const AnyBackend& backend, const AnyOptimizer& optimizer,
+                        const TrainerSettings& settings, const TrainerDescription& description) {
+  const Arrangement arrangement = plan.arrange(graph.layers());
+  const auto& [overlap, bucket_bytes] = settings.communication;
+  const auto& [micro_batches, clip_norm] = settings.gradients;
   require_same_lines(
       group, "make_trainer", "the network, the plan and the options",
-      text("the policy ", plan.communicator().name(), '\n', describe(arrangement, layers),
-           setup.backend, " with scalars of ", setup.scalar_bytes, " bytes\n",
-           setup.optimizer_states, " optimizer states\noverlap ",
-           static_cast<int>(setup.communication.overlap), "\nbucket_bytes ",
-           setup.communication.bucket_bytes, "\nmicro_batches ", setup.gradients.micro_batches,
-           "\nclip_norm ", setup.gradients.clip_norm.value_or(0), "\ntop_k ", setup.top_k, '\n'));
-  require_agreement(group, "make_trainer", {{"the seed", setup.seed}});
+      text("the policy ", plan.communicator().name(), '\n', describe(arrangement, graph.layers()),
+           backend.name, " with scalars of ", int{backend.scalar.size}, " bytes\n",
+           optimizer.state_count, " optimizer states\noverlap ", static_cast<int>(overlap),
+           "\nbucket_bytes ", bucket_bytes, "\nmicro_batches ", micro_batches, "\nclip_norm ",
+           clip_norm.value_or(0), "\ntop_k ", settings.top_k, '\n'));
+  require_agreement(group, "make_trainer",
+                    {{"the seed", settings.seed},
+                     {"the servers", plan.traits().servers},
+                     {"the staleness", plan.traits().staleness}});
   Description all = description.network;
   all.add_all(description.objective);
   all.add_all(description.optimizer);
@@ -44,25 +34,15 @@ inline void check_setup(Group& group, const AnyPlan& plan, const Arrangement& ar
                                                  {"decay_factor", variable->decay_factor}}));
   }
   require_same(group, "make_trainer", all);
-  validate(arrangement, layers);
-  if (setup.communication.bucket_bytes < 0) throw Error("bucket_bytes must not be negative");
-  if (setup.gradients.micro_batches < 1) throw Error("micro_batches must be positive");
-  if (!(setup.gradients.clip_norm.value_or(1) > 0)) throw Error("clip_norm must be positive");
-  if (setup.top_k < 1) throw Error("top_k must be positive");
-}
 
-inline void check_inputs(const char* operation, Index batch, const Shape& wanted,
-                         const Shape& given) {
-  if (batch < 1) throw Error(text(operation, ": the batch must be positive, not ", batch));
-  if (given == wanted) return;
-  throw ShapeError(text(operation, ": the network takes samples of ", wanted, ", but the data has ",
-                        given, layout_hint(wanted, given)));
-}
-
-/// Collective.
-inline void check_exchange(Group& group, const ExchangeTraits& traits) {
-  require_agreement(group, "make_trainer",
-                    {{"the servers", traits.servers}, {"the staleness", traits.staleness}});
+  if (bucket_bytes < 0) throw Error("bucket_bytes must not be negative");
+  if (micro_batches < 1) throw Error("micro_batches must be positive");
+  if (!(clip_norm.value_or(1) > 0)) throw Error("clip_norm must be positive");
+  if (settings.top_k < 1) throw Error("top_k must be positive");
+  if (optimizer.validate) optimizer.validate();
+  if (optimizer.state_count < 0 || optimizer.state_count > max_optimizer_states)
+    throw Error(text("an optimizer may have up to ", max_optimizer_states, " states"));
+  check_integer_inputs(graph, backend);
 }
 
 }  // namespace dlpar::detail

@@ -1,0 +1,133 @@
+// A stage without its back end's type, as the executor runs it.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <dlpar/backend/typed_backend.hpp>
+#include <dlpar/graph/layer.hpp>
+#include <dlpar/graph/stage.hpp>
+
+namespace dlpar::detail {
+
+inline constexpr int max_layer_inputs = 2;
+
+/// Like `Pass`.
+struct AnyPass {
+  Workload workload;
+  Random random;
+  Buffer places;
+  std::array<Buffer, max_layer_inputs> inputs;
+  std::array<Buffer, max_layer_inputs> input_gradients;
+  Buffer output;
+  Buffer output_gradient;
+  Buffer saved;
+  Buffer scratch;
+};
+
+/// Like `GradientSink`.
+class AnyGradientSink {
+ public:
+  virtual void apply(Index offset, const Buffer& piece) = 0;
+  virtual Buffer worth_prefetching() const = 0;
+
+ protected:
+  ~AnyGradientSink() = default;
+};
+
+/// Like `StageSetup`.
+struct AnyStageSetup {
+  AnyBackend& backend;
+  std::string_view layer;
+  Shape input;
+  Range inputs;
+  Range outputs;
+  std::span<const ParameterSpec> specs;
+  std::span<const Buffer> parameters;
+  Epilogue epilogue;
+  bool by_inputs;
+  std::function<void(const Buffer&)> sum_over_workers;
+};
+
+class AnyStage {
+ public:
+  virtual ~AnyStage() = default;
+
+  virtual Needs prepare(const Workload& workload) = 0;
+  virtual void forward(const AnyPass& pass) = 0;
+  virtual void backward(const AnyPass& pass) = 0;
+  /// Where the next backward pass leaves a parameter's gradient: in `sink`, unless that is null.
+  virtual void direct_gradient(Index parameter, const Buffer& gradient, AnyGradientSink* sink) = 0;
+};
+
+using StageMaker = std::function<std::unique_ptr<AnyStage>(const AnyStageSetup&)>;
+
+template <Backend B>
+using TypedStageMaker = FunctionRef<std::unique_ptr<Stage<B>>(const StageSetup<B>&)>;
+
+template <Backend B>
+class TypedStage final : public AnyStage {
+ public:
+  TypedStage(const AnyStageSetup& setup, TypedStageMaker<B> make)
+      : parameters_(setup.parameters.size()), sinks_(setup.parameters.size()) {
+    for (std::size_t p = 0; p < parameters_.size(); ++p) {
+      const Values<B> values = typed<B>(setup.parameters[p]);
+      parameters_[p].values = values;
+      if (setup.specs[p].change == Change::by_forward_pass) parameters_[p].statistic = values;
+    }
+    stage_ = make({native<B>(setup.backend),
+                   setup.input,
+                   setup.inputs,
+                   setup.outputs,
+                   {parameters_, setup.layer},
+                   setup.epilogue,
+                   setup.by_inputs,
+                   [sum = setup.sum_over_workers](Values<B> values) { sum(Buffer::of(values)); }});
+  }
+
+  Needs prepare(const Workload& workload) override { return stage_->prepare(workload); }
+  void forward(const AnyPass& pass) override { stage_->forward(with_type(pass)); }
+  void backward(const AnyPass& pass) override { stage_->backward(with_type(pass)); }
+
+  void direct_gradient(Index parameter, const Buffer& gradient, AnyGradientSink* sink) override {
+    sinks_[parameter].target = sink;
+    parameters_[parameter].sink = sink != nullptr ? &sinks_[parameter] : nullptr;
+    parameters_[parameter].gradient = typed<B>(gradient);
+  }
+
+ private:
+  struct Sink final : GradientSink<B> {
+    void apply(Index offset, Values<B> piece) override { target->apply(offset, Buffer::of(piece)); }
+    ConstValues<B> worth_prefetching() const override {
+      return typed<B>(target->worth_prefetching());
+    }
+    AnyGradientSink* target = nullptr;
+  };
+
+  static Pass<B> with_type(const AnyPass& pass) {
+    return {{pass.workload.samples, typed<B>(pass.inputs[0]), typed<B>(pass.output),
+             typed<B>(pass.saved), typed<B>(pass.scratch), typed<B>(pass.output_gradient),
+             typed<B>(pass.input_gradients[0])},
+            pass.workload,
+            typed<B, const Index>(pass.places),
+            pass.random,
+            typed<B>(pass.inputs[1]),
+            typed<B>(pass.input_gradients[1])};
+  }
+
+  std::vector<Parameter<B>> parameters_;
+  std::vector<Sink> sinks_;
+  std::unique_ptr<Stage<B>> stage_;
+};
+
+template <Backend B>
+std::unique_ptr<AnyStage> erase_stage(const AnyStageSetup& setup, TypedStageMaker<B> make) {
+  return std::make_unique<TypedStage<B>>(setup, make);
+}
+
+}  // namespace dlpar::detail

@@ -1,0 +1,22 @@
+// The passes that do not depend on the batch, in order. `Scheduler` and `MemoryPlan` follow.
+#pragma once
+
+#include <dlpar/plan/bucket.hpp>
+#include <dlpar/plan/differentiate.hpp>
+#include <dlpar/plan/shard_parameters.hpp>
+#include <dlpar/plan/shard_values.hpp>
+
+namespace dlpar::detail {
+
+inline ShardedGraph lower(const Graph& graph, const Strategy& strategy, StoredSize stored_size) {
+  ShardedGraph sharded{strategy};
+  if (graph.loss()) sharded.target_bytes = graph.loss()->target_bytes;
+  if (strategy.mesh.works()) ValueSharder(graph, sharded).run(fuse(graph, strategy));
+  shard_parameters(graph, sharded, stored_size);
+  differentiate(sharded);
+  bucket_gradients(graph, sharded, Cadence::each_step);
+  bucket_gradients(graph, sharded, Cadence::each_pass);
+  return sharded;
+}
+
+}  // namespace dlpar::detail

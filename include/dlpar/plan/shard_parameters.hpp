@@ -1,0 +1,73 @@
+// Decides which part of each parameter a rank holds, and which part of that it updates.
+#pragma once
+
+#include <algorithm>
+
+#include <dlpar/plan/sharded_graph.hpp>
+
+namespace dlpar::detail {
+
+/// The elements that a back end stores for such weights.
+using StoredSize = FunctionRef<Index(const WeightFormat&)>;
+
+inline Range served_elements(const ShardedGraph::Parameter& shard, const Strategy& strategy) {
+  if (!shard.is_trained) return {};
+  if (!shard.replicas || !strategy.sync.shards_state) return {0, shard.size};
+  const Mesh& mesh = strategy.mesh;
+  const Axis axis = *shard.replicas;
+  if (axis == Axis::replica || mesh.servers == 0)
+    return Partition{shard.size, mesh.along(axis).count}[mesh.rank_on(axis)];
+  return mesh.works() ? Range{} : Partition{shard.size, mesh.servers}[mesh.rank - mesh.workers];
+}
+
+/// A split layer's parameters have the rows of its outputs; but if it is split by inputs, its first
+/// has their columns of all rows.
+inline void shard_parameters(const Graph& graph, ShardedGraph& sharded, StoredSize stored_size) {
+  const Strategy& strategy = sharded.strategy;
+  for (const Graph::Parameter& parameter : graph.parameters()) {
+    const Shape& shape = parameter.spec.shape;
+    const bool is_split = strategy.is_split(parameter.node);
+    sharded.parameters.push_back({.rows = {0, is_split ? 0 : shape[0]},
+                                  .columns = {0, shape.without_first().elements()},
+                                  .is_trained = parameter.spec.change == Change::by_optimizer,
+                                  .is_split = is_split});
+  }
+  for (const ShardedGraph::Node& node : sharded.nodes) {
+    for (Index p = node.parameters.begin; p < node.parameters.end; ++p) {
+      ShardedGraph::Parameter& shard = sharded.parameters[p];
+      if (p == node.parameters.begin && sharded.is_split_by_inputs(node)) {
+        shard.rows = {0, graph.parameters()[p].spec.shape[0]};
+        shard.columns = sharded.input_of(node).features();
+      } else if (shard.is_split) {
+        shard.rows = sharded.rows_of(node);
+      }
+    }
+  }
+  for (std::size_t p = 0; p < sharded.parameters.size(); ++p) {
+    ShardedGraph::Parameter& shard = sharded.parameters[p];
+    const ParameterSpec& spec = graph.parameters()[p].spec;
+    const Index rows = shard.rows.size();
+    const bool has_whole_rows = shard.columns.size() == spec.shape.without_first().elements();
+    shard.format = {spec.role,
+                    has_whole_rows ? spec.shape.with(0, rows) : Shape{rows, shard.columns.size()},
+                    std::max<Index>(spec.groups * rows / std::max<Index>(spec.shape[0], 1), 1)};
+    shard.size = stored_size(shard.format);
+    const Axis axis = shard.is_split ? Axis::replica : Axis::world;
+    if (strategy.mesh.along(axis).count > 1) shard.replicas = axis;
+    shard.served = served_elements(shard, strategy);
+    shard.stored = strategy.mesh.works() ? Range{0, shard.size} : shard.served;
+  }
+}
+
+/// The weights and the optimizer's state.
+inline double parameter_bytes(const ShardedGraph& sharded) {
+  const Circumstances& circumstances = sharded.strategy.circumstances;
+  double scalars = 0;
+  for (const ShardedGraph::Parameter& shard : sharded.parameters) {
+    scalars += static_cast<double>(shard.stored.size()) +
+               circumstances.optimizer_states * static_cast<double>(shard.served.size());
+  }
+  return scalars * static_cast<double>(circumstances.scalar_bytes);
+}
+
+}  // namespace dlpar::detail

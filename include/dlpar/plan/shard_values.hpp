@@ -1,0 +1,111 @@
+// Decides how the tensor group holds each value, and inserts a redistribution wherever one layer
+// leaves a value otherwise than the next needs it.
+#pragma once
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <dlpar/plan/fuse.hpp>
+#include <dlpar/plan/sharded_graph.hpp>
+
+namespace dlpar::detail {
+
+class ValueSharder {
+  using Kind = ShardedGraph::Node::Kind;
+  using enum Distribution;
+
+ public:
+  ValueSharder(const Graph& graph, ShardedGraph& sharded)
+      : graph_(graph), sharded_(sharded), counterparts_(graph.values().size()) {}
+
+  void run(std::span<const FusedLayers> groups) {
+    const Mesh& mesh = sharded_.strategy.mesh;
+    sharded_.values.push_back(
+        {{batch_sharded, graph_.input_shape(), 1, mesh.tensor_rank(), mesh.tensor_size}});
+    counterparts_[Graph::input] = reorder(Kind::to_channels_last, 0);
+    for (const FusedLayers& fused : groups) add_layers(fused);
+    add_ending(counterparts_[graph_.output()]);
+  }
+
+ private:
+  Shard shard_of(Index value) const { return sharded_.values[value].shard; }
+
+  /// Returns its output.
+  Index append(Kind kind, const char* name, Index input, const Shard& output) {
+    sharded_.nodes.push_back({kind, std::vector(1, input), std::ssize(sharded_.values), name});
+    sharded_.values.push_back({output});
+    return sharded_.nodes.back().output;
+  }
+
+  Index reorder(Kind order, Index value) {
+    const Shard held = shard_of(value);
+    const bool differs = held.sample.rank() == 3 && held.sample[0] > 1 && held.pixels() > 1;
+    return differs ? append(order, "reorder", value, held) : value;
+  }
+
+  Index move(Index value, Distribution wanted, Index unit = 1) {
+    const Shard held = shard_of(value);
+    if (held.members == 1 || (held.is(wanted) && held.unit == unit)) return value;
+    if (held.is(partial) && wanted == replicated) value = move(value, feature_sharded);
+    return append(Kind::redistribute, "redistribute", value, held.as(wanted, unit));
+  }
+
+  /// In whatever units they already are.
+  Index move_to_features(Index value) { return move(value, feature_sharded, shard_of(value).unit); }
+
+  /// Moves `value` to where a layer needs it, and returns how the layer's output will be held.
+  Shard feed(Index& value, const LayerInfo& layer, Placement placement) {
+    if (placement == Placement::by_samples || shard_of(value).members == 1)
+      return shard_of(value = move(value, batch_sharded));
+    if (placement == Placement::by_inputs) return shard_of(value = move_to_features(value)).as(partial);
+    if (layer.divisible == Divisible::channelwise) {
+      const Shard held = shard_of(value = move_to_features(value));
+      return held.as(feature_sharded, held.unit * (layer.output[0] / layer.input[0]));
+    }
+    if (layer.groups() == 1) return shard_of(value = move(value, replicated)).as(feature_sharded);
+    value = move(value, feature_sharded, layer.input[0] / layer.groups());
+    return shard_of(value).as(feature_sharded, layer.output[0] / layer.groups());
+  }
+
+  void add_layers(const FusedLayers& fused) {
+    const Strategy& strategy = sharded_.strategy;
+    const Index first = fused.layers.begin;
+    const Graph::Node& node = graph_.nodes()[first];
+    const Graph::Node& last = graph_.nodes()[fused.layers.end - 1];
+    if (strategy.takes_passes && first == strategy.first_in_passes) {
+      Index& source = counterparts_[node.inputs[0]];
+      sharded_.hand_over = std::ssize(sharded_.nodes);
+      source = append(Kind::hand_over, "hand over", source, shard_of(source).as(replicated));
+    }
+
+    std::vector<Index> inputs;
+    for (const Index input : node.inputs) inputs.push_back(counterparts_[input]);
+    const LayerInfo& layer = graph_.layers()[first];
+    Shard output = feed(inputs[0], layer, strategy.arrangement.placements[first]);
+    output.sample = graph_.values()[last.output].shape;
+    const Shard lead = shard_of(inputs[0]);
+    for (Index& other : std::span(inputs).subspan(1))
+      other = move(other, lead.distribution, lead.unit);
+
+    counterparts_[last.output] = std::ssize(sharded_.values);
+    sharded_.nodes.push_back({Kind::layers, std::move(inputs), std::ssize(sharded_.values),
+                              layer.title(), fused.layers, fused.epilogue, node.parameters});
+    sharded_.values.push_back({output});
+  }
+
+  void add_ending(Index value) {
+    const bool splits_loss = graph_.loss() && graph_.loss()->takes_split_outputs &&
+                             !shard_of(value).is(batch_sharded) &&
+                             shard_of(value).sample.rank() == 1;
+    if (splits_loss) value = move_to_features(value);
+    const Index gathered = reorder(Kind::to_logical, move(value, batch_sharded));
+    sharded_.before_loss = splits_loss ? value : gathered;
+  }
+
+  const Graph& graph_;
+  ShardedGraph& sharded_;
+  std::vector<Index> counterparts_;  // for each of the graph's values, its sharded one
+};
+
+}  // namespace dlpar::detail

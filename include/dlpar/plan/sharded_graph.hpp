@@ -1,0 +1,103 @@
+// One rank's part of a graph: what it computes, what it holds, and how values move between the
+// two. It does not depend on the batch. Each pass fills in what is marked with its name.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <dlpar/graph/graph.hpp>
+#include <dlpar/plan/shard.hpp>
+#include <dlpar/plan/strategy.hpp>
+
+namespace dlpar::detail {
+
+/// When a parameter is updated. Only a variable batch has the second.
+enum class Cadence : std::uint8_t { each_step, each_pass };
+
+/// It takes, and gives, samples in PyTorch's order of elements. In between, images are
+/// channels-last.
+struct ShardedGraph {
+  struct Value {
+    Shard shard;
+    bool needs_gradient = false;  ///< differentiate
+  };
+
+  struct Node {
+    enum class Kind : std::uint8_t { layers, to_channels_last, to_logical, redistribute, hand_over };
+
+    Kind kind;
+    std::vector<Index> inputs;
+    Index output;
+    std::string name;
+    Range layers = {};  ///< The first, and those that are its epilogue.
+    Epilogue epilogue = {};
+    Range parameters = {};
+  };
+
+  /// Of the graph's parameter with the same number.
+  struct Parameter {
+    Range rows = {};     ///< The part of the first axis that this rank has.
+    Range columns = {};  ///< And of the other axes, flattened.
+    WeightFormat format = {};
+    Index size = 0;     ///< In that format.
+    Range served = {};  ///< The offsets in it that this rank updates, and keeps state for.
+    Range stored = {};  ///< Those whose weights and gradients it has.
+    bool is_trained = false;
+    bool is_split = false;
+    std::optional<Axis> replicas = std::nullopt;  ///< Where others have the same shard, if any do.
+    Index bucket = -1;                            ///< bucket
+    Index offset = 0;                             ///< Of its gradient in that.
+
+    /// Whether its layer can hand the gradient over in pieces.
+    bool comes_in_pieces() const { return format.role == ParameterRole::linear_weight; }
+  };
+
+  /// Gradients that lie together and are sent together.
+  struct Bucket {
+    std::vector<Index> parameters;  ///< The last layer's first.
+    std::optional<Axis> replicas;
+    Cadence cadence;
+    /// It is applied piece by piece during the backward pass, so its last term is never stored.
+    bool streams;
+    Index size = 0;
+  };
+
+  const Shard& input_of(const Node& node) const { return values[node.inputs.front()].shard; }
+  const Shard& output_of(const Node& node) const { return values[node.output].shard; }
+  bool runs_backward(const Node& node) const { return values[node.output].needs_gradient; }
+  /// A rank may have none of a layer's outputs, and no layer needs to allow for that.
+  bool has_stage(const Node& node) const {
+    return node.kind == Node::Kind::layers && !output_of(node).features().empty();
+  }
+  bool is_split_by_inputs(const Node& node) const {
+    return output_of(node).is(Distribution::partial);
+  }
+
+  /// The rows of a layer's parameters that this rank has.
+  Range rows_of(const Node& node) const {
+    const Shard& output = output_of(node);
+    return (is_split_by_inputs(node) ? output.as(Distribution::feature_sharded) : output).features();
+  }
+
+  /// Along which workers make the same outputs of a node for other samples.
+  Axis statistics_axis(const Node& node) const {
+    return output_of(node).is(Distribution::batch_sharded) ? Axis::workers : Axis::replica;
+  }
+
+  /// The value that the loss reads. Later nodes only gather split outputs for `predict`.
+  Index loss_input() const { return before_loss; }
+  Index output() const { return std::ssize(nodes); }
+
+  Strategy strategy;
+  std::vector<Value> values = {};  ///< The input, and then the output of each node.
+  std::vector<Node> nodes = {};    ///< None on a rank that only serves.
+  std::optional<Index> hand_over = std::nullopt;  ///< The first node that runs in every pass.
+  Index before_loss = 0;                          ///< So many nodes.
+  Index target_bytes = 0;                         ///< Of a sample.
+  std::vector<Parameter> parameters = {};         ///< shard_parameters
+  std::vector<Bucket> buckets = {};               ///< bucket
+};
+
+}  // namespace dlpar::detail

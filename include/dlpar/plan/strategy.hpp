@@ -1,0 +1,121 @@
+// All that decides a rank's program, beside the graph and the batch. The trainer and the
+// performance model both start here, and so refuse the same things.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include <dlpar/comm/mesh.hpp>
+#include <dlpar/plan/any_plan.hpp>
+#include <dlpar/plan/options.hpp>
+
+namespace dlpar::detail {
+
+/// Where and how a plan is to run.
+struct Circumstances {
+  int ranks = 1;
+  int rank = 0;
+  bool on_device = false;
+  bool gains_from_overlap = false;  ///< There is a link or a stream to work beside the worker.
+  CommunicationOptions communication = {};
+  Index micro_batches = 1;
+  bool needs_norms = false;  ///< For clipping, or for the optimizer.
+  int optimizer_states = 0;
+  Index scalar_bytes = sizeof(float);
+};
+
+struct Strategy {
+  /// Throws what cannot be done.
+  Strategy(std::span<const LayerInfo> layers, const AnyPlan& plan, const Circumstances& where)
+      : arrangement(plan.arrange(layers)),
+        communicator(plan.communicator()),
+        sync(plan.traits()),
+        circumstances(where) {
+    validate(arrangement, layers);
+    check_sync();
+    sync.shards_state = sync.shards_state || arrangement.sharding != Sharding::none;
+    mesh = lay_out_mesh();
+    overlaps = decide_overlap();
+    first_in_passes = last_clean_cut(layers, arrangement.first_split());
+    takes_passes = mesh.tensor_size > 1 && first_in_passes < std::ssize(layers) &&
+                   arrangement.scheme != Scheme::all_at_once;
+    check_layers(layers);
+  }
+
+  bool is_split(Index layer) const { return arrangement.placements[layer] != Placement::by_samples; }
+
+  /// Along `Axis::world` or `Axis::replica`.
+  SyncTraits sync_on(Axis axis) const {
+    return axis == Axis::world ? sync : SyncTraits{.shards_state = sync.shards_state};
+  }
+
+  Arrangement arrangement;
+  AnyCommunicator communicator;
+  SyncTraits sync;
+  Circumstances circumstances;
+  Mesh mesh;
+  bool overlaps = false;
+  bool takes_passes = false;  ///< More than one, from the next layer on.
+  Index first_in_passes = 0;
+
+ private:
+  void check_sync() const {
+    const int ranks = circumstances.ranks;
+    const std::string_view policy = communicator.name();
+    if (sync.servers < 0 || sync.servers >= ranks) {
+      throw Error(text("a group of ", ranks, " can have from 0 to ", ranks - 1,
+                       " ranks that only serve, not ", sync.servers));
+    }
+    if (sync.staleness < 0) throw Error(text("the staleness cannot be ", sync.staleness));
+    if (sync.approximate && arrangement.sharding != Sharding::none)
+      throw Error(text(policy, " cannot be combined with sharding"));
+    if (sync.servers > 0 && arrangement.sharding == Sharding::gradients)
+      throw Error("gradients cannot be sharded among the workers when other ranks are the servers");
+    if (sync.approximate && circumstances.needs_norms) {
+      throw Error(text("clipping and LARS need the gradient of the whole batch, which ", policy,
+                       " never forms"));
+    }
+  }
+
+  Mesh lay_out_mesh() const {
+    const int workers = circumstances.ranks - sync.servers;
+    const int size = arrangement.group_size == 0 ? workers : arrangement.group_size;
+    if (size < 0 || workers % size != 0)
+      throw Error(text("groups of ", size, " do not divide ", workers, " workers"));
+    return {workers, size, sync.servers, circumstances.rank};
+  }
+
+  bool decide_overlap() const {
+    const Overlap wish = circumstances.communication.overlap;
+    if (wish == Overlap::off || mesh.size() == 1 || !sync.in_lockstep) return false;
+    if (circumstances.on_device && communicator.is_device_library() && arrangement.splits()) {
+      if (wish == Overlap::automatic) return false;
+      throw Error(text(
+          communicator.name(),
+          " cannot overlap when layers are split: two of its collectives at once may deadlock"));
+    }
+    return wish == Overlap::on || circumstances.gains_from_overlap;
+  }
+
+  void check_layers(std::span<const LayerInfo> layers) const {
+    const std::string_view policy = communicator.name();
+    if (arrangement.splits() && sync.approximate) {
+      throw Error(text(layers[arrangement.first_split()].title(), " is split, but under ", policy,
+                       " each worker needs the whole network; use DataParallel"));
+    }
+    for (Index i = 0; i < std::ssize(layers); ++i) {
+      if (!layers[i].has(Change::by_forward_pass)) continue;
+      if (!sync.in_lockstep) {
+        throw Error(text(layers[i].title(), " takes statistics over all workers, but under ",
+                         policy, " they do not wait for each other; freeze it"));
+      }
+      if (takes_passes && i >= first_in_passes) {
+        throw Error(text(layers[i].title(),
+                         " takes statistics over the batch, but it would get that in "
+                         "turns; use Scheme::all_at_once or a later cut, or freeze it"));
+      }
+    }
+  }
+};
+
+}  // namespace dlpar::detail

@@ -1,0 +1,206 @@
+// Runs one rank's programs, an instruction at a time. It knows no plan.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include <dlpar/data/loader.hpp>
+#include <dlpar/plan/print.hpp>
+#include <dlpar/plan/schedule.hpp>
+#include <dlpar/runtime/background.hpp>
+#include <dlpar/runtime/redistribution.hpp>
+#include <dlpar/runtime/scorer.hpp>
+#include <dlpar/runtime/stages.hpp>
+
+namespace dlpar::detail {
+
+/// A batch, and what is to be done with it.
+struct Request {
+  Purpose purpose;
+  Selection batch;
+  ReadInput inputs;
+  const AnyDataset* targets = nullptr;  ///< Unless it is to be predicted from.
+  Buffer outputs = {};                  ///< If it is: on the host, for all its samples.
+  Random random{};                      ///< For the layers.
+  double lr_factor = 1;
+};
+
+class Executor {
+ public:
+  /// It borrows all that it is given. Without the last two it can only predict.
+  Executor(const Graph& graph, const ShardedGraph& sharded, const ParameterStore& store,
+           const Lanes& lanes, Loader& loader, Scorer* scorer = nullptr, Updater* updater = nullptr)
+      : graph_(graph),
+        sharded_(sharded),
+        lanes_(lanes),
+        loader_(loader),
+        scorer_(scorer),
+        updater_(updater),
+        stages_(graph, sharded, store, lanes),
+        scheduler_(sharded, program_),
+        arena_(program_, memory_) {
+    if (!sharded.strategy.overlaps) return;
+    background_ = std::make_unique<BackgroundLane>(lanes.group(Axis::world), lanes.main.stream(),
+                                                   lanes.background->stream(),
+                                                   [this](Index i) { execute_traced(i); });
+  }
+
+  /// Writes the program for such a batch and plans its memory, but allocates none.
+  void plan(Purpose purpose, Index batch, Index micro_batches) {
+    is_ready_ = false;
+    scheduler_.write(purpose, batch, micro_batches, [&](Index node, const Workload& workload) {
+      return stages_.prepare(node, workload);
+    });
+    memory_.place(program_);
+  }
+
+  /// Of the last plan.
+  const Program& program() const { return program_; }
+  const MemoryPlan& memory() const { return memory_; }
+  /// That are allocated.
+  Index arena_bytes() const { return arena_.bytes(); }
+
+  void run(const Request& request) {
+    get_ready(request.purpose, request.batch.size());
+    request_ = request;
+    lanes_.main.begin_batch();
+    if (scorer_ != nullptr) scorer_->begin_batch();
+    for (const Section& section : program_.sections) {
+      for (Index repetition = 0; repetition < section.times; ++repetition) {
+        if (!section.samples.empty()) samples_ = program_.micro_batch(section, repetition);
+        for (Index i = section.instructions.begin; i < section.instructions.end; ++i)
+          program_.instructions[i].lane == Lane::main ? execute_traced(i) : background_->start(i);
+      }
+    }
+  }
+
+ private:
+  void get_ready(Purpose purpose, Index batch) {
+    if (is_ready_ && program_.purpose == purpose && program_.batch == batch) return;
+    plan(purpose, batch, sharded_.strategy.circumstances.micro_batches);
+    arena_.fit(lanes_.main);
+    if (background_) background_->prepare(program_);
+    is_ready_ = true;
+  }
+
+  void execute_traced(Index i) {
+    const Instruction& instruction = program_.instructions[i];
+    if (lanes_.trace == nullptr || !lanes_.trace->is_recording()) return execute(instruction);
+    lanes_.trace->record(instruction.lane, label_of(i), [&] { execute(instruction); });
+  }
+
+  void execute(const Instruction& instruction) {
+    switch (instruction.operation) {
+      case Operation::meet: return meet();
+      case Operation::load_inputs: return load_inputs(instruction);
+      case Operation::load_targets:
+        return scorer_->load_targets(*request_.targets, request_.batch, samples_);
+      case Operation::gather_targets: return scorer_->gather_targets(samples_);
+      case Operation::list_places: return list_places(instruction);
+      case Operation::loss:
+        return scorer_->apply_loss(instruction, arena_, samples_, places_, program_.batch);
+      case Operation::read_metrics: return scorer_->read_metrics();
+      case Operation::read_outputs: return read_outputs(instruction);
+      case Operation::compute: return stages_.compute(instruction, arena_, request_.random, updater_);
+      case Operation::all_gather:
+      case Operation::reduce_scatter:
+      case Operation::all_to_all:
+      case Operation::slice:
+      case Operation::pad: return redistribute(instruction);
+      case Operation::copy:
+      case Operation::add: return combine(instruction);
+      case Operation::begin_update:
+        return updater_->begin(instruction, request_.lr_factor, program_.batch);
+      case Operation::measure_norms: return updater_->measure_norms(instruction, arena_);
+      case Operation::push:
+      case Operation::pull: return updater_->exchange(instruction, arena_);
+      case Operation::update: return updater_->update(instruction, arena_);
+      case Operation::end_step: return updater_->end_step(instruction, arena_);
+      case Operation::wait: return background_->wait(instruction.subject);
+    }
+  }
+
+  void meet() const {
+    Group& world = lanes_.group(Axis::world);
+    world.collective({.operation = "training step"}, [&] { world.meet(); });
+  }
+
+  void load_inputs(const Instruction& instruction) {
+    loader_.load(request_.inputs, request_.batch, samples_.own(),
+                 arena_.find(instruction, Role::output));
+  }
+
+  void list_places(const Instruction& instruction) {
+    const Range members = program_.mesh.tensor_group();
+    places_.clear();
+    for (Index rank = members.begin; rank < members.end; ++rank) {
+      const Range brought = samples_.in_pass(instruction.pass, rank);
+      for (Index place = brought.begin; place < brought.end; ++place) places_.push_back(place);
+    }
+    lanes_.main.feed(arena_.find(instruction, Role::places), [&](const Buffer& host) {
+      host.copy_from(reinterpret_cast<const std::byte*>(places_.data()));
+    });
+  }
+
+  /// Gives every worker all outputs.
+  void read_outputs(const Instruction& instruction) const {
+    const Index width = graph_.output_shape().elements();
+    const auto rows = [&](Range samples) {
+      return request_.outputs[{samples.begin * width, samples.end * width}];
+    };
+    lanes_.main.read(arena_.find(instruction, Role::input),
+                     [&](const Buffer& host) { rows(samples_.own()).copy_from(host.data); });
+    if (program_.mesh.workers == 1) return;
+    sharded_.strategy.communicator.execute(
+        lanes_.group(Axis::workers),
+        AllGather{rows(samples_.samples), {samples_.samples.size(), program_.mesh.workers, width}});
+  }
+
+  void redistribute(const Instruction& instruction) {
+    Redistribution move(sharded_, lanes_, instruction, arena_);
+    instruction.subject == sharded_.hand_over ? move.run_pass(samples_, instruction.pass, starts_)
+                                              : move.run();
+  }
+
+  void combine(const Instruction& instruction) const {
+    AnyBackend& backend = lanes_.backend(instruction.lane);
+    const Buffer to = arena_.find(instruction, Role::output);
+    const Buffer from = arena_.find(instruction, Role::input);
+    instruction.operation == Operation::add ? backend.add(to, from) : backend.copy(to, from);
+  }
+
+  Trace::Label label_of(Index i) const {
+    const Instruction& instruction = program_.instructions[i];
+    const Operation operation = instruction.operation;
+    Trace::Label label{activity_of(operation), name_of(operation), "", i};
+    if (operation == Operation::compute) label.name = sharded_.nodes[instruction.subject].name;
+    if (operation >= Operation::compute && operation <= Operation::pad)
+      label.direction = instruction.is_backward ? "backward" : "forward";
+    if (operation == Operation::update)
+      label = {label.activity, graph_.parameters()[instruction.subject].name, "update", i};
+    return label;
+  }
+
+  const Graph& graph_;
+  const ShardedGraph& sharded_;
+  Lanes lanes_;
+  Loader& loader_;
+  Scorer* scorer_;
+  Updater* updater_;
+  Stages stages_;
+  Program program_;
+  Scheduler scheduler_;
+  MemoryPlan memory_;
+  Arena arena_;
+  bool is_ready_ = false;
+  Request request_{};
+  MicroBatch samples_;
+  std::vector<Index> places_;  // the last that were listed
+  std::vector<Index> starts_;  // only for the lane that hands over
+  // Last, since after a failure it may still be working in the arena.
+  std::unique_ptr<BackgroundLane> background_;
+};
+
+}  // namespace dlpar::detail

@@ -1,0 +1,133 @@
+// Carries out the instructions on targets: reads them, applies the loss, and adds up the metrics.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include <dlpar/comm/collectives/automatic.hpp>
+#include <dlpar/data/any_dataset.hpp>
+#include <dlpar/nn/losses/any_loss.hpp>
+#include <dlpar/nn/metrics/metrics.hpp>
+#include <dlpar/plan/sharded_graph.hpp>
+#include <dlpar/runtime/arena.hpp>
+#include <dlpar/runtime/lanes.hpp>
+#include <dlpar/tensor/host_array.hpp>
+
+namespace dlpar::detail {
+
+class Scorer {
+ public:
+  /// It borrows all that it is given.
+  Scorer(const ShardedGraph& graph, const Lanes& lanes, const AnyLoss& loss, Index top_k)
+      : graph_(graph), lanes_(lanes), loss_(loss), top_k_(top_k) {}
+
+  /// Throws, naming the sample, if the loss refuses any of these targets.
+  void check_targets(const AnyDataset& data, Range samples) {
+    make_room(1);
+    for (Index sample = samples.begin; sample < samples.end; ++sample)
+      read_checked(data, sample, target_at(0));
+  }
+
+  void begin_batch() {
+    counted_ = 0;
+    metrics_ = {.has_accuracy = loss_.has_accuracy};
+  }
+
+  /// Each worker reads its own. They follow the activations wherever those go.
+  void load_targets(const AnyDataset& data, const Selection& batch, const MicroBatch& samples) {
+    const Range held = samples.of_tensor_group();
+    make_room(held.size());
+    for (Index place = samples.own().begin; place < samples.own().end; ++place)
+      read_checked(data, batch[place], target_at(place - held.begin));
+  }
+
+  void gather_targets(const MicroBatch& samples) {
+    const Partition blocks{samples.of_tensor_group().size(), samples.mesh.tensor_size,
+                           loss_.target_bytes};
+    graph_.strategy.communicator.execute(lanes_.group(Axis::tensor),
+                                         AllGather{{targets_.data(), blocks.elements()}, blocks});
+  }
+
+  /// `places` are those of the tensor group's samples in this pass.
+  void apply_loss(const Instruction& instruction, const Arena& arena, const MicroBatch& samples,
+                  std::span<const Index> places, Index batch) {
+    const Shard& shard = graph_.values[instruction.subject].shard;
+    const Range own = shard.samples(instruction.workload.batch);
+    const Buffer targets = arena.find(instruction, Role::targets);
+    lanes_.main.feed(targets, [&](const Buffer& host) {
+      std::byte* next = host.data;
+      for (const Index place : places.subspan(own.begin, own.size()))
+        next = std::copy_n(target_at(place - samples.of_tensor_group().begin).data(),
+                           loss_.target_bytes, next);
+    });
+
+    const bool is_split = shard.is(Distribution::feature_sharded);
+    const auto combine = [&](const Buffer& values, Combine how) {
+      // A few numbers for each sample, which must stay exact whatever the plan's policy does.
+      if (is_split)
+        Automatic::execute(lanes_.group(Axis::tensor), AllReduce{values, lanes_.main.reduction(how)});
+    };
+    // A gradient that is applied by itself stands for the whole batch.
+    const int stands_for = graph_.strategy.sync.approximate ? samples.mesh.workers : 1;
+    const Buffer results = arena.find(instruction, Role::results);
+    const Index end = counted_ + own.size();
+    const Index width = shard.sample.elements();
+    loss_.evaluate(lanes_.main,
+                   {own.size(), width, is_split ? shard.features() : Range{0, width},
+                    arena.find(instruction, Role::input), targets, results[{counted_, end}],
+                    results[{batch + counted_, batch + end}], arena.find(instruction, Role::scratch),
+                    arena.find(instruction, Role::input_gradient), batch, stands_for, combine});
+    if (!is_split || shard.member == 0) counted_ = end;
+    // Now, so that the host can go on to the next batch while a device runs the backward pass.
+    const bool is_last = samples.samples.end == batch &&
+                         std::max<Index>(instruction.pass, 0) + 1 == samples.passes();
+    if (is_last) lanes_.main.request(results);
+  }
+
+  void read_metrics() {
+    if (counted_ == 0) return;
+    metrics_.samples = counted_;
+    lanes_.main.collect([&](const Buffer& results) {
+      for (Index i = 0; i < counted_; ++i) {
+        const double rank = real_at(results, results.count / 2 + i);
+        metrics_.total_loss += real_at(results, i);
+        metrics_.hits += rank < 1 ? 1 : 0;
+        metrics_.top_k_hits += rank < static_cast<double>(top_k_) ? 1 : 0;
+      }
+    });
+  }
+
+  /// The sums over the samples of the last batch that this worker counts.
+  const Metrics& metrics() const { return metrics_; }
+
+ private:
+  void make_room(Index samples) {
+    const Index bytes = samples * loss_.target_bytes;
+    if (targets_.size() < bytes) targets_ = HostArray<std::byte>(bytes);
+  }
+
+  std::span<std::byte> target_at(Index place) const {
+    return targets_.span().subspan(place * loss_.target_bytes, loss_.target_bytes);
+  }
+
+  void read_checked(const AnyDataset& data, Index sample, std::span<std::byte> target) const {
+    data.read_target(sample, target);
+    try {
+      if (loss_.check) loss_.check(target);
+    } catch (const Error& error) {
+      throw Error(text("sample ", sample, ": ", error.what()));
+    }
+  }
+
+  const ShardedGraph& graph_;
+  Lanes lanes_;
+  const AnyLoss& loss_;
+  Index top_k_;
+  HostArray<std::byte> targets_;  // of the tensor group's samples in a micro-batch
+  Index counted_ = 0;
+  Metrics metrics_;
+};
+
+}  // namespace dlpar::detail

@@ -1,0 +1,204 @@
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include <dlpar/plan/lower.hpp>
+#include <dlpar/train/checks/data_check.hpp>
+#include <dlpar/train/checks/memory_checks.hpp>
+#include <dlpar/train/checks/setup_checks.hpp>
+#include <dlpar/train/epoch_batches.hpp>
+#include <dlpar/train/fit.hpp>
+#include <dlpar/train/trainer_core.hpp>
+
+namespace dlpar::detail {
+
+struct TrainerCore::State {
+  explicit State(Graph network) : graph(std::move(network)) {}
+
+  Index micro_batches() const { return worker->strategy().circumstances.micro_batches; }
+
+  AnyDataset accept(const AnyDataset& given, const DataUse& use) {
+    return data_check.accept(*worker, names, given, use);
+  }
+
+  /// Collective.
+  FitDescription describe_fit(const AnyDataset& data) const {
+    if (!describes_data) return {};
+    FitDescription fit{describe_together(worker->world(), "fit", data, thorough_digest),
+                       description.optimizer, first_weights};
+    fit.settings.add_all(describe_augmentation(worker->world(), data));
+    return fit;
+  }
+
+  Graph graph;
+  std::unique_ptr<Worker> worker;
+  TrainerDescription description;
+  LearntNames names;
+  DataCheck data_check;
+  RoomCheck room_check;
+  Bookmark bookmark;
+  std::string first_weights;  ///< A digest of those loaded for the next fit.
+  bool describes_data = true;
+};
+
+DLPAR_INLINE TrainerCore::TrainerCore(const AnyPlan& plan, Group& group, Graph graph,
+                                      std::unique_ptr<AnyBackend> backend, AnyLoss loss,
+                                      AnyOptimizer optimizer, const TrainerSettings& settings)
+    : self_(std::make_unique<State>(std::move(graph))) {
+  Graph& network = self_->graph;
+  network.apply(settings.parameters);
+  network.set_loss({loss.target_bytes, loss.takes_split_outputs});
+  self_->description = {describe_network(network.layers()),
+                        describe_objective(network.layers(), loss.description),
+                        describe_optimizer(network, optimizer.description, settings.gradients)};
+  check_setup(group, plan, network, *backend, optimizer, settings, self_->description);
+
+  const bool on_device = backend->stream() != nullptr;
+  const Strategy strategy(
+      network.layers(), plan,
+      {group.size(), group.rank(), on_device,
+       (on_device || group.processes() > 1) && CommunicationThread::is_possible(group),
+       settings.communication, settings.gradients.micro_batches,
+       optimizer.needs_norms || settings.gradients.clip_norm, optimizer.state_count,
+       backend->scalar.size});
+  ShardedGraph sharded = lower(network, strategy, [&](const WeightFormat& format) {
+    return backend->stored_size(format);
+  });
+  require_room_for_weights(group, network, sharded);
+  self_->worker = std::make_unique<Worker>(
+      group, network, std::move(sharded), std::move(backend), std::move(loss), std::move(optimizer),
+      WorkerOptions{settings.seed, settings.gradients.clip_norm, settings.top_k, settings.readers,
+                    settings.traced_steps});
+}
+
+DLPAR_INLINE TrainerCore::TrainerCore(TrainerCore&& other) noexcept = default;
+DLPAR_INLINE TrainerCore& TrainerCore::operator=(TrainerCore&& other) noexcept = default;
+DLPAR_INLINE TrainerCore::~TrainerCore() = default;
+
+DLPAR_INLINE Worker& TrainerCore::worker() const { return *self_->worker; }
+DLPAR_INLINE Group& TrainerCore::group() const { return worker().world(); }
+DLPAR_INLINE const Graph& TrainerCore::graph() const { return self_->graph; }
+DLPAR_INLINE Index TrainerCore::steps() const { return worker().steps(); }
+DLPAR_INLINE Index TrainerCore::memory_bytes() const { return worker().memory_bytes(); }
+DLPAR_INLINE bool TrainerCore::has_accuracy() const { return worker().loss().has_accuracy; }
+DLPAR_INLINE Claim TrainerCore::claim() const { return self_->bookmark.claim.lock(); }
+DLPAR_INLINE const LearntNames& TrainerCore::names() const { return self_->names; }
+DLPAR_INLINE const Names& TrainerCore::class_names() const { return names().classes; }
+DLPAR_INLINE void TrainerCore::forget_names() { self_->names = {}; }
+DLPAR_INLINE void TrainerCore::skip_descriptions() { self_->describes_data = false; }
+DLPAR_INLINE void TrainerCore::pause() { resume(state()); }
+
+DLPAR_INLINE std::optional<double> TrainerCore::gradient_norm() const {
+  return worker().gradient_norm();
+}
+
+DLPAR_INLINE const TrainerDescription& TrainerCore::description() const {
+  return self_->description;
+}
+
+DLPAR_INLINE const TableTransform& TrainerCore::transform_for_tables() const {
+  return names().transform_for_tables();
+}
+
+DLPAR_INLINE std::string TrainerCore::program(Index batch) const {
+  if (batch < 1) throw Error(text("program: the batch must be positive, not ", batch));
+  Executor& executor = worker().executor();
+  executor.plan(Purpose::train, batch, self_->micro_batches());
+  return ProgramPrinter(graph(), worker().sharded(), executor.program()).print(executor.memory());
+}
+
+DLPAR_INLINE Progress TrainerCore::fit(const AnyDataset& given, const FitOptions& options,
+                                       std::span<const Listener> listeners) {
+  State& self = *self_;
+  Bookmark& bookmark = self.bookmark;
+  AnyDataset data = self.accept(given, {"fit", Purpose::train, options.batch});
+  check_fit_options(group(), options, data.size());
+  check_batch("fit", graph().layers(), std::min(options.batch, data.size()), self.micro_batches());
+  FitRequest request{
+      options, data.size(),
+      batches_in_epoch(data.size(), options.batch, graph().layers(), self.micro_batches()),
+      count_states(listeners), worker().seed()};
+  self.room_check.require(worker(), "fit", Purpose::train, request.largest_batch());
+  request.description = self.describe_fit(given);
+  const auto reconsider = [&](const FitPosition& saved) {
+    request.keep_batches_of(saved);
+    if (request.has_data_of(saved)) return;
+    // Data with noise of its own is no other data.
+    request.description.data.note_what_varies(describe_data(given, thorough_digest));
+  };
+  const auto check = [&](const RunState& saved) {
+    if (saved.fit) reconsider(*saved.fit);
+    return request.words_on_resuming(saved, bookmark.is_to_be_continued ? -1 : steps());
+  };
+  const Claim claim = options.checkpoints.load ? options.checkpoints.load(check) : nullptr;
+  bookmark.claim = claim;
+  if (bookmark.is_to_be_continued) {
+    if (options.checkpoints.load)  // It has brought names of its own.
+      data = self.accept(given, {"fit", Purpose::train, options.batch});
+    if (bookmark.position) group().abort_on_failure([&] { reconsider(*bookmark.position); });
+  }
+  self.names.learn(data);
+  self.first_weights.clear();
+  return Fit(worker(), bookmark, data, request, listeners).run();
+}
+
+DLPAR_INLINE Metrics TrainerCore::step(const AnyDataset& given, double lr_factor) {
+  State& self = *self_;
+  const AnyDataset batch = self.accept(given, {"step", Purpose::train, 1, lr_factor});
+  if (batch.size() == 0) throw Error("step: the batch is empty");
+  // A later one may be the short last batch of an epoch.
+  if (steps() == 0) check_batch("step", graph().layers(), batch.size(), self.micro_batches());
+  checked_factor(lr_factor);
+  self.room_check.require(worker(), "step", Purpose::train, batch.size());
+  self.names.learn(batch);
+  self.bookmark = {.claim = self.bookmark.claim};
+  self.first_weights.clear();
+  Metrics metrics;
+  group().abort_on_failure([&] {
+    const Selection all{{0, batch.size()}, {}, worker().random(RandomUse::augmentation).fork(steps())};
+    metrics = worker().step(all, batch.inputs, batch, lr_factor);
+  });
+  if (!worker().strategy().sync.in_lockstep) worker().settle();
+  return worker().sum_over_workers(metrics);
+}
+
+DLPAR_INLINE Metrics TrainerCore::evaluate(const AnyDataset& given, const InferenceOptions& options) {
+  const AnyDataset data = self_->accept(given, {"evaluate", Purpose::evaluate, options.batch});
+  self_->room_check.require(worker(), "evaluate", Purpose::evaluate,
+                            std::min(options.batch, data.size()));
+  return worker().sum_over_workers(worker().evaluate(data, options.batch));
+}
+
+DLPAR_INLINE void TrainerCore::predict(const AnyDataset& given, const InferenceOptions& options,
+                                       MakeRoom make_room) {
+  const AnyDataset data = self_->accept(given, {"predict", Purpose::predict, options.batch});
+  self_->room_check.require(worker(), "predict", Purpose::predict,
+                            std::min(options.batch, data.size()));
+  const Buffer outputs = make_room(graph().output_shape().batched(data.size()));
+  worker().predict(data.inputs, options.batch, outputs);
+  names().restore_targets(outputs);
+}
+
+DLPAR_INLINE void TrainerCore::note_loaded(const LearntNames& names, const std::string& digest) {
+  self_->names = names;
+  // Only a run's very start counts: what a later fit starts from, an earlier one may have made.
+  if (steps() == 0 && !digest.empty())
+    self_->first_weights = digest_of(self_->first_weights + digest);
+}
+
+DLPAR_INLINE RunState TrainerCore::state() const {
+  const Bookmark& bookmark = self_->bookmark;
+  RunState state{worker().seed(), steps(), worker().pass_updates(), bookmark.position};
+  if (state.fit && bookmark.callback_states) state.fit->callbacks = bookmark.callback_states();
+  return state;
+}
+
+DLPAR_INLINE void TrainerCore::resume(const RunState& state) {
+  worker().resume(state.seed, state.steps, state.pass_updates);
+  self_->bookmark.position = state.fit;
+  self_->bookmark.is_to_be_continued = true;
+  self_->first_weights = state.fit ? state.fit->description.first_weights : "";
+}
+
+}  // namespace dlpar::detail
