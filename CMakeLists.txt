@@ -59,6 +59,14 @@ endif()
 if(DLPAR_BUILD_EXAMPLES OR DLPAR_BUILD_TESTS)
   include(cmake/Development.cmake)
 endif()
+
+# After the settings for development, which are to hold for it too.
+include(cmake/dlparCompiled.cmake)
+dlpar_add_compiled(${PROJECT_SOURCE_DIR}/include GLOBAL)
+if(COMMAND dlpar_develop_library)
+  dlpar_develop_library(dlpar_compiled)
+endif()
+
 if(DLPAR_BUILD_EXAMPLES)
   add_subdirectory(examples)
   add_subdirectory(benchmarks)

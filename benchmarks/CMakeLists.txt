@@ -1,19 +1,19 @@
 foreach(benchmark layers train_step)
   add_executable(${benchmark} ${benchmark}.cpp)
-  target_link_libraries(${benchmark} PRIVATE dlpar_command_line dlpar_kernels)
+  target_link_libraries(${benchmark} PRIVATE dlpar_command_line dlpar::compiled)
 endforeach()
 target_link_libraries(train_step PRIVATE dlpar_mpi_if_found)
 
 add_executable(predictions predictions.cpp)
-target_link_libraries(predictions PRIVATE dlpar_command_line dlpar_kernels dlpar_mpi_if_found)
+target_link_libraries(predictions PRIVATE dlpar_command_line dlpar::compiled dlpar_mpi_if_found)
 
 add_executable(searches searches.cpp)
-target_link_libraries(searches PRIVATE dlpar::io dlpar_command_line dlpar_kernels)
+target_link_libraries(searches PRIVATE dlpar::io dlpar_command_line dlpar::compiled)
 
 if(TARGET dlpar::mpi)
   foreach(benchmark all_reduce overlap)
     add_executable(${benchmark} ${benchmark}.cpp)
-    target_link_libraries(${benchmark} PRIVATE dlpar_command_line dlpar_kernels dlpar_mpi_if_found)
+    target_link_libraries(${benchmark} PRIVATE dlpar_command_line dlpar::compiled dlpar_mpi_if_found)
   endforeach()
 endif()
 

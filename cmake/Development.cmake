@@ -3,6 +3,7 @@
 option(DLPAR_WERROR "Treat warnings as errors" OFF)
 option(DLPAR_NVCC "Also build the programs for a real GPU, with nvcc" OFF)
 option(DLPAR_CHECK_HEADERS "Add a target that compiles each header alone" OFF)
+option(DLPAR_UNITY "Compile many sources as one, which is faster if all are to be built" OFF)
 set(DLPAR_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
 set(dlpar_headers_only_hint
@@ -28,27 +29,34 @@ if(DLPAR_SANITIZE)
   add_link_options(-fsanitize=${DLPAR_SANITIZE})
 endif()
 
-# For programs that do next to no arithmetic. It halves the time that they take to compile.
+# For the tests, and for programs that leave nearly all arithmetic to dlpar::compiled. It halves the
+# time that they take to compile.
 add_library(dlpar_unoptimised INTERFACE)
 target_compile_options(dlpar_unoptimised INTERFACE -O0)
 
-# The vector kernels, compiled once for all programs here. Linking this turns on extern_kernels.hpp.
-add_library(dlpar_kernels STATIC)
-foreach(scalar float double)
-  set(source ${PROJECT_BINARY_DIR}/kernels_${scalar}.cpp)
-  file(CONFIGURE OUTPUT ${source} CONTENT
-    "#include <dlpar/extern_kernels.hpp>\nDLPAR_COMPILE_KERNELS(${scalar});\n")
-  target_sources(dlpar_kernels PRIVATE ${source})
-endforeach()
-target_link_libraries(dlpar_kernels PUBLIC dlpar::dlpar)
-target_compile_options(dlpar_kernels INTERFACE
-  "SHELL:-include dlpar/extern_kernels.hpp")
+# dlpar_batch(TARGET SIZE): under DLPAR_UNITY, compiles SIZE of its sources at a time.
+function(dlpar_batch target size)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${DLPAR_UNITY} UNITY_BUILD_BATCH_SIZE ${size})
+endfunction()
+
+function(dlpar_develop_library target)
+  dlpar_batch(${target} 4)
+  if(DLPAR_SANITIZE)
+    target_compile_options(${target} PRIVATE -O1)
+  endif()
+  # A cross build has only the tests of the back end.
+  if(CMAKE_CROSSCOMPILING)
+    get_target_property(sources ${target} SOURCES)
+    list(FILTER sources INCLUDE REGEX "/(core|kernels)[^/]*$")
+    set_target_properties(${target} PROPERTIES SOURCES "${sources}")
+  endif()
+endfunction()
 
 # What dlpar::mpi adds, compiled once for all programs here; or nothing, if there is no MPI.
 add_library(dlpar_mpi_if_found INTERFACE)
 if(TARGET dlpar::mpi)
   add_library(dlpar_mpi_object OBJECT ${PROJECT_SOURCE_DIR}/include/dlpar/comm/mpi/register.cpp)
-  target_link_libraries(dlpar_mpi_object PUBLIC dlpar::dlpar MPI::MPI_CXX)
+  target_link_libraries(dlpar_mpi_object PUBLIC dlpar::compiled MPI::MPI_CXX)
   target_link_libraries(dlpar_mpi_if_found INTERFACE dlpar_mpi_object
     $<TARGET_OBJECTS:dlpar_mpi_object>)
 endif()

@@ -18,7 +18,7 @@ function(dlpar_nvcc_program name source)
   set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/${name}.cu)
   file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include \"${CMAKE_CURRENT_SOURCE_DIR}/${source}\"\n")
   add_executable(${name} ${wrapper})
-  target_link_libraries(${name} PRIVATE dlpar::cuda dlpar_kernels dlpar_mpi_if_found)
+  target_link_libraries(${name} PRIVATE dlpar::cuda dlpar::compiled dlpar_mpi_if_found)
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-lineinfo -Xcompiler=-Wall,-Wextra
     $<$<BOOL:${DLPAR_WERROR}>:-Werror=all-warnings>>)
   if(TARGET dlpar::nccl)

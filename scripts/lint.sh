@@ -29,8 +29,7 @@ say "clang-tidy"
 # as the tests' separate projects, borrow the flags of their nearest neighbour.
 # doctest's macros use __COUNTER__, which counts as an extension from C2y.
 tidy=(clang-tidy-22 -p build --quiet --extra-arg=-Wno-c2y-extensions)
-# What a suite includes is checked with it.
-mapfile -t left_out < <(sed -n 's|^#include "\(.*\)"|:!tests/\1|p' tests/*_suite.cpp)
+left_out=()
 grep -q cuda_test build/compile_commands.json || left_out+=(':!*cuda*' ':!*gpu*')
 sources '*.cpp' "${left_out[@]}" | xargs -0 -n 1 -P "$(job_count)" "${tidy[@]}" 2> >(
   grep -v ' generated\.$' >&2

@@ -6,6 +6,7 @@ target_include_directories(test_main SYSTEM PUBLIC ${DOCTEST_INCLUDE_DIR})
 target_compile_features(test_main PUBLIC cxx_std_20)
 target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
   DLPAR_FIXTURES="fixtures")
+target_link_libraries(test_main PRIVATE dlpar_unoptimised)
 file(GLOB tensor_fixtures CONFIGURE_DEPENDS fixtures/*.safetensors)
 file(COPY ${tensor_fixtures} DESTINATION fixtures)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tensor_fixtures})
@@ -17,15 +18,25 @@ function(dlpar_unit_test name)
     FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endfunction()
 
-function(dlpar_test name)
+# What must be built before `ctest -L unit`.
+add_custom_target(unit_tests)
+
+function(dlpar_test_program name)
   add_executable(${name}_test ${ARGN})
-  target_link_libraries(${name}_test PRIVATE test_main dlpar_kernels)
+  target_link_libraries(${name}_test PRIVATE test_main dlpar::compiled)
+  add_dependencies(unit_tests ${name}_test)
+  dlpar_batch(${name}_test 16)
+endfunction()
+
+function(dlpar_test name)
+  dlpar_test_program(${name} ${ARGN})
   dlpar_unit_test(${name} ${name}_test)
 endfunction()
 
-# A suite includes many files of tests, each in a namespace of its own, and so compiles the library
-# once for all of them.
-dlpar_test(backend backend_suite.cpp backend/cpu/kernel_sets.cpp)
+file(GLOB_RECURSE backend_tests CONFIGURE_DEPENDS backend/*.cpp)
+dlpar_test(backend ${backend_tests})
+# The loops that the kernels are compared with are too slow without it.
+target_compile_options(backend_test PRIVATE -O1)
 # A cross build, for the kernels of another processor, may have no zlib.
 if(CMAKE_CROSSCOMPILING)
   return()
@@ -35,34 +46,31 @@ if(NOT TARGET dlpar::io)
   message(FATAL_ERROR "The tests need ${dlpar_io_MISSING}. ${dlpar_headers_only_hint}")
 endif()
 target_link_libraries(test_main INTERFACE dlpar::io)
-add_executable(unit_test tools_suite.cpp training_suite.cpp parts_suite.cpp)
-target_link_libraries(unit_test PRIVATE test_main dlpar_kernels dlpar_mpi_if_found)
-foreach(folder train comm core data io nn optim perf tensor tune)
+
+# One program has every file of tests that needs none of its own, and each folder is a test for ctest.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+list(FILTER sources EXCLUDE REGEX "^(backend|cuda|mpi|package)/|^train/memory_test")
+if(NOT TARGET dlpar::images)
+  list(FILTER sources EXCLUDE REGEX "images_test")
+endif()
+dlpar_test_program(unit ${sources})
+target_link_libraries(unit_test PRIVATE dlpar_mpi_if_found dlpar_unoptimised)
+list(TRANSFORM sources REPLACE "/.*" "" OUTPUT_VARIABLE folders)
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
   dlpar_unit_test(${folder} unit_test --source-file=*tests/${folder}/*)
 endforeach()
-# The thread sanitizer brings its own operator new.
+
+# It replaces operator new, and the thread sanitizer brings its own.
 if(NOT DLPAR_SANITIZE MATCHES thread)
   dlpar_test(memory train/memory_test.cpp)
+  target_link_libraries(memory_test PRIVATE dlpar_unoptimised)
 endif()
 
 include(comm/Tests.cmake)
 include(io/Tests.cmake)
 include(frozen/Tests.cmake)
-
-add_library(shared_library SHARED package/shared_library.cpp)
-target_link_libraries(shared_library PRIVATE dlpar::io)
-include(CheckCXXSourceRuns)
-check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"avx2\"); }" DLPAR_HAS_AVX2)
-target_compile_options(shared_library PRIVATE $<$<BOOL:${DLPAR_HAS_AVX2}>:-mavx2>)
-dlpar_test(linking package/linking_test.cpp package/second_file.cpp)
-target_link_libraries(linking_test PRIVATE shared_library)
-
-# Not with dlpar_kernels: the kernels too are to be built with these flags.
-add_executable(fast_math_test package/fast_math_test.cpp)
-target_link_libraries(fast_math_test PRIVATE test_main)
-target_compile_options(fast_math_test PRIVATE -O2 -ffast-math)
-target_link_options(fast_math_test PRIVATE -ffast-math)
-dlpar_unit_test(fast_math fast_math_test)
+include(package/Tests.cmake)
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(include_folder -DINCLUDE=${PROJECT_SOURCE_DIR}/include)
@@ -103,7 +111,6 @@ if(DLPAR_INSTALL)
   set_tests_properties(package PROPERTIES ENVIRONMENT
     "NVCC=${CMAKE_CUDA_COMPILER};${mpi_environment}")
 endif()
-add_test(NAME suites COMMAND ${CMAKE_COMMAND} -DTESTS=${here} -P ${here}/suites.cmake)
 add_test(NAME scripts COMMAND bash ${here}/programs/scripts.sh ${PROJECT_SOURCE_DIR})
 add_test(NAME snippets COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -P ${here}/snippets.cmake)
 if(DLPAR_BUILD_EXAMPLES)

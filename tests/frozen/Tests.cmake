@@ -4,9 +4,13 @@ if(NOT DLPAR_BUILD_EXAMPLES OR NOT TARGET dlpar::images)
   return()
 endif()
 
-add_executable(frozen_0_1 frozen/version_0_1.cpp)
-target_link_libraries(frozen_0_1 PRIVATE dlpar::io dlpar::images dlpar_kernels dlpar_unoptimised)
-add_test(NAME frozen_0_1 COMMAND frozen_0_1 ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/files)
+# On the headers alone, and with the library.
+foreach(program frozen_0_1 frozen_0_1_compiled)
+  add_executable(${program} frozen/version_0_1.cpp)
+  target_link_libraries(${program} PRIVATE dlpar::io dlpar::images dlpar_unoptimised)
+  add_test(NAME ${program} COMMAND ${program} ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/files)
+endforeach()
+target_link_libraries(frozen_0_1_compiled PRIVATE dlpar::compiled)
 
 # These are only compiled; other tests run what they call.
 if(TARGET dlpar::mpi)

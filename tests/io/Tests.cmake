@@ -7,7 +7,6 @@ if(NOT TARGET dlpar::images)
   message(WARNING "Photos are not tested: that needs ${dlpar_images_MISSING}.")
   return()
 endif()
-target_sources(unit_test PRIVATE io/images_test.cpp)
 target_link_libraries(unit_test PRIVATE dlpar::images)
 if(DLPAR_BUILD_EXAMPLES)
   add_test(NAME own_data COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/programs/own_data.sh

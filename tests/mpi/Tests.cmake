@@ -14,30 +14,29 @@ function(dlpar_mpi_test name)
 endfunction()
 
 set(on ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
-foreach(folder comm train tune)
-  foreach(processes 2 3 4)
-    dlpar_mpi_test(${folder}_${processes} ${on} ${processes} $<TARGET_FILE:unit_test>
-      -ts=everywhere --source-file=*tests/${folder}/*)
-  endforeach()
+foreach(processes 2 3 4)
+  dlpar_mpi_test(everywhere_${processes} ${on} ${processes} $<TARGET_FILE:unit_test> -ts=everywhere)
+  set_tests_properties(mpi_everywhere_${processes} PROPERTIES TIMEOUT 900)
 endforeach()
 
 add_executable(own_mpi_test mpi/own_mpi_test.cpp)
 target_include_directories(own_mpi_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(own_mpi_test PRIVATE test_main dlpar_mpi_if_found)
+target_link_libraries(own_mpi_test PRIVATE test_main dlpar::compiled dlpar_mpi_if_found
+  dlpar_unoptimised)
 foreach(level single multiple)
   dlpar_mpi_test(own_${level} ${on} 3 $<TARGET_FILE:own_mpi_test> -ts=${level})
 endforeach()
 dlpar_mpi_test(long_message ${on} 2 $<TARGET_FILE:own_mpi_test> -ts=long)
 
 add_executable(ranks_with_mpi comm/ranks.cpp)
-target_link_libraries(ranks_with_mpi PRIVATE dlpar::mpi)
+target_link_libraries(ranks_with_mpi PRIVATE dlpar::compiled dlpar_mpi_if_found dlpar_unoptimised)
 dlpar_mpi_test(launchers bash ${CMAKE_CURRENT_SOURCE_DIR}/comm/launchers.sh $<TARGET_FILE:ranks>
   $<TARGET_FILE:ranks_with_mpi>)
 dlpar_mpi_test(suspended bash ${CMAKE_CURRENT_SOURCE_DIR}/comm/suspend.sh ${on} 2
   $<TARGET_FILE:stuck> suspended 1)
 
 add_executable(stuck_subgroup mpi/stuck_subgroup.cpp)
-target_link_libraries(stuck_subgroup PRIVATE dlpar::mpi)
+target_link_libraries(stuck_subgroup PRIVATE dlpar::compiled dlpar_mpi_if_found dlpar_unoptimised)
 dlpar_mpi_test(stuck_subgroup ${on} 3 $<TARGET_FILE:stuck_subgroup>)
 set_tests_properties(mpi_stuck_subgroup PROPERTIES PASS_REGULAR_EXPRESSION
   "waited for the other processes of a subgroup")

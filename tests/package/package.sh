@@ -31,6 +31,23 @@ make_split data train 10
 succeeds installed/quick_start data
 [[ -s model.safetensors ]] || fail "the quick start saved nothing"
 
+# The build has compiled all of the library's sources, so a few of them will do here.
+sources=$PWD/second\ place/include/dlpar/compiled
+succeeds diff -r "$source_folder/include/dlpar/compiled" "$sources"
+find "$sources" -type f ! -name core.cpp ! -name 'comm*.cpp' -delete
+printf '#ifndef __OPTIMIZE__\n#error The library is not optimised.\n#endif\n' >"$sources/probe.cpp"
+succeeds consumer debug "${installed[@]}" -DCOMPONENTS='io;compiled' -DCMAKE_BUILD_TYPE=Debug \
+  -DCMAKE_CXX_FLAGS_DEBUG=-O0
+succeeds cmake --build debug --target mixed
+succeeds debug/mixed
+[[ $(find debug -name 'probe.cpp.o') ]] || fail "the probe was not compiled"
+if echo '#include <vector>' | "$CXX" -x c++ -dM -E - | grep __GLIBCXX__ >/dev/null; then
+  for program in other_containers mixed_containers; do
+    if cmake --build debug --target $program >out 2>&1; then fail "$program was linked"; fi
+    grep -qE "must_agree_on_GLIBCXX_DEBUG|the_same_standard_library" out || fail "$(cat out)"
+  done
+fi
+
 # The same source spans processes if it is linked with dlpar::mpi, and refuses to if it is not.
 refuses "built without MPI" env SLURM_STEP_NUM_TASKS=2 installed/small
 if [[ ${MPIEXEC:-} ]]; then
@@ -66,12 +83,14 @@ succeeds consumer only-core "${without_zlib[@]}"
 # A repository of the files as they are now, committed or not.
 mkdir repository
 cp -r "$source_folder"/{CMakeLists.txt,cmake,include} repository
+find repository/include/dlpar/compiled -type f ! -name core.cpp -delete
 git -C repository init --quiet
 git -C repository add .
 git -C repository -c user.name=dlpar -c user.email= -c commit.gpgsign=false commit --quiet -m All
 succeeds consumer fetch -DHOW=fetch -DDLPAR_URL="file://$PWD/repository" \
   -DDLPAR_COMMIT="$(git -C repository rev-parse HEAD)"
-succeeds cmake --build fetch --target quick_start
+succeeds cmake --build fetch --target quick_start cores
+succeeds fetch/cores
 rm model.safetensors
 succeeds fetch/quick_start data
 [[ -s model.safetensors ]] || fail "the fetched quick start saved nothing"
@@ -81,3 +100,4 @@ succeeds consumer subdirectory -DHOW=subdirectory \
   -DCMAKE_DISABLE_FIND_PACKAGE_{ZLIB,nlohmann_json,JPEG,PNG,MPI,CUDAToolkit}=ON
 succeeds cmake --build subdirectory
 succeeds subdirectory/small
+[[ -z $(find subdirectory -name 'libdlpar_compiled*') ]] || fail "a library that nothing links was built"

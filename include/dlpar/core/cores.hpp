@@ -11,6 +11,7 @@
 #endif
 
 #include <dlpar/core/cgroups.hpp>
+#include <dlpar/core/compiled.hpp>
 #include <dlpar/core/index.hpp>
 
 namespace dlpar {
