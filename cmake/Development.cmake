@@ -19,7 +19,7 @@ endif()
 
 # Plain -O2 without -march is the build that the published figures come from.
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  add_compile_options(-O2)
+  add_compile_options($<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O2,-O2>)
 endif()
 set(dlpar_warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
   $<$<BOOL:${DLPAR_WERROR}>:-Werror>)
@@ -32,7 +32,7 @@ endif()
 # For the tests, and for programs that leave nearly all arithmetic to dlpar::compiled. It halves the
 # time that they take to compile.
 add_library(dlpar_unoptimised INTERFACE)
-target_compile_options(dlpar_unoptimised INTERFACE -O0)
+target_compile_options(dlpar_unoptimised INTERFACE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O0,-O0>)
 
 # dlpar_batch(TARGET SIZE): under DLPAR_UNITY, compiles SIZE of its sources at a time.
 function(dlpar_batch target size)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Checks the format and runs the linters. It needs a configured build/, and the tools that .ci/run
-# installs. With --fix it only rewrites the format.
+# Checks the format and runs the linters. It needs the tools that .ci/run installs.
+# With --fix it only rewrites the format.
 
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -24,13 +24,29 @@ ruff check --quiet .
 mypy benchmarks
 
 say "clang-tidy"
+# Most of its time goes to the headers, so it takes the library and the tests many files at a time.
+configure build/lint -DDLPAR_UNITY=ON
+database=build/lint/compile_commands.json
+mapfile -t batches < <(sed -n 's|^ *"file": "\(.*/Unity/[^"]*\)".*|\1|p' $database)
+mapfile -t left_out < <(sed -n 's|^#include "\(.*\)"|:!\1|p' "${batches[@]}")
+grep -q cuda_test $database || left_out+=(':!*cuda*' ':!*gpu*')
+
 # Version 22 passes over system headers, which makes it three times as fast as 19.
 # Headers are checked through the sources that include them. Files that are not in the build, such
 # as the tests' separate projects, borrow the flags of their nearest neighbour.
-# doctest's macros use __COUNTER__, which counts as an extension from C2y.
-tidy=(clang-tidy-22 -p build --quiet --extra-arg=-Wno-c2y-extensions)
-left_out=()
-grep -q cuda_test build/compile_commands.json || left_out+=(':!*cuda*' ':!*gpu*')
-sources '*.cpp' "${left_out[@]}" | xargs -0 -n 1 -P "$(job_count)" "${tidy[@]}" 2> >(
-  grep -v ' generated\.$' >&2
-)
+tidy() {
+  local checks=
+  case $1 in
+  # The programs on the headers alone show that these definitions are inline there.
+  */dlpar_compiled.dir/*) checks=-bugprone-suspicious-include,-misc-definitions-in-headers ;;
+  */Unity/*) checks=-bugprone-suspicious-include ;;
+  esac
+  # doctest's macros use __COUNTER__, which counts as an extension from C2y.
+  clang-tidy-22 -p build/lint --quiet --extra-arg=-Wno-c2y-extensions --checks="$checks" "$1"
+}
+export -f tidy
+# shellcheck disable=SC2016
+{
+  printf '%s\0' "${batches[@]}"
+  sources '*.cpp' "${left_out[@]}"
+} | xargs -0 -n 1 -P "$(job_count)" bash -c 'tidy "$1"' - 2> >(grep -v ' generated\.$' >&2)
