@@ -80,9 +80,9 @@ void slow_helpers(Group& /*world*/) {
   });
 }
 
-void hung_courier(Group& world) {
-  detail::CommunicationThread courier(world, "overlap");
-  courier.wait(courier.post(hang));
+void hung_communication_thread(Group& world) {
+  detail::CommunicationThread thread(world, "overlap");
+  thread.wait(thread.post(hang));
 }
 
 void hung_worker(Group& world) {
@@ -141,7 +141,7 @@ int main(int argc, char** argv) {
       {"slow_disk", slow_disk},
       {"hung_helper", hung_helper},
       {"slow_helpers", slow_helpers},
-      {"hung_courier", hung_courier},
+      {"hung_communication_thread", hung_communication_thread},
       {"hung_worker", hung_worker},
       {"slow_worker", slow_worker},
       {"slow_after_failure", slow_after_failure},

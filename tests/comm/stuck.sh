@@ -22,7 +22,7 @@ ends "model.bin: waited for the disk" hung_log 1
 ends "waited for a worker's own threads" hung_helper 1
 ends "waited for the threads that read the dataset" hung_reader 1
 ends "waited for the threads that read the dataset" hung_second_reader 1
-ends "waited for a worker's communication thread" hung_courier 1
+ends "waited for a worker's communication thread" hung_communication_thread 1
 ends "rank 0 is stuck, and has not returned 10 s after the job failed: rank 1 waited" hung_worker 2
 ends "caught: rank 1 gives up" slow_after_failure 2
 lasts slow_helpers 1

@@ -3,6 +3,7 @@
 #include <set>
 #include <vector>
 
+#include <dlpar/core/cgroups.hpp>
 #include <dlpar/core/cores.hpp>
 #include <dlpar/core/memory.hpp>
 #include <dlpar/core/number_text.hpp>

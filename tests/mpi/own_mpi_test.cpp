@@ -98,7 +98,7 @@ TEST_CASE("a group from a program's own communicator" * doctest::test_suite("sin
   check_throws<Error>([] { launch({.workers = 2}, [](Group&) {}); }, {"MPI_THREAD_MULTIPLE"});
   launch({}, [](Group& world) {
     CHECK(ranks_counted(world) == 3);
-    check_throws<Error>([&] { const detail::CommunicationThread courier(world, "overlap"); },
+    check_throws<Error>([&] { const detail::CommunicationThread thread(world, "overlap"); },
                         {"overlap needs", "MPI_THREAD_MULTIPLE"});
   });
   CHECK(signal_handlers() == handlers);

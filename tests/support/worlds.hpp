@@ -7,6 +7,7 @@
 #include <chrono>
 
 #include <dlpar/comm/launch.hpp>
+#include <dlpar/comm/transport/launcher.hpp>
 
 namespace dlpar::test {
 

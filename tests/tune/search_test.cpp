@@ -89,18 +89,18 @@ TEST_SUITE("everywhere") {
   }
 
   TEST_CASE("a trial has its own group, and one worker's failure fails only that trial") {
-    for (const int crew : {2, 3}) {
-      // A crew lies in one process, or spans whole ones.
-      const int threads = processes() % crew == 0 ? 1 : 2 * crew;
+    for (const int each : {2, 3}) {
+      // A trial group lies in one process, or spans whole ones.
+      const int threads = processes() % each == 0 ? 1 : 2 * each;
       launch_at_least(threads * processes(), [&](Group& world) {
         const auto result =
             search(world, line(), Asha{9, 3, 1, 20},
                    [](const Place& at, Group& group) { return Together{group, at.x}; },
-                   {.workers_per_trial = crew});
+                   {.workers_per_trial = each});
         int failures = 0;
         for (const Evaluation& one : result.history.evaluations) {
           if (one.point[0] >= 0.3) {
-            CHECK(one.loss == doctest::Approx(crew * (one.point[0] + (crew - 1) / 2.0)));
+            CHECK(one.loss == doctest::Approx(each * (one.point[0] + (each - 1) / 2.0)));
             continue;
           }
           ++failures;

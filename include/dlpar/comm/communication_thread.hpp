@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <dlpar/comm/group.hpp>
+#include <dlpar/comm/transport/membership.hpp>
 #include <dlpar/core/watchdog.hpp>
 
 namespace dlpar::detail {

@@ -1,16 +1,23 @@
 #pragma once
 
-#include <algorithm>
-#include <exception>
+#include <memory>
 #include <string>
-#include <utility>
-#include <vector>
 
-#include <dlpar/comm/transport/membership.hpp>
+#include <dlpar/backend/reduction.hpp>
+#include <dlpar/comm/transport/address.hpp>
+#include <dlpar/comm/transport/call.hpp>
+#include <dlpar/core/compiled.hpp>
+#include <dlpar/core/function_ref.hpp>
 #include <dlpar/tensor/buffer.hpp>
 #include <dlpar/tensor/host_array.hpp>
 
 namespace dlpar {
+namespace detail {
+
+class DeviceStream;
+struct Membership;
+
+}  // namespace detail
 
 /// What one rank sends.
 struct Traffic {
@@ -30,78 +37,40 @@ struct Traffic {
 /// make the same collective calls in the same order.
 class Group {
  public:
-  explicit Group(detail::Membership membership) : self_(std::move(membership)) {}
+  explicit Group(detail::Membership membership);
 
   Group(const Group&) = delete;
   Group& operator=(const Group&) = delete;
-  Group(Group&&) = default;
-  Group& operator=(Group&&) = default;
-  ~Group() = default;
+  Group(Group&&) noexcept;
+  Group& operator=(Group&&) noexcept;
+  ~Group();
 
-  int rank() const { return self_.rank; }
-  int size() const { return static_cast<int>(self_.members.size()); }
+  int rank() const { return rank_; }
+  int size() const { return size_; }
   /// That its members run in.
-  int processes() const { return self_.processes; }
+  int processes() const { return processes_; }
 
   /// Among all the job's workers on this machine.
-  int local_rank() const { return self_.endpoint.job().rank_on_machine(self_.endpoint.address()); }
+  int local_rank() const;
 
   /// Lets collectives work on a device's memory: they are then queued on `stream`, a back end's,
   /// which must outlive that use. Trainers see to this for themselves.
-  void use(detail::DeviceStream* stream) {
-    self_.endpoint.attach(stream);
-    self_.levels.reset();
-  }
+  void use(detail::DeviceStream* stream);
 
   /// All that this worker has sent, in any group, as the transport has counted it.
-  Traffic sent() const {
-    Traffic all;
-    for (const detail::Lane lane : {detail::Lane::main, detail::Lane::background}) {
-      const detail::Mailbox& own = self_.endpoint.job().mailbox(self_.endpoint.address().on(lane));
-      all = all + Traffic{own.messages_sent, own.bytes_sent};
-    }
-    return all;
-  }
+  Traffic sent() const;
 
   /// Collective: returns when all have called it, after about log2(size) rounds.
-  void barrier() {
-    collective({.operation = "barrier"}, [&] { meet(); });
-  }
+  void barrier();
 
   /// Collective: a group of the ranks that pass the same `colour`, in their present order.
-  Group split(int colour) {
-    // Those of the ranks from this one on, round the ring. What is known doubles in each round.
-    std::vector<int> colours(size(), colour);
-    collective({.operation = "split"}, [&] {
-      for (int known = 1; known < size(); known *= 2) {
-        const int more = std::min(known, size() - known);
-        send(neighbour(-known), Buffer::of(colours)[{0, more}]);
-        receive(neighbour(known), Buffer::of(colours)[{known, known + more}]);
-      }
-    });
-    std::vector<detail::Address> members;
-    for (int other = 0; other < size(); ++other) {
-      if (colours[(other - rank() + size()) % size()] == colour) members.push_back(member(other));
-    }
-    return Group({self_.endpoint, std::move(members), Random(self_.next_id()).bits(colour)});
-  }
+  Group split(int colour);
 
   /// Fails the whole job, with `reason`.
-  [[noreturn]] void abort(const std::string& reason) {
-    const auto error = std::make_exception_ptr(CommError(reason));
-    self_.endpoint.abort(error);
-    std::rethrow_exception(error);
-  }
+  [[noreturn]] void abort(const std::string& reason);
 
   /// Runs work that this rank must not leave early, since others count on its collective calls.
-  void abort_on_failure(FunctionRef<void()> work) {
-    try {
-      work();
-    } catch (...) {
-      if (size() > 1) self_.endpoint.abort(std::current_exception());
-      throw;
-    }
-  }
+  void abort_on_failure(FunctionRef<void()> work);
 
   // For a policy's `run`.
 
@@ -109,9 +78,7 @@ class Group {
   int neighbour(int distance) const { return (rank() + distance % size() + size()) % size(); }
 
   /// Does not wait. `buffer` must not change until `flush` or the end of the collective.
-  void send(int peer, const Buffer& buffer) {
-    abort_on_failure([&] { self_.endpoint.post(member(peer), buffer); });
-  }
+  void send(int peer, const Buffer& buffer);
 
   void receive(int peer, const Buffer& buffer) { take(peer, buffer, nullptr); }
 
@@ -121,83 +88,49 @@ class Group {
   }
 
   /// Waits until the buffers that were sent may change.
-  void flush() {
-    abort_on_failure([&] { self_.endpoint.flush(); });
-  }
+  void flush();
 
   /// Waits until all ranks have come this far.
-  void meet() {
-    for (int distance = 1; distance < size(); distance *= 2) {
-      send(neighbour(distance), {});
-      receive(neighbour(-distance), {});
-    }
-  }
+  void meet();
 
   /// Room on the host for `count` numbers, valid until the next call. It is kept, so steps do not
   /// allocate.
   Buffer scratch(Index count, NumberType type) { return room_in(scratch_, count, type); }
 
   /// Within this rank, on the host or on its device.
-  void copy(const Buffer& to, const Buffer& from) {
-    if (to.on_device != from.on_device) throw Error("only one of two buffers is on a device");
-    to.on_device ? self_.endpoint.port().copy(to, from.data) : to.copy_from(from.data);
-  }
+  void copy(const Buffer& to, const Buffer& from);
 
   /// Likewise. `result` may be either operand.
-  void reduce(const Reduction& how, const Buffer& result, const Buffer& left, const Buffer& right) {
-    if (!result.on_device) return how(result, left.data, right.data);
-    self_.endpoint.port().reduce(how, result, left.data, right.data);
-  }
+  void reduce(const Reduction& how, const Buffer& result, const Buffer& left, const Buffer& right);
 
   // For the library.
 
   /// Runs the sends and receives of one collective. One that begins inside another is part of it.
-  void collective(detail::Call call, FunctionRef<void()> messages) {
-    bool& in_call = self_.endpoint.in_call();
-    if (in_call) return messages(), flush();
-    call.group = self_.id;
-    call.number = ++*self_.calls;
-    self_.endpoint.begin(call);
-    in_call = true;
-    try {
-      abort_on_failure(messages);
-    } catch (...) {
-      in_call = false;
-      throw;
-    }
-    in_call = false;
-    flush();
-  }
+  void collective(detail::Call call, FunctionRef<void()> messages);
 
   /// Like `scratch`, but the library's own, and in the kind of memory that `model` is in.
-  Buffer workspace(const Buffer& model) {
-    return model.on_device ? self_.endpoint.port().scratch(model)
-                           : room_in(workspace_, model.count, model.type);
-  }
+  Buffer workspace(const Buffer& model);
 
-  detail::Membership& membership() { return self_; }
+  /// Its members are in transport/membership.hpp.
+  detail::Membership& membership() { return *self_; }
 
  private:
-  static Buffer room_in(detail::HostArray<std::byte>& memory, Index count, NumberType type) {
-    if (memory.size() < count * type.size) memory = detail::HostArray<std::byte>(count * type.size);
-    return {memory.data(), count, type};
-  }
+  static Buffer room_in(detail::HostArray<std::byte>& memory, Index count, NumberType type);
 
-  detail::Address member(int peer) {
-    if (peer < 0 || peer >= size()) {
-      abort(detail::text("no rank ", peer, " in a group of ", size()));
-    }
-    return self_.members[peer];
-  }
+  detail::Address member(int peer);
 
-  // Aborting here, and not further up, lets a policy send from buffers of its own.
-  void take(int peer, const Buffer& buffer, const Reduction* reduce) {
-    abort_on_failure([&] { self_.endpoint.receive(member(peer), buffer, reduce); });
-  }
+  void take(int peer, const Buffer& buffer, const Reduction* reduce);
 
-  detail::Membership self_;
+  std::unique_ptr<detail::Membership> self_;
   detail::HostArray<std::byte> scratch_;
   detail::HostArray<std::byte> workspace_;
+  int rank_;
+  int size_;
+  int processes_;
 };
 
 }  // namespace dlpar
+
+#ifndef DLPAR_COMPILED
+#include <dlpar/comm/group_impl.hpp>
+#endif

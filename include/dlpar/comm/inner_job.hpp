@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <dlpar/comm/group.hpp>
+#include <dlpar/comm/transport/membership.hpp>
 
 namespace dlpar::detail {
 

@@ -1,15 +1,13 @@
 // What a network, a run or a dataset is, as a list of facts that workers and files compare.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
+#include <dlpar/core/compiled.hpp>
 #include <dlpar/core/error.hpp>
-#include <dlpar/core/utf8.hpp>
 
 namespace dlpar::detail {
 
@@ -28,73 +26,29 @@ struct Difference {
   std::optional<std::string> before;
   std::optional<std::string> now;
 
-  bool is_of_digests() const {
-    return before.value_or("").starts_with('#') || now.value_or("").starts_with('#');
-  }
+  bool is_of_digests() const;
 };
 
 class Description {
  public:
-  void add(std::string key, std::string_view value, std::string title = {}) {
-    facts_.push_back({std::move(key), as_utf8(value), std::move(title)});
-  }
+  void add(std::string key, std::string_view value, std::string title = {});
 
   /// Adds the facts of `other`, with `prefix` before their keys.
-  void add_all(const Description& other, const std::string& prefix = {}) {
-    for (const Fact& fact : other.facts_)
-      facts_.push_back(
-          {prefix + fact.key, fact.value, fact.title.empty() ? "" : prefix + fact.title});
-  }
+  void add_all(const Description& other, const std::string& prefix = {});
 
   const std::vector<Fact>& facts() const { return facts_; }
   bool empty() const { return facts_.empty(); }
 
   /// `again` describes the same thing a second time.
-  void note_what_varies(const Description& again) {
-    for (std::size_t i = 0; i < facts_.size() && i < again.facts_.size(); ++i) {
-      if (facts_[i].value != again.facts_[i].value) facts_[i].value = Fact::varies;
-    }
-  }
+  void note_what_varies(const Description& again);
 
   /// In this one's order, and then what only `before` has.
-  std::vector<Difference> differences_from(const Description& before) const {
-    std::map<std::string, std::string> left;
-    for (const Fact& fact : before.facts_) left[fact.key] = fact.value;
-    std::vector<Difference> found;
-    for (const Fact& fact : facts_) {
-      const std::string& title = fact.title.empty() ? fact.key : fact.title;
-      const auto old = left.extract(fact.key);
-      if (!old) {
-        found.push_back({title, std::nullopt, fact.value});
-      } else if (old.mapped() != fact.value && old.mapped() != Fact::varies &&
-                 fact.value != Fact::varies) {
-        found.push_back({title, old.mapped(), fact.value});
-      }
-    }
-    for (const auto& [key, value] : left) found.push_back({key, value, std::nullopt});
-    return found;
-  }
+  std::vector<Difference> differences_from(const Description& before) const;
 
   /// For another worker. Titles are left out.
-  std::string packed() const {
-    std::string bytes;
-    for (const Fact& fact : facts_) bytes += fact.key + separator + fact.value + separator;
-    return bytes;
-  }
+  std::string packed() const;
 
-  static Description unpacked(std::string_view bytes) {
-    const auto take = [&] {
-      const std::string_view word = bytes.substr(0, bytes.find(separator));
-      bytes.remove_prefix(word.size() + 1);
-      return word;
-    };
-    Description description;
-    while (!bytes.empty()) {
-      const std::string key(take());
-      description.add(key, take());
-    }
-    return description;
-  }
+  static Description unpacked(std::string_view bytes);
 
  private:
   static constexpr char separator = '\xFF';  // UTF-8 has no such byte.
@@ -103,18 +57,10 @@ class Description {
 };
 
 /// "layer 1 was ReLU, and is now Tanh; the inputs differ", of the first few.
-inline std::string summary_of(const std::vector<Difference>& differences) {
-  constexpr std::size_t most = 4;
-  std::string words;
-  for (std::size_t i = 0; i < differences.size() && i < most; ++i) {
-    const Difference& one = differences[i];
-    words += text(i > 0 ? "; " : "", one.title,
-                  one.is_of_digests() ? " differ"
-                                      : text(" was ", one.before.value_or("absent"),
-                                             ", and is now ", one.now.value_or("absent")));
-  }
-  return differences.size() > most ? text(words, "; and ", differences.size() - most, " more")
-                                   : words;
-}
+std::string summary_of(const std::vector<Difference>& differences);
 
 }  // namespace dlpar::detail
+
+#ifndef DLPAR_COMPILED
+#include <dlpar/core/description_impl.hpp>
+#endif

@@ -15,15 +15,12 @@
 #include <thread>
 #include <utility>
 
+#include <dlpar/core/deadline.hpp>
 #include <dlpar/core/error.hpp>
 #include <dlpar/core/function_ref.hpp>
 #include <dlpar/core/stopwatch.hpp>
 
-namespace dlpar {
-
-inline constexpr std::chrono::milliseconds default_deadline = std::chrono::minutes(10);
-
-namespace detail {
+namespace dlpar::detail {
 
 /// Ending the process cannot be caught, so however short a job's deadline is, that is not hurried.
 inline Clock::duration with_grace(Clock::duration deadline) {
@@ -187,5 +184,4 @@ inline void run_or_exit(const char* what, Clock::duration limit, FunctionRef<voi
   });
 }
 
-}  // namespace detail
-}  // namespace dlpar
+}  // namespace dlpar::detail

@@ -8,6 +8,7 @@
 
 #include <dlpar/core/cores.hpp>
 #include <dlpar/core/team.hpp>
+#include <dlpar/core/watchdog.hpp>
 #include <dlpar/data/read_ahead.hpp>
 #include <dlpar/train/worker.hpp>
 

@@ -9,7 +9,9 @@
 #include <thread>
 #include <vector>
 
+#include <dlpar/core/event.hpp>
 #include <dlpar/core/team.hpp>
+#include <dlpar/core/watchdog.hpp>
 #include <dlpar/data/source.hpp>
 
 namespace dlpar::detail {
@@ -68,13 +70,13 @@ class ReadAhead {
           const Watched watched(&pulse_, deadline);
           read(augmentation);
           is_read_ = true;
-          bell_.ring();
+          event_.notify();
         });
   }
 
   void finish() {
     await_or_exit(dataset_readers, pulse_, [&](Clock::time_point until) {
-      return bell_.wait_until(until, [&] { return is_read_.load(); });
+      return event_.wait_until(until, [&] { return is_read_.load(); });
     });
     thread_.join();
   }
@@ -93,7 +95,7 @@ class ReadAhead {
     }
   }
 
-  Doorbell bell_;
+  Event event_;
   Source<T> source_;
   Index width_;
   OwnPlaces own_places_;

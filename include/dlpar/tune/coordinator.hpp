@@ -1,4 +1,4 @@
-// Hands out a search's tasks as crews come free, and takes their results.
+// Hands out a search's tasks as trial groups come free, and takes their results.
 #pragma once
 
 #include <algorithm>
@@ -16,32 +16,32 @@ class Coordinator {
  public:
   using Watch = std::function<void(const tune::History&)>;
 
-  /// It borrows `ledger`. If `crews_hold_trials`, a trial goes on only where it began.
-  Coordinator(SearchLine line, Ledger& ledger, bool crews_hold_trials, Watch watch)
+  /// It borrows `ledger`. If `groups_hold_trials`, a trial goes on only where it began.
+  Coordinator(SearchLine line, Ledger& ledger, bool groups_hold_trials, Watch watch)
       : line_(std::move(line)),
         ledger_(ledger),
-        crews_(line_.coordinator(), {.heard = Clock::now()}),
-        crews_hold_trials_(crews_hold_trials),
+        groups_(line_.coordinator(), {.heard = Clock::now()}),
+        groups_hold_trials_(groups_hold_trials),
         watch_(std::move(watch)) {}
 
   void run() {
-    for (int silent = 0; !crews_[silent].is_idle; silent = longest_silent()) {
-      if (Clock::now() - crews_[silent].heard > line_.deadline()) {
-        hear(silent);  // Others must not cover up for a crew that is lost.
+    for (int silent = 0; !groups_[silent].is_idle; silent = longest_silent()) {
+      if (Clock::now() - groups_[silent].heard > line_.deadline()) {
+        hear(silent);  // Others must not cover up for a trial group that is lost.
       } else {
         hear(line_.next_sender(silent));
       }
-      for (int crew = 0; crew < std::ssize(crews_); ++crew) {
-        if (crews_[crew].is_idle) give_orders(crew);
+      for (int group = 0; group < std::ssize(groups_); ++group) {
+        if (groups_[group].is_idle) give_orders(group);
       }
     }
     ledger_.finish();
     show();
-    for (int crew = 0; crew < std::ssize(crews_); ++crew) send(crew, Order::Kind::stop);
+    for (int group = 0; group < std::ssize(groups_); ++group) send(group, Order::Kind::stop);
   }
 
  private:
-  struct CrewState {
+  struct GroupState {
     bool is_idle = false;
     Clock::time_point heard;  // or, if it is idle, told
     std::vector<Index> ended = {};
@@ -49,41 +49,41 @@ class Coordinator {
 
   /// A busy one, if there is any.
   int longest_silent() const {
-    const auto sooner = [](const CrewState& a, const CrewState& b) {
+    const auto sooner = [](const GroupState& a, const GroupState& b) {
       return std::pair(a.is_idle, a.heard) < std::pair(b.is_idle, b.heard);
     };
-    return static_cast<int>(std::min_element(crews_.begin(), crews_.end(), sooner) -
-                            crews_.begin());
+    return static_cast<int>(std::min_element(groups_.begin(), groups_.end(), sooner) -
+                            groups_.begin());
   }
 
-  void hear(int crew) {
-    const auto report = unpacked<Report>(line_.receive(crew));
-    crews_[crew].heard = Clock::now();
-    crews_[crew].is_idle = report.kind != Report::Kind::working;
+  void hear(int group) {
+    const auto report = unpacked<Report>(line_.receive(group));
+    groups_[group].heard = Clock::now();
+    groups_[group].is_idle = report.kind != Report::Kind::working;
     if (report.kind != Report::Kind::result) return;
-    if (crews_hold_trials_) holders_[report.result.trial] = crew;
+    if (groups_hold_trials_) holders_[report.result.trial] = group;
     for (const Index trial : ledger_.record(report.result)) {
-      if (const auto held = holders_.extract(trial)) crews_[held.mapped()].ended.push_back(trial);
+      if (const auto held = holders_.extract(trial)) groups_[held.mapped()].ended.push_back(trial);
     }
     show();
   }
 
-  void give_orders(int crew) {
+  void give_orders(int group) {
     const auto task = ledger_.scheduler().next([&](Index trial) {
       const auto held = holders_.find(trial);
-      return held == holders_.end() || held->second == crew;
+      return held == holders_.end() || held->second == group;
     });
     if (task) {
-      crews_[crew].is_idle = false;
-      send(crew, Order::Kind::train, *task);
-    } else if (Clock::now() - crews_[crew].heard > line_.deadline() / 8) {
-      send(crew, Order::Kind::wait);
+      groups_[group].is_idle = false;
+      send(group, Order::Kind::train, *task);
+    } else if (Clock::now() - groups_[group].heard > line_.deadline() / 8) {
+      send(group, Order::Kind::wait);
     }
   }
 
-  void send(int crew, Order::Kind kind, const tune::Evaluation& task = {}) {
-    line_.send(crew, packed(Order{kind, task, std::exchange(crews_[crew].ended, {})}));
-    crews_[crew].heard = Clock::now();
+  void send(int group, Order::Kind kind, const tune::Evaluation& task = {}) {
+    line_.send(group, packed(Order{kind, task, std::exchange(groups_[group].ended, {})}));
+    groups_[group].heard = Clock::now();
   }
 
   void show() {
@@ -92,8 +92,8 @@ class Coordinator {
 
   SearchLine line_;
   Ledger& ledger_;
-  std::vector<CrewState> crews_;
-  bool crews_hold_trials_;
+  std::vector<GroupState> groups_;
+  bool groups_hold_trials_;
   std::map<Index, int> holders_;
   Watch watch_;
 };

@@ -1,15 +1,12 @@
 // What a search has found so far.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
-#include <functional>
 #include <limits>
-#include <map>
 #include <string>
 #include <tuple>
 #include <vector>
 
+#include <dlpar/core/compiled.hpp>
 #include <dlpar/core/finite.hpp>
 #include <dlpar/tune/dimension.hpp>
 #include <dlpar/tune/methods.hpp>
@@ -50,19 +47,11 @@ struct History {
   }
 
   /// The best evaluation of each of the best `count` trials, the best first.
-  std::vector<Evaluation> leaders(Index count) const {
-    std::map<Index, const Evaluation*> best_of_trial;
-    for (const Evaluation& evaluation : evaluations) {
-      const Evaluation*& best = best_of_trial[evaluation.trial];
-      if (best == nullptr || evaluation.beats(*best)) best = &evaluation;
-    }
-    std::vector<Evaluation> ranked;
-    ranked.reserve(best_of_trial.size());
-    for (const auto& [trial, best] : best_of_trial) ranked.push_back(*best);
-    std::sort(ranked.begin(), ranked.end(), std::mem_fn(&Evaluation::beats));
-    ranked.resize(std::clamp<Index>(count, 0, std::ssize(ranked)));
-    return ranked;
-  }
+  std::vector<Evaluation> leaders(Index count) const;
 };
 
 }  // namespace dlpar::tune
+
+#ifndef DLPAR_COMPILED
+#include <dlpar/tune/history_impl.hpp>
+#endif

@@ -1,5 +1,5 @@
-// What a search's coordinator and crews tell each other. A crew's first worker sends a `Report`,
-// more of them while it works, and then waits for an `Order`.
+// What a search's coordinator and trial groups tell each other. A trial group's first worker sends
+// a `Report`, more of them while it works, and then waits for an `Order`.
 #pragma once
 
 #include <algorithm>
@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <dlpar/comm/group.hpp>
+#include <dlpar/comm/transport/membership.hpp>
 #include <dlpar/tune/history.hpp>
 
 namespace dlpar::detail {
@@ -28,7 +29,7 @@ struct Order {
 
   Kind kind = Kind::wait;
   tune::Evaluation task = {};
-  std::vector<Index> ended = {};  ///< Trials that the crew holds, and may forget.
+  std::vector<Index> ended = {};  ///< Trials that the trial group holds, and may forget.
 };
 
 /// Calls `visit` with the members of a message. The same list serves both directions.
@@ -85,7 +86,7 @@ T unpacked(std::string_view bytes) {
   return value;
 }
 
-/// The crews' first workers, in order, and then the coordinator.
+/// The trial groups' first workers, in order, and then the coordinator.
 class SearchLine {
  public:
   explicit SearchLine(Membership membership) : group_(std::move(membership)) {}

@@ -6,9 +6,12 @@
 #include <string>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
-#include <dlpar/tune/run.hpp>
+#include <dlpar/comm/group.hpp>
+#include <dlpar/tune/options.hpp>
 #include <dlpar/tune/space.hpp>
+#include <dlpar/tune/trial.hpp>
 
 namespace dlpar::tune {
 
@@ -32,6 +35,24 @@ struct SearchResult {
 }  // namespace dlpar::tune
 
 namespace dlpar::detail {
+
+struct Outcome {
+  tune::History history;
+  tune::Evaluation best;
+  std::filesystem::path saved_state;
+};
+
+/// What a search must know of the user's trials.
+struct TrialType {
+  MakeTrial make;
+  bool is_savable = false;
+  bool is_described = false;
+};
+
+/// `search`, without the user's types.
+Outcome run_search(Group& world, const std::vector<tune::Dimension>& dimensions,
+                   tune::Schedule schedule, const TrialType& trials,
+                   const tune::SearchOptions& options);
 
 template <class Make, class Settings>
 concept MakesTrialOnGroup = tune::Trial<std::invoke_result_t<const Make&, const Settings&, Group&>>;
@@ -76,11 +97,16 @@ SearchResult<Settings> search(Group& world, const Space<Settings>& space, const 
   const auto make_any = [&](const Point& point, Group& group) -> std::unique_ptr<detail::AnyTrial> {
     return std::make_unique<Made>(space.at(point), group, make);
   };
-  detail::Outcome outcome =
-      detail::SearchRun(world, space.dimensions(), method.schedule(), options, SavableTrial<T>)
-          .run(make_any, detail::DescribedTrial<T>);
+  detail::Outcome outcome = detail::run_search(
+      world, space.dimensions(), method.schedule(),
+      {.make = make_any, .is_savable = SavableTrial<T>, .is_described = detail::DescribedTrial<T>},
+      options);
   return {space.at(outcome.best.point), outcome.best, std::move(outcome.history),
           outcome.saved_state};
 }
 
 }  // namespace dlpar::tune
+
+#ifndef DLPAR_COMPILED
+#include <dlpar/tune/search_impl.hpp>
+#endif

@@ -2,11 +2,14 @@
 
 #include <concepts>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
 
+#include <dlpar/comm/group.hpp>
 #include <dlpar/core/description.hpp>
+#include <dlpar/tune/dimension.hpp>
 #include <dlpar/tune/methods.hpp>
 
 namespace dlpar::tune {
@@ -92,6 +95,8 @@ class TrialOf : public AnyTrial {
  private:
   T trial_;
 };
+
+using MakeTrial = FunctionRef<std::unique_ptr<AnyTrial>(const tune::Point&, Group&)>;
 
 /// Takes a new trial through the rungs that an earlier one has climbed, one by one as that did.
 inline void retrain(AnyTrial& trial, std::span<const tune::Rung> rungs) {

@@ -27,7 +27,7 @@ struct Automatic : Policy<Automatic> {
     if (bytes / group.size() < least_block_for_ring) return HalvingDoubling::delegate(group, call);
     if constexpr (std::same_as<Call, AllReduce>) {
       if (group.processes() == 1 && !call.values.on_device)
-        return detail::SharedMemory::run(group, call);
+        return detail::all_reduce_in_shared_memory(group, call);
     }
     Ring::delegate(group, call);
   }
@@ -49,5 +49,9 @@ struct Automatic : Policy<Automatic> {
            (in_ring ? Traffic{} : detail::Hypercube(ranks).handing_over(collective, ranks, bytes));
   }
 };
+
+#ifdef DLPAR_COMPILED
+extern template struct Policy<Automatic>;
+#endif
 
 }  // namespace dlpar

@@ -50,4 +50,8 @@ struct Butterfly : Policy<Butterfly> {
   }
 };
 
+#ifdef DLPAR_COMPILED
+extern template struct Policy<Butterfly>;
+#endif
+
 }  // namespace dlpar

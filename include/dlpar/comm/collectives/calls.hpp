@@ -39,4 +39,16 @@ struct Broadcast {
   int root;
 };
 
+namespace detail {
+
+/// A collective that is left to the wire's own algorithm.
+struct NativeCall {
+  Collective collective;
+  Buffer values;
+  Blocks blocks = Partition{};
+  const Reduction* reduce = nullptr;
+  int root = 0;
+};
+
+}  // namespace detail
 }  // namespace dlpar

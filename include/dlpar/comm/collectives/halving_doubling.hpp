@@ -78,4 +78,8 @@ struct HalvingDoubling : Policy<HalvingDoubling> {
   using Cube = detail::Hypercube;
 };
 
+#ifdef DLPAR_COMPILED
+extern template struct Policy<HalvingDoubling>;
+#endif
+
 }  // namespace dlpar

@@ -17,26 +17,13 @@ struct Native : Policy<Native> {
   template <class Call>
   static void run(Group& group, const Call& call) {
     if (group.processes() == 1) return AmongThreads::delegate(group, call);
-    // MPI checks nothing, and cannot tell whom it waits for. Our own messages do both.
-    group.meet();
-    group.flush();
-    detail::Membership& self = group.membership();
-    const auto run_on = [&](const Buffer& host) {
-      detail::NativeCall native = for_wire(call);
-      native.values = host;
-      self.endpoint.job().wire()->run_native(self.members, native, [&](FunctionRef<bool()> done) {
-        self.endpoint.wait_for_transfer(self.members[group.neighbour(1)], done);
-      });
-    };
-    if (!call.values.on_device) return run_on(call.values);
-    detail::DevicePort& port = self.endpoint.port();
-    const Buffer host = port.stage(call.values);
-    run_on(host);
-    port.copy(call.values, host.data);  // Queued before anything else is staged there.
+    run_on_wire(group, for_wire(call));
   }
 
  private:
   struct AmongThreads : Policy<AmongThreads> {};
+
+  static void run_on_wire(Group& group, const detail::NativeCall& call);
 
   static detail::NativeCall for_wire(const AllReduce& call) {
     return {.collective = Collective::all_reduce, .values = call.values, .reduce = &call.reduce};
@@ -52,4 +39,12 @@ struct Native : Policy<Native> {
   }
 };
 
+#ifdef DLPAR_COMPILED
+extern template struct Policy<Native>;
+#endif
+
 }  // namespace dlpar
+
+#ifndef DLPAR_COMPILED
+#include <dlpar/comm/collectives/native_impl.hpp>
+#endif

@@ -50,4 +50,8 @@ struct OneToAll : Policy<OneToAll> {
   }
 };
 
+#ifdef DLPAR_COMPILED
+extern template struct Policy<OneToAll>;
+#endif
+
 }  // namespace dlpar

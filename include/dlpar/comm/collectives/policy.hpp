@@ -58,24 +58,13 @@ struct Policy {
     return Self::cost(collective, ranks, bytes);
   }
 
-  static void execute(Group& group, const AllReduce& call) {
-    perform(group, call, {.operation = "all_reduce"});
-  }
+  static void execute(Group& group, const AllReduce& call);
 
-  static void execute(Group& group, const ReduceScatter& call) {
-    call.blocks.require("reduce_scatter", call.values.count, group.size());
-    perform(group, call, {.operation = "reduce_scatter", .blocks = call.blocks.fingerprint()});
-  }
+  static void execute(Group& group, const ReduceScatter& call);
 
-  static void execute(Group& group, const AllGather& call) {
-    call.blocks.require("all_gather", call.values.count, group.size());
-    perform(group, call, {.operation = "all_gather", .blocks = call.blocks.fingerprint()});
-  }
+  static void execute(Group& group, const AllGather& call);
 
-  static void execute(Group& group, const Broadcast& call) {
-    detail::require_rank("broadcast", group, call.root);
-    perform(group, call, {.operation = "broadcast", .root = call.root});
-  }
+  static void execute(Group& group, const Broadcast& call);
 
   /// The messages of a collective that has already begun, for a policy that builds on this one.
   template <class Call>
@@ -106,11 +95,36 @@ struct Policy {
     description.on_device = call.values.on_device;
     group.collective(description, [&] {
       const bool library_does_all = call.values.on_device && detail::DeviceLibrary<Self>;
-      if (library_does_all || !detail::TwoLevels::applies_to(group)) return delegate(group, call);
-      detail::TwoLevels::of(group).run(call, &delegate<Call>);
+      if (library_does_all || !detail::has_two_levels(group)) return delegate(group, call);
+      detail::run_on_two_levels(group, call, &delegate<Call>);
     });
   }
 };
+
+// Outside the class, so that `extern template` leaves a policy's algorithms to dlpar::compiled.
+
+template <class Self>
+void Policy<Self>::execute(Group& group, const AllReduce& call) {
+  perform(group, call, {.operation = "all_reduce"});
+}
+
+template <class Self>
+void Policy<Self>::execute(Group& group, const ReduceScatter& call) {
+  call.blocks.require("reduce_scatter", call.values.count, group.size());
+  perform(group, call, {.operation = "reduce_scatter", .blocks = call.blocks.fingerprint()});
+}
+
+template <class Self>
+void Policy<Self>::execute(Group& group, const AllGather& call) {
+  call.blocks.require("all_gather", call.values.count, group.size());
+  perform(group, call, {.operation = "all_gather", .blocks = call.blocks.fingerprint()});
+}
+
+template <class Self>
+void Policy<Self>::execute(Group& group, const Broadcast& call) {
+  detail::require_rank("broadcast", group, call.root);
+  perform(group, call, {.operation = "broadcast", .root = call.root});
+}
 
 template <class C>
 concept Communicator = std::derived_from<C, Policy<C>> && requires {

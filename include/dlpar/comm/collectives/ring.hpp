@@ -41,4 +41,8 @@ struct Ring : Policy<Ring> {
   }
 };
 
+#ifdef DLPAR_COMPILED
+extern template struct Policy<Ring>;
+#endif
+
 }  // namespace dlpar

@@ -88,4 +88,8 @@ struct Tree : Policy<Tree> {
   }
 };
 
+#ifdef DLPAR_COMPILED
+extern template struct Policy<Tree>;
+#endif
+
 }  // namespace dlpar

@@ -7,7 +7,8 @@
 #include <vector>
 
 #include <dlpar/comm/group.hpp>
-#include <dlpar/comm/mpi/letters.hpp>
+#include <dlpar/comm/mpi/eager.hpp>
+#include <dlpar/comm/transport/membership.hpp>
 
 namespace dlpar::detail::mpi {
 
@@ -33,11 +34,11 @@ class Closing {
   }
 
   /// Once no more are sent. Afterwards every process knows of a failure in any.
-  bool collect_letters(const Letters& letters, MPI_Comm comm, Await await) {
-    const int started = MPI_Ireduce_scatter_block(letters.sent().data(), &letters_due_, 1,
-                                                  MPI_INT64_T, MPI_SUM, comm, &request_);
+  bool collect_eager(const EagerChannel& eager, MPI_Comm comm, Await await) {
+    const int started = MPI_Ireduce_scatter_block(eager.sent().data(), &eager_due_, 1, MPI_INT64_T,
+                                                  MPI_SUM, comm, &request_);
     return finish(started, await) &&
-           await([&] { return letters.received() == letters_due_ && letters.all_gone(); });
+           await([&] { return eager.received() == eager_due_ && eager.all_gone(); });
   }
 
   /// A short message is sent without waiting, so a rank that skipped its call shows only now.
@@ -68,7 +69,7 @@ class Closing {
   }
 
   MPI_Request request_ = MPI_REQUEST_NULL;
-  Index letters_due_ = 0;
+  Index eager_due_ = 0;
   int first_with_mail_ = 0;
 };
 

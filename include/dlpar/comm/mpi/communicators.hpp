@@ -38,13 +38,13 @@ class Communicators {
     }
 
     hosts_.assign(processes, host_name_hash());
-    await(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_UINT64_T, hosts_.data(), 1, MPI_UINT64_T, letters,
+    await(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_UINT64_T, hosts_.data(), 1, MPI_UINT64_T, eager,
                          &request_));
 
     int level = MPI_THREAD_SINGLE;
     check(MPI_Query_thread(&level));
     least_ = {workers, -workers, level == MPI_THREAD_MULTIPLE ? 1 : 0};
-    await(MPI_Iallreduce(MPI_IN_PLACE, least_.data(), 3, MPI_INT, MPI_MIN, letters, &request_));
+    await(MPI_Iallreduce(MPI_IN_PLACE, least_.data(), 3, MPI_INT, MPI_MIN, eager, &request_));
     allows_threads = least_[2] == 1;
     if (least_[0] != -least_[1]) {
       refuse(text("every process must have as many workers, but they have from ", least_[0], " to ",
@@ -115,8 +115,8 @@ class Communicators {
     return found != 0 ? *greatest : least_tags;
   }
 
-  MPI_Comm letters = MPI_COMM_NULL;
-  MPI_Comm parcels = MPI_COMM_NULL;
+  MPI_Comm eager = MPI_COMM_NULL;
+  MPI_Comm rendezvous = MPI_COMM_NULL;
   int process = 0;
   int processes = 1;
   bool allows_threads = false;
@@ -130,7 +130,7 @@ class Communicators {
   };
 
   std::array<MPI_Comm*, 5> all_copies() {
-    return {&letters, &parcels, &parent_of_natives_, &of_all_on_main_, &of_all_in_background_};
+    return {&eager, &rendezvous, &parent_of_natives_, &of_all_on_main_, &of_all_in_background_};
   }
 
   static std::uint64_t host_name_hash() {

@@ -7,6 +7,7 @@
 
 #include <dlpar/comm/launch.hpp>
 #include <dlpar/comm/mpi/wire.hpp>
+#include <dlpar/comm/transport/membership.hpp>
 
 namespace dlpar {
 

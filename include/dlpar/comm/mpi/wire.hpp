@@ -13,9 +13,9 @@
 
 #include <dlpar/comm/mpi/closing.hpp>
 #include <dlpar/comm/mpi/communicators.hpp>
-#include <dlpar/comm/mpi/letters.hpp>
+#include <dlpar/comm/mpi/eager.hpp>
 #include <dlpar/comm/mpi/native_collective.hpp>
-#include <dlpar/comm/mpi/parcels.hpp>
+#include <dlpar/comm/mpi/rendezvous.hpp>
 
 namespace dlpar::detail::mpi {
 
@@ -37,8 +37,8 @@ class MpiWire final : public Wire {
       if (lost) give_up();
       throw;
     }
-    held_->letters.emplace(comms.letters, comms.processes);
-    held_->parcels.emplace(comms.parcels, Communicators::greatest_tag());
+    held_->eager.emplace(comms.eager, comms.processes);
+    held_->rendezvous.emplace(comms.rendezvous, Communicators::greatest_tag());
     held_->threads.resize(2 * static_cast<std::size_t>(workers));
   }
 
@@ -59,47 +59,47 @@ class MpiWire final : public Wire {
     require_mpi();
     Mailbox& owner = job_->mailbox(message.sender);
     const int process = job_->process_of(receiver);
-    Letter::Header header{.sender = message.sender,
-                          .receiver = receiver,
-                          .size = message.size,
-                          .status = {.call = message.call}};
-    if (message.size > Letter::room)
-      header.parcel = parcels().send(route_to(receiver), receiver, message, owner);
-    letters().send(process, header, message.content, &owner);
-    if (message.size > Letter::room) parcels().move_on();
+    EagerMessage::Header header{.sender = message.sender,
+                                .receiver = receiver,
+                                .size = message.size,
+                                .status = {.call = message.call}};
+    if (message.size > EagerMessage::room)
+      header.tag = rendezvous().send(link_to(receiver), receiver, message, owner);
+    eager().send(process, header, message.content, &owner);
+    if (message.size > EagerMessage::room) rendezvous().move_on();
   }
 
   bool poll() override {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock || lost_a_process) return false;
-    letters().move_sends_on();
-    bool news = parcels().move_on();
-    while (Letter* const letter = letters().receive()) {
-      news = news || letter->header.kind == Letter::Kind::message;
-      open(*letter);
+    eager().move_sends_on();
+    bool news = rendezvous().move_on();
+    while (EagerMessage* const head = eager().receive()) {
+      news = news || head->header.kind == EagerMessage::Kind::message;
+      open(*head);
     }
     // Not beside a thread that receives: it would get the wrong pieces.
-    if (job_->failed() && receiving_ == 0) drained_ = held_->sink.drain(held_->comms.parcels);
+    if (job_->failed() && receiving_ == 0) drained_ = held_->sink.drain(held_->comms.rendezvous);
     return news;
   }
 
   void fetch(const Message& message, Address receiver, const Buffer& into, const Reduction* reduce,
              Wait wait) override {
-    auto& letter = *static_cast<Letter*>(message.content);
-    if (letter.holds_data()) {
-      const std::byte* const data = letter.body.data();
+    auto& head = *static_cast<EagerMessage*>(message.content);
+    if (head.holds_data()) {
+      const std::byte* const data = head.body.data();
       reduce != nullptr ? (*reduce)(into, into.data, data) : into.copy_from(data);
     } else {
-      ParcelReceiver& own = thread(receiver).parcels;
+      RendezvousReceiver& own = thread(receiver).rendezvous;
       guarded(
           receiver, [&] { return own.cancel(); },
           [&] {
-            own.receive(held_->comms.parcels, route_to(message.sender), letter.header.parcel, into,
+            own.receive(held_->comms.rendezvous, link_to(message.sender), head.header.tag, into,
                         reduce, wait);
           });
     }
     const std::lock_guard lock(mutex_);
-    letters().recycle(letter);
+    eager().recycle(head);
   }
 
   void run_native(std::span<const Address> members, const NativeCall& call, Wait wait) override {
@@ -113,8 +113,8 @@ class MpiWire final : public Wire {
 
   Address slow_receiver(Address sender) override {
     const std::lock_guard lock(mutex_);
-    const Address receiver = parcels().receiver_awaited_by(job_->mailbox(sender));
-    return receiver ? receiver : letters().receiver_awaited_by(job_->mailbox(sender));
+    const Address receiver = rendezvous().receiver_awaited_by(job_->mailbox(sender));
+    return receiver ? receiver : eager().receiver_awaited_by(job_->mailbox(sender));
   }
 
   std::optional<Status> ask(Address asker, Address peer) override {
@@ -124,7 +124,7 @@ class MpiWire final : public Wire {
     // One question at a time, or they would pile up before a process that has stopped.
     if (!inquiry.open_for) {
       inquiry.open_for = Stopwatch();
-      write({.kind = Letter::Kind::question,
+      write({.kind = EagerMessage::Kind::question,
              .sender = asker,
              .receiver = peer,
              .status = {job_->mailbox(asker).own_call()}});
@@ -138,10 +138,10 @@ class MpiWire final : public Wire {
     for (int other = 0; other < processes(); ++other) {
       if (other == process()) continue;
       try {
-        write({.kind = job_->stalled() ? Letter::Kind::stall : Letter::Kind::failure,
+        write({.kind = job_->stalled() ? EagerMessage::Kind::stall : EagerMessage::Kind::failure,
                .sender = {job_->failed_rank(), Lane::main},
                .receiver = {other * job_->local_ranks(), Lane::main},
-               .size = std::min(std::ssize(reason), Letter::room)},
+               .size = std::min(std::ssize(reason), EagerMessage::room)},
               reason.data());
       } catch (...) {
         continue;  // That process is beyond reach, but the rest may not be.
@@ -153,8 +153,8 @@ class MpiWire final : public Wire {
     Mailbox& owner = job_->mailbox(sender);
     const auto cut_short = [&](bool entirely) {
       const std::lock_guard lock(mutex_);
-      letters().disown(owner);
-      parcels().cut_short(owner, entirely);
+      eager().disown(owner);
+      rendezvous().cut_short(owner, entirely);
     };
     cut_short(false);
     if (!poll_until([&] { return !slow_receiver(sender); }, job_->deadline())) cut_short(true);
@@ -165,8 +165,8 @@ class MpiWire final : public Wire {
     if (!job_->failed()) Closing::meet_the_others(*job_);
     sealed_ = true;
     const auto await = [&](FunctionRef<bool()> done) { return poll_until(done, job_->deadline()); };
-    MPI_Comm comm = held_->comms.letters;
-    if (!lost_a_process && held_->closing.collect_letters(letters(), comm, await) &&
+    MPI_Comm comm = held_->comms.eager;
+    if (!lost_a_process && held_->closing.collect_eager(eager(), comm, await) &&
         await([&] { return drained_; }) && held_->closing.check_all_was_read(*job_, comm, await))
       return held_->comms.free();
     job_->fail(job_->first_rank(),
@@ -184,7 +184,7 @@ class MpiWire final : public Wire {
   };
 
   struct Thread {
-    ParcelReceiver parcels;
+    RendezvousReceiver rendezvous;
     NativeCollective native;
     Inquiry inquiry;
   };
@@ -192,18 +192,18 @@ class MpiWire final : public Wire {
   /// All that MPI may hold pointers to.
   struct Held {
     Communicators comms;
-    std::optional<Letters> letters;
-    std::optional<OutgoingParcels> parcels;
-    ParcelSink sink;
+    std::optional<EagerChannel> eager;
+    std::optional<RendezvousSender> rendezvous;
+    RendezvousSink sink;
     std::vector<Thread> threads;
     Closing closing;
   };
 
-  Letters& letters() { return *held_->letters; }
-  OutgoingParcels& parcels() { return *held_->parcels; }
+  EagerChannel& eager() { return *held_->eager; }
+  RendezvousSender& rendezvous() { return *held_->rendezvous; }
   Thread& thread(Address local) { return held_->threads[job_->local_number(local)]; }
 
-  Route route_to(Address peer) const {
+  Link link_to(Address peer) const {
     const int other = job_->process_of(peer);
     return {other,
             held_->comms.shares_host_with(other) ? Pacing::within_host() : Pacing::between_hosts()};
@@ -215,32 +215,32 @@ class MpiWire final : public Wire {
     throw CommError(lost_earlier);
   }
 
-  /// For letters that are not messages.
-  void write(const Letter::Header& header, const void* data = nullptr) {
+  /// For what is not a message of a collective.
+  void write(const EagerMessage::Header& header, const void* data = nullptr) {
     if (sealed_ || lost_a_process) return;
-    letters().send(job_->process_of(header.receiver), header, data, nullptr);
+    eager().send(job_->process_of(header.receiver), header, data, nullptr);
   }
 
-  void open(Letter& letter) {
-    const Letter::Header& header = letter.header;
-    if (header.kind == Letter::Kind::message) {
+  void open(EagerMessage& head) {
+    const EagerMessage::Header& header = head.header;
+    if (header.kind == EagerMessage::Kind::message) {
       return job_->mailbox(header.receiver)
-          .deliver({header.sender, header.status.call, header.size, &letter});
+          .deliver({header.sender, header.status.call, header.size, &head});
     }
-    if (header.kind == Letter::Kind::question) {
-      write({.kind = Letter::Kind::answer,
+    if (header.kind == EagerMessage::Kind::question) {
+      write({.kind = EagerMessage::Kind::answer,
              .sender = header.receiver,
              .receiver = header.sender,
              .status = job_->status(header.receiver, header.sender, header.status.call)});
-    } else if (header.kind == Letter::Kind::answer) {
+    } else if (header.kind == EagerMessage::Kind::answer) {
       Inquiry& inquiry = thread(header.receiver).inquiry;
       if (inquiry.peer == header.sender) inquiry = {header.sender, std::nullopt, header.status};
     } else {
-      const std::string reason(reinterpret_cast<const char*>(letter.body.data()), header.size);
-      if (header.kind == Letter::Kind::stall) heard_of_stall_ = true;
-      job_->hear_of_failure(header.sender.rank(), reason, header.kind == Letter::Kind::stall);
+      const std::string reason(reinterpret_cast<const char*>(head.body.data()), header.size);
+      if (header.kind == EagerMessage::Kind::stall) heard_of_stall_ = true;
+      job_->hear_of_failure(header.sender.rank(), reason, header.kind == EagerMessage::Kind::stall);
     }
-    letters().recycle(letter);
+    eager().recycle(head);
   }
 
   /// If `work` throws, its requests must end before the memory that they write to is freed.
@@ -296,7 +296,7 @@ class MpiWire final : public Wire {
   std::atomic<int> receiving_ = 0;
   std::atomic<bool> heard_of_stall_ = false;
   bool drained_ = true;
-  bool sealed_ = false;  // no more letters may be sent
+  bool sealed_ = false;  // no more messages may be sent
 };
 
 }  // namespace dlpar::detail::mpi

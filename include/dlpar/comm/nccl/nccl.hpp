@@ -13,6 +13,7 @@
 
 #include <dlpar/backend/cuda/stream.hpp>
 #include <dlpar/comm/collectives/automatic.hpp>
+#include <dlpar/comm/transport/membership.hpp>
 
 namespace dlpar {
 namespace detail::gpu {

@@ -114,7 +114,7 @@ class Endpoint {
     if (own_->unreleased == 0) return;
     for (Mailbox& other : job_->mailboxes()) own_->unreleased -= other.discard_mail_from(address_);
     if (job_->wire() != nullptr) job_->wire()->withdraw(address_);
-    own_->bell.wait_for([&] { return own_->unreleased == 0; });
+    own_->event.wait_for([&] { return own_->unreleased == 0; });
   }
 
   /// This rank's work is over; whoever still waits for it waits in vain.
@@ -170,13 +170,13 @@ class Endpoint {
   }
 
   void wait(For what, FunctionRef<bool()> done, FunctionRef<Address()> awaited) {
-    auto seen = own_->bell.rings();
+    auto seen = own_->event.count();
     note_progress();
     if (done()) return;
     Wire* const wire = job_->wire();
     Stopwatch waited;
     Clock::time_point next_look = Clock::now() + Stopwatch::interval;
-    for (Backoff backoff;; seen = own_->bell.rings()) {
+    for (Backoff backoff;; seen = own_->event.count()) {
       const bool news = wire != nullptr && wire->poll();
       if (done()) break;
       job_->throw_if_failed();
@@ -189,14 +189,14 @@ class Endpoint {
       if (wire != nullptr) {
         backoff.rest(news, now);
       } else {
-        own_->bell.wait_after(seen, next_look);
+        own_->event.wait_after(seen, next_look);
       }
     }
     if (own_->blames.load()) own_->blames = Address{};
   }
 
   /// Throws if `peer` is in another call or has finished, or if the deadline has passed.
-  void diagnose(For what, Address peer, std::uint64_t rings, Clock::duration waited) {
+  void diagnose(For what, Address peer, std::uint64_t seen, Clock::duration waited) {
     if (!peer) return;
     const Call& call = own_->own_call();
     const std::optional<Status> theirs = job_->is_local(peer) ? job_->status(peer, address_, call)
@@ -204,8 +204,8 @@ class Endpoint {
     if (theirs && theirs->call.has_place_of(call) && theirs->call != call) {
       throw_disagreement(peer, theirs->call);
     }
-    // It may have sent its part just before it left; then the bell has rung since we looked.
-    if (theirs && theirs->left && !own_->left && own_->bell.rings() == rings &&
+    // It may have sent its part just before it left; then we have been notified since we looked.
+    if (theirs && theirs->left && !own_->left && own_->event.count() == seen &&
         (what == For::message || (what == For::release && theirs->has_mail))) {
       throw CommError(text("rank ", peer.rank(), " has finished, but rank ", address_.rank(),
                            " waits for it in ", call,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <exception>
@@ -24,6 +25,13 @@ inline std::string message_of(const std::exception_ptr& failure) {
   } catch (...) {
     return "an exception of unknown type";
   }
+}
+
+inline Clock::duration checked_deadline(std::chrono::milliseconds deadline) {
+  if (deadline.count() <= 0) throw Error("the deadline must be positive");
+  // A century is as good as for ever, and fits the clock's finer ticks.
+  constexpr std::chrono::milliseconds century = std::chrono::years(100);
+  return std::min(deadline, century);
 }
 
 /// What the threads of one process share during a `launch`: their mailboxes, the wire to the other
@@ -119,7 +127,7 @@ class Job {
     reason_ = std::move(reason);
     stalled_ = stalled;
     failed_ = true;
-    for (Mailbox& mailbox : mailboxes_) mailbox.bell.ring();
+    for (Mailbox& mailbox : mailboxes_) mailbox.event.notify();
     return true;
   }
 

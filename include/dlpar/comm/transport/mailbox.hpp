@@ -9,34 +9,12 @@
 #include <mutex>
 #include <vector>
 
+#include <dlpar/comm/transport/address.hpp>
 #include <dlpar/comm/transport/call.hpp>
-#include <dlpar/core/doorbell.hpp>
+#include <dlpar/core/event.hpp>
 #include <dlpar/core/function_ref.hpp>
 
 namespace dlpar::detail {
-
-/// A rank has its own thread, and one that communicates while that computes.
-enum class Lane : std::uint8_t { main, background };
-
-/// A thread of the whole job.
-class Address {
- public:
-  /// Nobody's.
-  constexpr Address() noexcept = default;
-  constexpr Address(int rank, Lane lane) : number_(2 * rank + static_cast<int>(lane)) {}
-
-  constexpr int rank() const { return number_ / 2; }
-  constexpr Lane lane() const { return static_cast<Lane>(number_ % 2); }
-  constexpr Address on(Lane other) const { return {rank(), other}; }
-  /// Counts the threads from 0.
-  constexpr int number() const { return number_; }
-
-  constexpr explicit operator bool() const { return number_ >= 0; }
-  constexpr bool operator==(const Address&) const = default;
-
- private:
-  int number_ = -1;
-};
 
 class DevicePort;
 
@@ -66,7 +44,7 @@ class Mailbox {
       const std::lock_guard lock(mutex_);
       inbox_.push_back(message);
     }
-    bell.ring();
+    event.notify();
   }
 
   /// Removes the oldest message from `sender` in the group of the current call. One from a later
@@ -122,10 +100,10 @@ class Mailbox {
 
   /// Something that the owner has sent is no longer being read.
   void release() {
-    if (--unreleased == 0) bell.ring();
+    if (--unreleased == 0) event.notify();
   }
 
-  Doorbell bell;
+  Event event;
   bool in_call = false;  ///< For the owner.
   std::atomic<Index> unreleased = 0;
   std::atomic<Index> messages_sent = 0;

@@ -20,15 +20,6 @@ class Job;
 /// Returns when the condition holds, or throws. It polls the wire meanwhile.
 using Wait = FunctionRef<void(FunctionRef<bool()>)>;
 
-/// A collective that is left to the wire's own algorithm.
-struct NativeCall {
-  Collective collective;
-  Buffer values;
-  Blocks blocks = Partition{};
-  const Reduction* reduce = nullptr;
-  int root = 0;
-};
-
 /// Messages between two threads keep their order. Several threads may call it at once.
 class Wire {
  public:

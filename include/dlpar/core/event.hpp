@@ -25,14 +25,14 @@ inline bool yield_if_cheap() {
   return true;
 }
 
-/// Tells waiting threads that something has changed. A waiter reads `rings()`, checks its own
-/// condition, and then waits for a later ring, so no change is missed.
-class Doorbell {
+/// Tells waiting threads that something has changed. A waiter reads `count()`, checks its own
+/// condition, and then waits for a later notification, so no change is missed.
+class Event {
  public:
-  std::uint64_t rings() const { return rings_.load(); }
+  std::uint64_t count() const { return count_.load(); }
 
-  void ring() {
-    rings_.fetch_add(1);
+  void notify() {
+    count_.fetch_add(1);
     if (sleepers_.load() > 0) {
       const std::lock_guard lock(mutex_);
       wake_.notify_all();
@@ -46,21 +46,21 @@ class Doorbell {
     const auto stop_spinning = std::min(deadline, Clock::now() + spin_time);
     do {
       for (int poll = 0; poll < polls_per_yield; ++poll) {
-        if (rings() != seen) return true;
+        if (count() != seen) return true;
       }
     } while (yield_if_cheap() && Clock::now() < stop_spinning);
 
     std::unique_lock lock(mutex_);
     sleepers_.fetch_add(1);
-    const bool rang = wake_.wait_until(lock, deadline, [&] { return rings() != seen; });
+    const bool notified = wake_.wait_until(lock, deadline, [&] { return count() != seen; });
     sleepers_.fetch_sub(1);
-    return rang;
+    return notified;
   }
 
   /// Returns false if `deadline` comes before the condition holds.
   template <std::predicate Condition>
   bool wait_until(Clock::time_point deadline, Condition condition) {
-    for (auto seen = rings(); !condition(); seen = rings()) {
+    for (auto seen = count(); !condition(); seen = count()) {
       if (!wait_after(seen, deadline)) return false;
     }
     return true;
@@ -69,7 +69,7 @@ class Doorbell {
   /// For conditions that a running thread of this process is bound to meet.
   template <std::predicate Condition>
   void wait_for(Condition condition) {
-    for (auto seen = rings(); !condition(); seen = rings()) {
+    for (auto seen = count(); !condition(); seen = count()) {
       wait_after(seen, Clock::now() + std::chrono::hours(1));
     }
   }
@@ -78,7 +78,7 @@ class Doorbell {
   static constexpr auto spin_time = std::chrono::microseconds(500);
   static constexpr int polls_per_yield = 256;
 
-  alignas(64) std::atomic<std::uint64_t> rings_ = 0;
+  alignas(64) std::atomic<std::uint64_t> count_ = 0;
   std::atomic<int> sleepers_ = 0;
   std::mutex mutex_;
   std::condition_variable wake_;

@@ -1,5 +1,5 @@
-// Where the workers of one crew make, train, pause and forget trials. Each trial has a job of its
-// own, so its failure ends nothing else.
+// Where the workers of one trial group make, train, pause and forget trials. Each trial has a job
+// of its own, so its failure ends nothing else.
 #pragma once
 
 #include <array>
@@ -11,6 +11,7 @@
 #include <string>
 
 #include <dlpar/comm/agreement.hpp>
+#include <dlpar/comm/collectives/butterfly.hpp>
 #include <dlpar/comm/inner_job.hpp>
 #include <dlpar/core/finite.hpp>
 #include <dlpar/tune/journal.hpp>
@@ -18,15 +19,13 @@
 
 namespace dlpar::detail {
 
-using MakeTrial = FunctionRef<std::unique_ptr<AnyTrial>(const tune::Point&, Group&)>;
-
 /// All its calls are collective.
-class Workshop {
+class TrialRunner {
  public:
   /// Trials wait in the folder of `disk` if that is set, and else here.
-  Workshop(Group& crew, Group& neighbours, const tune::Schedule& schedule, MakeTrial make,
-           tune::Journal disk)
-      : crew_(crew),
+  TrialRunner(Group& trial_group, Group& neighbours, const tune::Schedule& schedule, MakeTrial make,
+              tune::Journal disk)
+      : trial_group_(trial_group),
         neighbours_(neighbours),
         schedule_(schedule),
         max_resource_(schedule.max_resource()),
@@ -39,7 +38,7 @@ class Workshop {
     Description description;
     tune::Point point(dimensions, 0.5);
     for (Index tries = 0; tries < most_tries; ++tries) {
-      InnerJob job(crew_, neighbours_);
+      InnerJob job(trial_group_, neighbours_);
       if (!job.attempt([&] { description = make_(point, job.group())->describe(); }))
         return description;
       for (Index i = 0; i < std::ssize(point); ++i) point[i] = Random(tries).uniform(i);
@@ -47,19 +46,19 @@ class Workshop {
     return {};
   }
 
-  /// Before `run`. Of all its later calls, only this one uses the crew's own group.
-  void prepare(Index trial) { benches_.try_emplace(trial, crew_, neighbours_); }
+  /// Before `run`. Of all its later calls, only this one communicates in `trial_group`.
+  void prepare(Index trial) { slots_.try_emplace(trial, trial_group_, neighbours_); }
 
   /// Fills in the result. A failure to save or load is not the trial's, and is thrown.
   void run(tune::Evaluation& task) {
     const Clock::time_point start = Clock::now();
-    Bench& bench = benches_.at(task.trial);
+    Slot& slot = slots_.at(task.trial);
     double loss = 0;
-    std::exception_ptr failure = bench.trial ? nullptr : bring_back(bench, task);
+    std::exception_ptr failure = slot.trial ? nullptr : bring_back(slot, task);
     if (!failure) {
-      failure = bench.job.attempt([&] {
-        loss = bench.trial->train_to(task.resource);
-        if (bench.job.group().rank() == 0 && !is_finite(loss))
+      failure = slot.job.attempt([&] {
+        loss = slot.trial->train_to(task.resource);
+        if (slot.job.group().rank() == 0 && !is_finite(loss))
           throw DivergenceError(text("the loss is ", is_nan(loss) ? "NaN" : "infinite"));
       });
     }
@@ -67,24 +66,24 @@ class Workshop {
       task.failure = message_of(failure);
     } else {
       task.loss = loss;
-      if (disk_) insist(bench, [&] { save(*bench.trial, task); });
+      if (disk_) insist(slot, [&] { save(*slot.trial, task); });
     }
     if (failure || disk_) forget(task.trial);
     task.seconds = std::chrono::duration<double>(Clock::now() - start).count();
   }
 
-  void forget(Index trial) { benches_.erase(trial); }
+  void forget(Index trial) { slots_.erase(trial); }
 
  private:
-  struct Bench {
-    Bench(Group& crew, Group& neighbours) : job(crew, neighbours) {}
+  struct Slot {
+    Slot(Group& trial_group, Group& neighbours) : job(trial_group, neighbours) {}
 
     InnerJob job;
     std::unique_ptr<AnyTrial> trial;
   };
 
-  static void insist(Bench& bench, FunctionRef<void()> work) {
-    if (const std::exception_ptr failure = bench.job.attempt(work)) std::rethrow_exception(failure);
+  static void insist(Slot& slot, FunctionRef<void()> work) {
+    if (const std::exception_ptr failure = slot.job.attempt(work)) std::rethrow_exception(failure);
   }
 
   void save(AnyTrial& trial, const tune::Evaluation& task) const {
@@ -108,32 +107,32 @@ class Workshop {
   }
 
   /// To where it was before `task`.
-  std::exception_ptr bring_back(Bench& bench, const tune::Evaluation& task) {
+  std::exception_ptr bring_back(Slot& slot, const tune::Evaluation& task) {
     const auto climbed = std::span(schedule_.brackets[task.bracket]).first(task.rung);
     const std::filesystem::path state =
         climbed.empty() ? "" : disk_.state_of(task.trial, climbed.back().resource);
     std::array is_saved{0};
-    std::exception_ptr failure = bench.job.attempt([&] {
-      Group& group = bench.job.group();
+    std::exception_ptr failure = slot.job.attempt([&] {
+      Group& group = slot.job.group();
       if (group.rank() == 0 && may_exist(state)) is_saved[0] = 1;
       Butterfly::broadcast(group, is_saved, 0);
-      bench.trial = make_(task.point, group);
-      bench.trial->skip_descriptions();
-      if (is_saved[0] == 0) retrain(*bench.trial, climbed);
+      slot.trial = make_(task.point, group);
+      slot.trial->skip_descriptions();
+      if (is_saved[0] == 0) retrain(*slot.trial, climbed);
     });
     if (failure) return failure;
-    require_same_resource(*bench.trial);
-    if (is_saved[0] != 0) insist(bench, [&] { bench.trial->load(state); });
+    require_same_resource(*slot.trial);
+    if (is_saved[0] != 0) insist(slot, [&] { slot.trial->load(state); });
     return nullptr;
   }
 
-  Group& crew_;
+  Group& trial_group_;
   Group& neighbours_;
   const tune::Schedule& schedule_;
   Index max_resource_;
   MakeTrial make_;
   tune::Journal disk_;
-  std::map<Index, Bench> benches_;
+  std::map<Index, Slot> slots_;
 };
 
 }  // namespace dlpar::detail

@@ -10,16 +10,10 @@
 #include <dlpar/comm/communication_thread.hpp>
 #include <dlpar/comm/patience.hpp>
 #include <dlpar/tune/coordinator.hpp>
-#include <dlpar/tune/crew.hpp>
-#include <dlpar/tune/options.hpp>
+#include <dlpar/tune/search.hpp>
+#include <dlpar/tune/trial_group.hpp>
 
 namespace dlpar::detail {
-
-struct Outcome {
-  tune::History history;
-  tune::Evaluation best;
-  std::filesystem::path saved_state;
-};
 
 class SearchRun {
  public:
@@ -32,20 +26,19 @@ class SearchRun {
 
   Outcome run(MakeTrial make, bool trials_are_described) {
     check_setup();
-    Group crew = world_.split(world_.rank() / options_.workers_per_trial);
-    Group neighbours = split_by_process(crew);
+    Group trial_group = world_.split(world_.rank() / options_.workers_per_trial);
+    Group neighbours = split_by_process(trial_group);
     fail_together<Error>(world_, [&] {
-      if (neighbours.size() * crew.processes() == crew.size()) return;
+      if (neighbours.size() * trial_group.processes() == trial_group.size()) return;
       throw Error("search: a trial must have as many workers in each of its processes");
     });
-    Workshop workshop(crew, neighbours, history_.schedule, make, disk_);
+    TrialRunner runner(trial_group, neighbours, history_.schedule, make, disk_);
     Description trial;
     if (trials_are_described && (options_.journal || world_.size() > 1))
-      world_.abort_on_failure(
-          [&] { trial = workshop.describe_a_trial(history_.dimensions.size()); });
+      world_.abort_on_failure([&] { trial = runner.describe_a_trial(history_.dimensions.size()); });
     require_same(world_, "search", trial);
     open_ledger(trial);
-    work(crew, workshop);
+    work(trial_group, runner);
     return outcome();
   }
 
@@ -63,17 +56,17 @@ class SearchRun {
   }
 
   void check_setup() const {
-    const int crew = options_.workers_per_trial;
+    const int each = options_.workers_per_trial;
     require_agreement(world_, "search",
-                      {{"the workers of a trial", crew},
+                      {{"the workers of a trial", each},
                        {"whether there is a journal", static_cast<bool>(options_.journal)}});
     fail_together<Error>(world_, [&] { validate(history_.schedule); });
     std::string lines;
     for (const auto& [name, value] : identity()) lines += text(name, ' ', value, '\n');
     require_same_lines(world_, "search", "the search", lines);
-    if (crew < 1 || world_.size() % crew != 0)
+    if (each < 1 || world_.size() % each != 0)
       throw Error(
-          text("search: ", world_.size(), " workers cannot be divided into trials of ", crew));
+          text("search: ", world_.size(), " workers cannot be divided into trials of ", each));
     if (!CommunicationThread::is_possible(world_))
       throw Error("search: MPI must be initialised with MPI_THREAD_MULTIPLE");
   }
@@ -92,26 +85,26 @@ class SearchRun {
     });
   }
 
-  void work(Group& crew, Workshop& workshop) {
+  void work(Group& trial_group, TrialRunner& runner) {
     Membership& all = world_.membership();
-    std::vector<Address> speakers;
-    for (int rank = 0; rank < world_.size(); rank += crew.size())
-      speakers.push_back(all.members[rank]);
-    speakers.push_back(all.members[0].on(Lane::background));
+    std::vector<Address> leaders;
+    for (int rank = 0; rank < world_.size(); rank += trial_group.size())
+      leaders.push_back(all.members[rank]);
+    leaders.push_back(all.members[0].on(Lane::background));
     const std::uint64_t id = all.next_id();
 
     std::optional<SearchLine> line;
-    if (crew.rank() == 0) line.emplace(Membership(all.endpoint, speakers, id));
-    std::optional<CommunicationThread> courier;
+    if (trial_group.rank() == 0) line.emplace(Membership(all.endpoint, leaders, id));
+    std::optional<CommunicationThread> background;
     try {
       if (world_.rank() == 0) {
-        courier.emplace(world_, "a search").post([&] {
-          const Membership own({all.endpoint.job(), speakers.back()}, speakers, id);
+        background.emplace(world_, "a search").post([&] {
+          const Membership own({all.endpoint.job(), leaders.back()}, leaders, id);
           Coordinator(SearchLine(own), *ledger_, !disk_, options_.watch).run();
         });
       }
-      follow_orders(crew, line, workshop);
-      if (courier) courier->wait(1);
+      follow_orders(trial_group, line, runner);
+      if (background) background->wait(1);
     } catch (...) {
       all.endpoint.abort(std::current_exception());  // Even one worker has a coordinator to stop.
       throw;
@@ -148,5 +141,12 @@ class SearchRun {
   tune::Journal disk_;            // if paused trials wait beside it
   std::optional<Ledger> ledger_;  // on rank 0
 };
+
+DLPAR_INLINE Outcome run_search(Group& world, const std::vector<tune::Dimension>& dimensions,
+                                tune::Schedule schedule, const TrialType& trials,
+                                const tune::SearchOptions& options) {
+  return SearchRun(world, dimensions, std::move(schedule), options, trials.is_savable)
+      .run(trials.make, trials.is_described);
+}
 
 }  // namespace dlpar::detail

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include <dlpar/tune/messages.hpp>
-#include <dlpar/tune/workshop.hpp>
+#include <dlpar/tune/trial_runner.hpp>
 
 namespace dlpar::detail {
 
@@ -35,7 +35,7 @@ class Heartbeat {
       while (!wake_.wait_for(lock, line.deadline() / 8, [&] { return is_over_; }))
         line.send(line.coordinator(), packed(Report{Report::Kind::working}));
     } catch (const CommError&) {
-      return;  // The job has failed, and the crew's next message will say so.
+      return;  // The job has failed, and the trial group's next message will say so.
     }
   }
 
@@ -45,21 +45,23 @@ class Heartbeat {
   std::thread thread_;
 };
 
-/// Collective over `crew`, until the search ends. `line` is for its first worker alone.
-inline void follow_orders(Group& crew, std::optional<SearchLine>& line, Workshop& workshop) {
+/// Collective over `trial_group`, until the search ends. `line` is for its first worker alone.
+inline void follow_orders(Group& trial_group, std::optional<SearchLine>& line,
+                          TrialRunner& runner) {
   const auto report = [&](const Report& news) {
     if (line) line->send(line->coordinator(), packed(news));
   };
   report({Report::Kind::ready});
   while (true) {
-    auto order = unpacked<Order>(words_of(crew, 0, line ? line->receive(line->coordinator()) : ""));
-    for (const Index trial : order.ended) workshop.forget(trial);
+    auto order =
+        unpacked<Order>(words_of(trial_group, 0, line ? line->receive(line->coordinator()) : ""));
+    for (const Index trial : order.ended) runner.forget(trial);
     if (order.kind == Order::Kind::stop) return;
     if (order.kind == Order::Kind::wait) continue;
-    workshop.prepare(order.task.trial);
+    runner.prepare(order.task.trial);
     std::optional<Heartbeat> heartbeat;
     if (line) heartbeat.emplace(*line);
-    workshop.run(order.task);
+    runner.run(order.task);
     heartbeat.reset();
     report({Report::Kind::result, order.task});
   }
