@@ -5,52 +5,44 @@
 #include <cerrno>
 #include <charconv>
 #include <clocale>
-#include <cmath>
 #include <concepts>
 #include <cstdlib>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <type_traits>
 
 #if __has_include(<xlocale.h>)
 #include <xlocale.h>
 #endif
 
+#include <dlpar/core/finite.hpp>
+
 namespace dlpar::detail {
 
-template <class T>
-concept HasFromChars =
-    requires(const char* digits, T value) { std::from_chars(digits, digits, value); };
+/// Nothing unless all of `word` is a number that `T` can hold.
+template <std::integral T>
+std::optional<T> parse_number(std::string_view word) {
+  T value{};
+  const auto result = std::from_chars(word.data(), word.data() + word.size(), value);
+  if (result.ec != std::errc{} || result.ptr != word.data() + word.size()) return std::nullopt;
+  return value;
+}
 
-/// For libc++ before 20, whose `from_chars` takes no reals. It accepts the same words.
+/// Likewise in decimals, with no space or plus sign before it. This is not `from_chars`, which
+/// takes no reals in libc++ 19.
 template <std::same_as<double> T>
-std::optional<T> parse_with_strtod(std::string_view word) {
-  if (word.empty() || word.find_first_of("+ \t\n\v\f\r") == 0 ||
-      word.find_first_of("xX") != std::string_view::npos)
+std::optional<T> parse_number(std::string_view word) {
+  if (word.empty() || word[0] <= ' ' || word[0] == '+' ||
+      word.find('x') != std::string_view::npos || word.find('X') != std::string_view::npos)
     return std::nullopt;
   static const auto classic = ::newlocale(LC_ALL_MASK, "C", nullptr);
   const std::string terminated(word);
   char* end = nullptr;
   errno = 0;
   const T value = ::strtod_l(terminated.c_str(), &end, classic);
-  const bool is_lost = errno == ERANGE && (value == 0 || std::isinf(value));
+  const bool is_lost = errno == ERANGE && (value == 0 || !is_finite(value));
   if (is_lost || end != terminated.c_str() + terminated.size()) return std::nullopt;
   return value;
-}
-
-/// Nothing unless all of `word` is a number that `T` can hold.
-template <class T>
-  requires std::is_arithmetic_v<T>
-std::optional<T> parse_number(std::string_view word) {
-  if constexpr (HasFromChars<T>) {
-    T value{};
-    const auto result = std::from_chars(word.data(), word.data() + word.size(), value);
-    if (result.ec != std::errc{} || result.ptr != word.data() + word.size()) return std::nullopt;
-    return value;
-  } else {
-    return parse_with_strtod<T>(word);
-  }
 }
 
 /// The shortest text that parses to the same bits.

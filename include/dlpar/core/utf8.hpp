@@ -34,28 +34,19 @@ constexpr char32_t code_point(std::string_view character) {
   return code;
 }
 
-/// A byte that is not UTF-8, as in an old file name, is taken for Latin-1.
+/// For files, which hold only UTF-8. Any other byte is spelt out, as in `\xe9`, so that two names
+/// stay two and no encoding is guessed.
 inline std::string as_utf8(std::string_view value) {
   std::string valid;
   while (!value.empty()) {
     const std::size_t length = utf8_length(value);
     const auto byte = static_cast<unsigned char>(value[0]);
     valid += value.substr(0, length);
-    if (length == 0) valid += {static_cast<char>(0xC0 | byte >> 6), static_cast<char>(byte & 0xBF)};
+    if (length == 0)
+      valid += {'\\', 'x', "0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
     value.remove_prefix(length > 0 ? length : 1);
   }
   return valid;
-}
-
-/// So that a name from a file cannot steer a terminal.
-inline std::string without_controls(std::string_view words) {
-  std::string plain = as_utf8(words);
-  for (std::size_t i = 0; i < plain.size(); ++i) {
-    const auto at = [&](std::size_t place) { return static_cast<unsigned char>(plain[place]); };
-    if (at(i) == 0xC2 && at(i + 1) < 0xA0) plain.replace(i, 2, " ");
-    if (at(i) < 0x20 || at(i) == 0x7F) plain[i] = ' ';
-  }
-  return plain;
 }
 
 }  // namespace dlpar::detail

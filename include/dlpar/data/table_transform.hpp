@@ -6,16 +6,16 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
+#include <dlpar/core/compiled.hpp>
 #include <dlpar/data/table.hpp>
-#include <dlpar/data/table/classes.hpp>
-#include <dlpar/data/table/coding_text.hpp>
-#include <dlpar/data/table/encoder.hpp>
-#include <dlpar/data/table/learning.hpp>
+#include <dlpar/data/table/coding.hpp>
 
 namespace dlpar {
+namespace detail {
+class TableEncoder;
+}  // namespace detail
 
 class TableInputs;
 class TableRegression;
@@ -26,14 +26,9 @@ class TableClassification;
 class TableTransform {
  public:
   /// The targets are standardised too.
-  static TableTransform for_regression(const Table& train) {
-    return TableTransform(detail::CodingLearner::learn(train, detail::TableTask::regression, true));
-  }
+  static TableTransform for_regression(const Table& train);
 
-  static TableTransform for_classification(const Table& train) {
-    return TableTransform(
-        detail::CodingLearner::learn(train, detail::TableTask::classification, true));
-  }
+  static TableTransform for_classification(const Table& train);
 
   /// Datasets of those rows. `inputs` needs no target column.
   TableRegression regression(const Table& rows) const;
@@ -68,21 +63,16 @@ class TableTransform {
   }
 
   /// Without loss.
-  std::string to_string() const { return detail::coding_text(*coding_); }
-  static TableTransform parse(std::string_view text) {
-    return TableTransform(detail::CodingParser::parse(text));
-  }
+  std::string to_string() const;
+  static TableTransform parse(std::string_view text);
 
-  friend bool operator==(const TableTransform& a, const TableTransform& b) {
-    return a.coding_ == b.coding_ || *a.coding_ == *b.coding_;
-  }
+  bool operator==(const TableTransform& other) const;
 
   // For the library.
 
-  explicit TableTransform(detail::TableCoding coding)
-      : coding_(std::make_shared<const detail::TableCoding>(std::move(coding))),
-        names_(std::make_shared<const Names>(
-            Names{names_of(coding_->features), names_of(coding_->targets)})) {}
+  /// It leaves numbers as they are.
+  static TableTransform unscaled(const Table& table, detail::TableTask task);
+  explicit TableTransform(detail::TableCoding coding);
 
   const std::shared_ptr<const detail::TableCoding>& coding() const { return coding_; }
 
@@ -92,15 +82,7 @@ class TableTransform {
     std::vector<std::string> targets;
   };
 
-  std::vector<std::string> names_of(const std::vector<detail::ColumnCoding>& columns) const {
-    std::vector<std::string> names;
-    for (const detail::ColumnCoding& column : columns) {
-      if (coding_->has_header && column.kind != detail::ColumnKind::unused) {
-        names.push_back(column.name);
-      }
-    }
-    return names;
-  }
+  std::vector<std::string> names_of(const std::vector<detail::ColumnCoding>& columns) const;
 
   bool scales_targets() const {
     for (const detail::ColumnCoding& target : coding_->targets) {
@@ -119,25 +101,18 @@ class TableInputs {
   TableInputs(const Table& rows, const TableTransform& transform)
       : TableInputs(rows, transform, false) {}
 
-  const Table& table() const { return encoder_->table(); }
+  const Table& table() const;
   const TableTransform& table_transform() const { return transform_; }
-  TableInputs with_transform(const TableTransform& other) const {
-    return other == transform_ ? *this : TableInputs(table(), other);
-  }
+  TableInputs with_transform(const TableTransform& other) const;
 
   Index size() const { return table().size(); }
-  Shape input_shape() const { return encoder_->input_shape(); }
+  Shape input_shape() const;
 
   template <std::floating_point Scalar>
-  void read_input(Index sample, std::span<Scalar> input) const {
-    encoder_->read_input(sample, input);
-  }
+  void read_input(Index sample, std::span<Scalar> input) const;
 
  protected:
-  TableInputs(const Table& rows, const TableTransform& transform, bool with_targets)
-      : transform_(transform),
-        encoder_(
-            std::make_shared<const detail::TableEncoder>(rows, transform.coding(), with_targets)) {}
+  TableInputs(const Table& rows, const TableTransform& transform, bool with_targets);
 
   const detail::TableEncoder& encoder() const { return *encoder_; }
 
@@ -152,31 +127,20 @@ class TableRegression : public TableInputs {
   TableRegression(const Table& rows, const TableTransform& transform)
       : TableInputs(rows, transform, true) {}
 
-  TableRegression with_transform(const TableTransform& other) const {
-    return other == table_transform() ? *this : TableRegression(table(), other);
-  }
+  TableRegression with_transform(const TableTransform& other) const;
 
-  Shape target_shape() const { return encoder().target_shape(); }
+  Shape target_shape() const;
 
   template <std::floating_point Target>
-  void read_target(Index sample, std::span<Target> target) const {
-    encoder().read_target(sample, target);
-  }
+  void read_target(Index sample, std::span<Target> target) const;
 };
 
 /// The classes are those of the whole table, so that its parts agree.
 class TableClassification : public TableInputs {
  public:
-  TableClassification(const Table& rows, const TableTransform& transform)
-      : TableInputs(rows, transform),
-        classes_(std::make_shared<const detail::TableClasses>(
-            detail::ClassNumbering::of(rows.contents()))) {}
+  TableClassification(const Table& rows, const TableTransform& transform);
 
-  TableClassification with_transform(const TableTransform& other) const {
-    TableClassification same_labels = *this;
-    static_cast<TableInputs&>(same_labels) = TableInputs::with_transform(other);
-    return same_labels;
-  }
+  TableClassification with_transform(const TableTransform& other) const;
 
   const std::vector<std::string>& class_names() const { return classes_->names; }
   Shape target_shape() const { return {}; }
@@ -192,12 +156,8 @@ class TableClassification : public TableInputs {
   std::shared_ptr<const detail::TableClasses> classes_;
 };
 
-inline TableRegression TableTransform::regression(const Table& rows) const { return {rows, *this}; }
-
-inline TableClassification TableTransform::classification(const Table& rows) const {
-  return {rows, *this};
-}
-
-inline TableInputs TableTransform::inputs(const Table& rows) const { return {rows, *this}; }
-
 }  // namespace dlpar
+
+#ifndef DLPAR_COMPILED
+#include <dlpar/data/table_transform_impl.hpp>
+#endif

@@ -10,14 +10,10 @@
 #include <vector>
 
 #include <dlpar/data/table.hpp>
+#include <dlpar/data/table/coding.hpp>
+#include <dlpar/data/table/spelling.hpp>
 
 namespace dlpar::detail {
-
-struct TableClasses {
-  std::vector<std::string> names;
-  /// For all the rows, so that the parts of a table agree.
-  std::vector<Index> labels;
-};
 
 /// Borrows the table.
 class ClassNumbering {

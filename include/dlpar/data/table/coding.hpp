@@ -12,6 +12,8 @@
 
 namespace dlpar::detail {
 
+enum class TableTask : std::uint8_t { inputs, regression, classification };
+
 enum class ColumnKind : std::uint8_t { numbers, categories, unused };
 
 struct ColumnCoding {
@@ -51,6 +53,12 @@ struct TableCoding {
   }
 
   bool operator==(const TableCoding&) const = default;
+};
+
+struct TableClasses {
+  std::vector<std::string> names;
+  /// For all the rows, so that the parts of a table agree.
+  std::vector<Index> labels;
 };
 
 }  // namespace dlpar::detail

@@ -11,11 +11,14 @@
 #include <set>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
+#include <dlpar/core/number_text.hpp>
 #include <dlpar/data/table.hpp>
 #include <dlpar/data/table/coding.hpp>
+#include <dlpar/data/table/spelling.hpp>
 
 namespace dlpar::detail {
 
@@ -47,7 +50,7 @@ class TableEncoder {
     T* next = input.data();
     for (const Match& feature : features_) {
       if (feature.coding->kind == ColumnKind::numbers) {
-        *next++ = static_cast<T>(encode(feature, row, std::numeric_limits<T>::max()));
+        *next++ = static_cast<T>(encode(feature, row, largest<T>));
         continue;
       }
       const Index hot = feature.categories[sample];
@@ -63,11 +66,16 @@ class TableEncoder {
     require_room(std::ssize(target), target_shape());
     T* next = target.data();
     for (const Match& column : targets_) {
-      *next++ = static_cast<T>(encode(column, row, std::numeric_limits<T>::max()));
+      *next++ = static_cast<T>(encode(column, row, largest<T>));
     }
   }
 
  private:
+  /// Values are encoded as `double`.
+  template <class T>
+  static constexpr double largest =
+      std::numeric_limits<std::conditional_t<sizeof(T) < sizeof(double), T, double>>::max();
+
   struct Match {
     const ColumnCoding* coding;
     const TableColumn* column;

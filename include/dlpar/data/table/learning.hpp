@@ -10,11 +10,10 @@
 
 #include <dlpar/data/table.hpp>
 #include <dlpar/data/table/scaling.hpp>
+#include <dlpar/data/table/spelling.hpp>
 #include <dlpar/data/table/unfit_words.hpp>
 
 namespace dlpar::detail {
-
-enum class TableTask : std::uint8_t { inputs, regression, classification };
 
 /// Borrows the table.
 class CodingLearner {

@@ -13,13 +13,10 @@
 #include <type_traits>
 #include <vector>
 
+#include <dlpar/data/transforms/image_transform.hpp>
 #include <dlpar/tensor/tensor.hpp>
 
-namespace dlpar {
-
-enum class Interpolation : std::uint8_t { bilinear, bicubic };
-
-namespace detail {
+namespace dlpar::detail {
 
 template <class P>
 concept Pixel = std::same_as<P, std::uint8_t> || std::same_as<P, std::uint16_t>;
@@ -142,5 +139,4 @@ Tensor<P> resample(const TensorView<const P>& image, const AxisFilter& down,
   return result;
 }
 
-}  // namespace detail
-}  // namespace dlpar
+}  // namespace dlpar::detail

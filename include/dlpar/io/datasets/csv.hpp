@@ -3,31 +3,33 @@
 #pragma once
 
 #include <concepts>
+#include <filesystem>
 #include <memory>
 #include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include <dlpar/core/compiled.hpp>
 #include <dlpar/data/array_dataset.hpp>
 #include <dlpar/data/table_transform.hpp>
-#include <dlpar/io/formats/csv/reader.hpp>
+#include <dlpar/io/formats/csv/options.hpp>
 
 namespace dlpar {
 namespace detail {
 
-/// It leaves numbers as they are.
-inline TableTransform unscaled_transform(const Table& table, TableTask task) {
-  return TableTransform(CodingLearner::learn(table, task, false));
-}
+/// Unless the options name one, a table that `needs_targets` has its last column as the target.
+DLPAR_INLINE Table read_csv(const std::filesystem::path& path, const io::CsvOptions& options,
+                            bool needs_targets);
+
+/// Throws unless all rows fit in memory, as inputs of so many `bytes` each.
+DLPAR_INLINE void require_memory_for_inputs(const TableInputs& data, Index bytes);
 
 /// [rows, inputs]
 template <std::floating_point T>
 Tensor<T> all_inputs(const TableInputs& data) {
   const Index width = data.input_shape()[0];
-  require_memory(data.table().contents().path,
-                 2.0 * sizeof(T) * static_cast<double>(data.size()) * static_cast<double>(width),
-                 "; io::read_table and a TableTransform encode rows as they are needed");
+  require_memory_for_inputs(data, sizeof(T));
   Tensor<T> inputs({data.size(), width});
   for (Index row = 0; row < data.size(); ++row) {
     data.read_input(row, std::span(inputs.data() + row * width, width));
@@ -51,7 +53,7 @@ namespace io {
 
 /// Its targets are the columns that the options name, and none by default.
 inline Table read_table(const std::filesystem::path& path, const CsvOptions& options = {}) {
-  return detail::CsvReader(path, options, false).table();
+  return detail::read_csv(path, options, false);
 }
 
 /// A table whose rows are encoded already. Samples are [inputs].
@@ -145,9 +147,9 @@ template <std::floating_point T = float>
 CsvDataset<T, Index> read_csv_classification(const std::filesystem::path& path,
                                              const CsvOptions& options = {}) {
   if (options.targets.size() > 1) throw Error("read_csv_classification takes one target column");
-  const Table table = detail::CsvReader(path, options, true).table();
+  const Table table = detail::read_csv(path, options, true);
   return CsvDataset<T, Index>(
-      detail::unscaled_transform(table, detail::TableTask::classification).classification(table));
+      TableTransform::unscaled(table, detail::TableTask::classification).classification(table));
 }
 
 /// A target is [target columns], in the order that the options give.
@@ -155,9 +157,9 @@ template <std::floating_point T = float>
 CsvDataset<T, T> read_csv_regression(const std::filesystem::path& path,
                                      const CsvOptions& options = {}) {
   if (!options.class_names.empty()) throw Error("read_csv_regression takes no class names");
-  const Table table = detail::CsvReader(path, options, true).table();
+  const Table table = detail::read_csv(path, options, true);
   return CsvDataset<T, T>(
-      detail::unscaled_transform(table, detail::TableTask::regression).regression(table));
+      TableTransform::unscaled(table, detail::TableTask::regression).regression(table));
 }
 
 /// To predict from. The file needs no target; any that is named is left out.
@@ -165,8 +167,12 @@ template <std::floating_point T = float>
 CsvFeatures<T> read_csv_features(const std::filesystem::path& path,
                                  const CsvOptions& options = {}) {
   const Table table = read_table(path, options);
-  return CsvFeatures<T>(detail::unscaled_transform(table, detail::TableTask::inputs).inputs(table));
+  return CsvFeatures<T>(TableTransform::unscaled(table, detail::TableTask::inputs).inputs(table));
 }
 
 }  // namespace io
 }  // namespace dlpar
+
+#ifndef DLPAR_COMPILED
+#include <dlpar/io/datasets/csv_impl.hpp>
+#endif

@@ -1,18 +1,15 @@
 #pragma once
 
-#include <algorithm>
 #include <concepts>
 #include <filesystem>
 #include <memory>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
-#include <dlpar/core/cores.hpp>
-#include <dlpar/data/transforms/preprocess.hpp>
-#include <dlpar/io/datasets/class_folders.hpp>
-#include <dlpar/io/datasets/photo_check.hpp>
+#include <dlpar/comm/group.hpp>
+#include <dlpar/core/compiled.hpp>
+#include <dlpar/io/formats/image/read_image.hpp>
 
 namespace dlpar::io {
 
@@ -92,61 +89,20 @@ class ImageFolder {
   }
 
  private:
-  struct Contents : detail::ClassFolders {
-    using ClassFolders::ClassFolders;
+  struct Contents {
+    std::vector<std::string> class_names;
+    std::vector<std::string> photos;
+    std::vector<Index> labels;
+    std::vector<std::string> ignored;
+    std::vector<SkippedPhoto> skipped = {};
 
-    void leave_out(const std::vector<int>& corrupt) {
-      std::size_t kept = 0;
-      for (std::size_t i = 0; i < photos.size(); ++i) {
-        if (corrupt[i] != 0) {
-          // Decoding these few again spares the ranks an exchange of messages.
-          std::string message = detail::photo_failure(photos[i]);
-          if (message.empty())
-            message = printable(photos[i]) + ": could not be read when it was checked";
-          skipped.push_back({photos[i], std::move(message)});
-          continue;
-        }
-        labels[kept] = labels[i];
-        photos[kept++].swap(photos[i]);
-      }
-      photos.resize(kept);
-      labels.resize(kept);
-    }
-
-    std::vector<SkippedPhoto> skipped;
+    void leave_out(const std::vector<int>& corrupt);
   };
 
-  ImageFolder(Group* group, const std::filesystem::path& folder, const ImageFolderOptions& options)
-      : transform_(options.transform),
-        augmentation_(options.augmentation),
-        root_length_((folder / "").native().size()) {
-    transform_.validate();
-    augmentation_.validate(transform_.height, transform_.width);
-    if (options.threads < 0) throw Error("ImageFolder: the number of threads is negative");
-    auto contents = std::make_shared<Contents>(folder, options.class_names);
-    if (group != nullptr) detail::require_same_photos(*group, folder, contents->photos);
-    if (options.skip_corrupt) {
-      contents->leave_out(find_corrupt(group, contents->photos, options.threads));
-    }
-    if (contents->photos.empty()) {
-      detail::reject_file(folder, "none of its ", contents->skipped.size(),
-                          " photos can be read, such as ", contents->skipped[0].message);
-    }
-    contents_ = std::move(contents);
-  }
+  ImageFolder(Group* group, const std::filesystem::path& folder, const ImageFolderOptions& options);
 
   static std::vector<int> find_corrupt(Group* group, const std::vector<std::string>& photos,
-                                       int threads) {
-    const int workers = group != nullptr ? group->size() / group->processes() : 1;
-    if (threads == 0) threads = std::max(available_cores() / workers, 1);
-    std::vector<int> corrupt(photos.size());
-    if (group != nullptr) {
-      detail::mark_corrupt(*group, photos, corrupt, threads);
-    } else {
-      detail::mark_corrupt(photos, corrupt, threads);
-    }
-    return corrupt;
-  }
+                                       int threads);
 
   ImageTransform transform_;
   Augmentation augmentation_;
@@ -155,3 +111,7 @@ class ImageFolder {
 };
 
 }  // namespace dlpar::io
+
+#ifndef DLPAR_COMPILED
+#include <dlpar/io/datasets/image_folder_impl.hpp>
+#endif

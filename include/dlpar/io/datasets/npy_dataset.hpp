@@ -3,11 +3,14 @@
 #pragma once
 
 #include <concepts>
+#include <filesystem>
 #include <memory>
 #include <span>
 #include <type_traits>
 
+#include <dlpar/core/compiled.hpp>
 #include <dlpar/data/adaptor.hpp>
+#include <dlpar/io/file.hpp>
 #include <dlpar/io/formats/npy_values.hpp>
 
 namespace dlpar {
@@ -16,15 +19,7 @@ namespace detail {
 /// The items along the first axis of an NPY file.
 class NpyRows {
  public:
-  explicit NpyRows(const std::filesystem::path& path) : file_(path) {
-    FileStream stream(path);
-    header_ = read_npy_header(path, stream);
-    if (header_.shape.rank() == 0) reject_file(path, "holds one number, not an axis of samples");
-    if (header_.data_start + header_.data_bytes() != file_.size()) {
-      reject_file(path, "goes on after the ", header_.shape, " values that its header promises");
-    }
-    row_ = header_.shape.without_first();
-  }
+  explicit NpyRows(const std::filesystem::path& path);
 
   Index size() const { return header_.shape[0]; }
   const Shape& row_shape() const { return row_; }
@@ -39,23 +34,9 @@ class NpyRows {
 
  private:
   /// `first` counts in row-major order.
-  void fetch(Index first, std::span<std::byte> bytes) const {
-    const Index width = header_.type.bytes;
-    if (header_.is_row_major()) return file_.read(header_.data_start + first * width, bytes);
-    for (Index i = 0; i * width < std::ssize(bytes); ++i) {
-      file_.read(header_.data_start + column_major_place(first + i) * width,
-                 bytes.subspan(i * width, width));
-    }
-  }
+  void fetch(Index first, std::span<std::byte> bytes) const;
 
-  Index column_major_place(Index row_major_place) const {
-    Index place = 0;
-    for (int axis = header_.shape.rank() - 1; axis >= 0; --axis) {
-      place = place * header_.shape[axis] + row_major_place % header_.shape[axis];
-      row_major_place /= header_.shape[axis];
-    }
-    return place;
-  }
+  Index column_major_place(Index row_major_place) const;
 
   InputFile file_;
   NpyHeader header_;
@@ -71,10 +52,7 @@ class NpyInputs {
  public:
   static constexpr bool reads_slowly = true;
 
-  explicit NpyInputs(const std::filesystem::path& path, double divisor = 1)
-      : inputs_(std::make_shared<const detail::NpyRows>(path)), divisor_(divisor) {
-    if (divisor == 0) throw Error("inputs cannot be divided by 0");
-  }
+  explicit NpyInputs(const std::filesystem::path& path, double divisor = 1);
 
   Index size() const { return inputs_->size(); }
   Shape input_shape() const { return inputs_->row_shape(); }
@@ -96,13 +74,7 @@ class NpyInputs {
 class NpyDataset : public NpyInputs {
  public:
   NpyDataset(const std::filesystem::path& inputs, const std::filesystem::path& targets,
-             double divisor = 1)
-      : NpyInputs(inputs, divisor), targets_(std::make_shared<const detail::NpyRows>(targets)) {
-    if (targets_->size() != size()) {
-      detail::reject_file(inputs, "has ", size(), " samples, but ", targets.native(), " has ",
-                          targets_->size());
-    }
-  }
+             double divisor = 1);
 
   Shape target_shape() const { return targets_->row_shape(); }
 
@@ -118,3 +90,7 @@ class NpyDataset : public NpyInputs {
 
 }  // namespace io
 }  // namespace dlpar
+
+#ifndef DLPAR_COMPILED
+#include <dlpar/io/datasets/npy_dataset_impl.hpp>
+#endif

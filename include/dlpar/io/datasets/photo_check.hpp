@@ -10,7 +10,7 @@
 #include <dlpar/comm/collectives/tree.hpp>
 #include <dlpar/core/partition.hpp>
 #include <dlpar/core/team.hpp>
-#include <dlpar/io/formats/image/read_image.hpp>
+#include <dlpar/io/formats/image/decode_image.hpp>
 
 namespace dlpar::detail {
 

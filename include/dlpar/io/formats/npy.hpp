@@ -1,40 +1,51 @@
 // NumPy's files, read whole: NPY holds one array, and NPZ is a ZIP archive of NPY files.
 #pragma once
 
-#include <array>
+#include <filesystem>
+#include <memory>
+#include <span>
 #include <string>
 #include <type_traits>
-#include <utility>
 #include <vector>
 
+#include <dlpar/core/compiled.hpp>
 #include <dlpar/io/formats/npy_values.hpp>
-#include <dlpar/io/formats/zip.hpp>
-#include <dlpar/io/memory_limit.hpp>
 #include <dlpar/tensor/tensor.hpp>
 
 namespace dlpar {
 namespace detail {
 
-template <class T>
-Tensor<T> read_npy_stream(const std::filesystem::path& path, ByteStream& stream) {
-  const NpyHeader header = read_npy_header(path, stream);
-  const double copies = header.is_row_major() ? 1 : 2;
-  require_memory(path, copies * sizeof(T) * static_cast<double>(header.shape.elements()),
-                 "; io::NpyDataset streams NPY files");
-  Tensor<T> values(header.shape);
-  read_npy_values(path, header.type, 0, std::span<T>(values.begin(), values.end()),
-                  [&](Index /*first*/, std::span<std::byte> bytes) {
-                    if (stream.read(bytes) == std::ssize(bytes)) return;
-                    reject_file(path, "ends before the ", header.shape,
-                                " values that its header promises");
-                  });
-  // This also makes a compressed stream verify its checksum.
-  if (std::array<std::byte, 1> extra{}; stream.read(extra) > 0) {
-    reject_file(path, "goes on after the ", header.shape, " values that its header promises");
+class ByteStream;
+class ZipArchive;
+
+/// An array that is read once, from its start to its end.
+class NpyStream {
+ public:
+  explicit NpyStream(const std::filesystem::path& path);
+  /// Messages start with `place`.
+  NpyStream(std::filesystem::path place, std::shared_ptr<ByteStream> bytes);
+
+  template <class T>
+  Tensor<T> read() {
+    require_memory_for(sizeof(T));
+    Tensor<T> values(header_.shape);
+    read_npy_values(place_, header_.type, 0, std::span<T>(values.begin(), values.end()),
+                    [&](Index /*first*/, std::span<std::byte> bytes) { fetch(bytes); });
+    require_end();
+    if (header_.is_row_major()) return values;
+    return Tensor<T>(TensorView<const T>::column_major(values.data(), header_.shape));
   }
-  if (header.is_row_major()) return values;
-  return Tensor<T>(TensorView<const T>::column_major(values.data(), header.shape));
-}
+
+ private:
+  void require_memory_for(Index value_bytes) const;
+  void fetch(std::span<std::byte> bytes);
+  /// This also makes a compressed stream verify its checksum.
+  void require_end();
+
+  std::filesystem::path place_;
+  std::shared_ptr<ByteStream> bytes_;
+  NpyHeader header_;
+};
 
 }  // namespace detail
 
@@ -44,51 +55,32 @@ namespace io {
 template <class T>
   requires std::is_arithmetic_v<T>
 Tensor<T> read_npy(const std::filesystem::path& path) {
-  return detail::read_npy_stream<T>(path, *detail::open_decompressed(path));
+  return detail::NpyStream(path).read<T>();
 }
 
 /// An open NPZ file.
 class Npz {
  public:
-  explicit Npz(const std::filesystem::path& path) : archive_(path) {}
+  explicit Npz(const std::filesystem::path& path);
 
   /// In the order of the file. Arrays that were saved without names are arr_0, arr_1 and so on.
-  std::vector<std::string> names() const {
-    std::vector<std::string> found;
-    for (const detail::ZipMember& member : archive_.members()) {
-      if (member.name.ends_with(".npy") && !member.name.starts_with("__MACOSX/")) {
-        found.push_back(member.name.substr(0, member.name.size() - 4));
-      }
-    }
-    return found;
-  }
+  std::vector<std::string> names() const;
 
   template <class T>
     requires std::is_arithmetic_v<T>
   Tensor<T> read(const std::string& name) const {
-    detail::ZipStream stream(archive_.file(), member(name));
-    return detail::read_npy_stream<T>(stream.place(), stream);
+    return open(name).read<T>();
   }
 
  private:
-  const detail::ZipMember& member(const std::string& name) const {
-    const detail::ZipMember* found = nullptr;
-    const std::string file_name = name + ".npy";
-    for (const detail::ZipMember& member : archive_.members()) {
-      if (member.name != file_name) continue;
-      if (found != nullptr) detail::reject_file(archive_.file().path(), "has ", name, " twice");
-      found = &member;
-    }
-    if (found != nullptr) return *found;
-    std::string others;
-    for (const std::string& other : names()) {
-      if (others.size() < 200) others += (others.empty() ? "; it has " : ", ") + other;
-    }
-    detail::reject_file(archive_.file().path(), "has no array ", name, others);
-  }
+  detail::NpyStream open(const std::string& name) const;
 
-  detail::ZipArchive archive_;
+  std::shared_ptr<detail::ZipArchive> archive_;
 };
 
 }  // namespace io
 }  // namespace dlpar
+
+#ifndef DLPAR_COMPILED
+#include <dlpar/io/formats/npy_impl.hpp>
+#endif

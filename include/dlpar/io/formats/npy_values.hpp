@@ -8,14 +8,15 @@
 #include <concepts>
 #include <cstdint>
 #include <cstring>
+#include <filesystem>
 #include <limits>
 #include <span>
 #include <type_traits>
 #include <utility>
 
+#include <dlpar/core/compiled.hpp>
 #include <dlpar/core/finite.hpp>
 #include <dlpar/core/function_ref.hpp>
-#include <dlpar/io/formats/half.hpp>
 #include <dlpar/io/formats/npy_header.hpp>
 
 namespace dlpar::detail {
@@ -37,6 +38,9 @@ bool survives_conversion(From value) {
   }
 }
 
+/// The bits of a `float16`.
+enum class NpyHalf : std::uint16_t {};
+
 /// Some values of a file, as they are stored.
 struct NpyRun {
   const std::filesystem::path& path;
@@ -55,13 +59,13 @@ struct NpyRun {
     if (is('i', 2)) convert_from<std::int16_t>(out);
     if (is('i', 4)) convert_from<std::int32_t>(out);
     if (is('i', 8)) convert_from<std::int64_t>(out);
-    if (is('f', 2)) convert_from<Half>(out);
+    if (is('f', 2)) convert_from<NpyHalf>(out);
     if (is('f', 4)) convert_from<float>(out);
     if (is('f', 8)) convert_from<double>(out);
   }
 
  private:
-  static float widened(Half half) { return half.value(); }
+  static float widened(NpyHalf half);
   template <class Stored>
   static auto widened(Stored value) {
     return +value;
@@ -78,10 +82,7 @@ struct NpyRun {
     }
   }
 
-  [[noreturn]] void reject_value(std::size_t place, double value) const {
-    reject_file(path, "value number ", first + static_cast<Index>(place), " is ", exact_text(value),
-                ", which the type that it is read as cannot hold");
-  }
+  [[noreturn]] void reject_value(std::size_t place, double value) const;
 };
 
 /// Fills `out` with the values from number `first` on, through a buffer on the stack. `fetch` gets
@@ -106,3 +107,7 @@ void read_npy_values(const std::filesystem::path& path, NpyType type, Index firs
 }
 
 }  // namespace dlpar::detail
+
+#ifndef DLPAR_COMPILED
+#include <dlpar/io/formats/npy_values_impl.hpp>
+#endif

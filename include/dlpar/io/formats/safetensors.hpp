@@ -2,26 +2,20 @@
 // tensors' bytes, little-endian and row-major, without gaps.
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <bit>
-#include <cmath>
 #include <concepts>
 #include <cstdint>
-#include <cstring>
-#include <functional>
+#include <filesystem>
 #include <map>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include <dlpar/core/number_text.hpp>
+#include <dlpar/core/compiled.hpp>
 #include <dlpar/io/file.hpp>
-#include <dlpar/io/formats/half.hpp>
-#include <dlpar/io/formats/json_text.hpp>
-#include <dlpar/io/formats/safetensors_header.hpp>
-#include <dlpar/io/formats/sniff.hpp>
 #include <dlpar/tensor/tensor.hpp>
 
 namespace dlpar {
@@ -30,15 +24,10 @@ namespace detail {
 static_assert(std::endian::native == std::endian::little,
               "dlpar::io needs a little-endian machine");
 
-/// 0 for a type that the format does not have.
-constexpr Index dtype_bits(std::string_view dtype) {
-  if (dtype == "BOOL" || dtype == "U8" || dtype == "I8" || dtype.starts_with("F8_")) return 8;
-  if (dtype == "I16" || dtype == "U16" || dtype == "F16" || dtype == "BF16") return 16;
-  if (dtype == "I32" || dtype == "U32" || dtype == "F32") return 32;
-  if (dtype == "I64" || dtype == "U64" || dtype == "F64" || dtype == "C64") return 64;
-  if (dtype.starts_with("F6_")) return 6;
-  return dtype == "F4" ? 4 : 0;
-}
+using Metadata = std::map<std::string, std::string>;
+using TensorShapes = std::vector<std::pair<std::string, Shape>>;
+
+struct HeaderEntry;
 
 /// Where a file has its CRC-32. A checkpoint's is a last tensor of four bytes, and covers all
 /// before it. Weights must have no tensor that PyTorch does not expect, so theirs is ten digits in
@@ -47,36 +36,15 @@ enum class Checksum : std::uint8_t { none, last, in_metadata };
 inline constexpr const char* checksum_name = "dlpar.checksum";
 inline constexpr std::string_view blank_checksum = "0000000000";
 
-inline std::string start_of_header(const Metadata& metadata) {
-  std::string header = R"({"__metadata__":{"format":"pt")";
-  for (const auto& [key, value] : metadata) {
-    if (key != "format") header += ',' + json_string(key) + ':' + json_string(value);
-  }
-  return header + '}';
-}
+DLPAR_INLINE std::string safetensors_preamble(const TensorShapes& tensors, Index scalar_bytes,
+                                              const Metadata& metadata, Checksum checksum);
 
 /// The length and the header for tensors of `T` whose bytes follow in this order.
 template <class T>
   requires std::same_as<T, float> || std::same_as<T, double>
-std::string safetensors_preamble(const std::vector<std::pair<std::string, Shape>>& tensors,
-                                 const Metadata& metadata = {},
+std::string safetensors_preamble(const TensorShapes& tensors, const Metadata& metadata = {},
                                  Checksum checksum = Checksum::none) {
-  std::string header = start_of_header(metadata);
-  if (checksum == Checksum::in_metadata) header += ' ';  // No other writer puts one here.
-  Index offset = 0;
-  for (const auto& [name, shape] : tensors) {
-    const Index begin = std::exchange(offset, offset + shape.elements() * Index{sizeof(T)});
-    header += text(',', json_string(name), R"(:{"dtype":"F)", 8 * sizeof(T), R"(","shape":)", shape,
-                   R"(,"data_offsets":[)", begin, ',', offset, "]}");
-  }
-  if (checksum == Checksum::last) {
-    header += text(",\"", checksum_name, R"(":{"dtype":"U8","shape":[4],"data_offsets":[)", offset,
-                   ',', offset + 4, "]}");
-  }
-  header += '}';
-  header.resize(round_up(std::ssize(header), 8), ' ');  // so that the tensors are aligned
-  const auto length = std::bit_cast<std::array<char, 8>>(std::uint64_t{header.size()});
-  return std::string(length.begin(), length.end()) + header;
+  return safetensors_preamble(tensors, sizeof(T), metadata, checksum);
 }
 
 }  // namespace detail
@@ -98,20 +66,7 @@ class Safetensors {
     }
   };
 
-  explicit Safetensors(const std::filesystem::path& path) : file_(path) {
-    const std::string header = read_header();
-    try {
-      const Index data_start = 8 + std::ssize(header);
-      detail::Header parsed = detail::HeaderParser::parse(header);
-      metadata_ = std::move(parsed.metadata);
-      for (const auto& [name, entry] : parsed.entries) {
-        entries_.emplace(name, checked(name, entry, data_start));
-      }
-      check_coverage(data_start);
-    } catch (const Error& error) {
-      detail::reject_file(path, error.what());
-    }
-  }
+  explicit Safetensors(const std::filesystem::path& path);
 
   const std::map<std::string, Entry>& entries() const { return entries_; }
   const std::map<std::string, std::string>& metadata() const { return metadata_; }
@@ -130,104 +85,32 @@ class Safetensors {
       first = rows->begin * entry.shape.without_first().elements();
     }
     Tensor<T> tensor(rows ? entry.shape.with(0, rows->size()) : entry.shape);
-    if (entry.dtype == "F32") convert<float>(entry, first, tensor, std::identity{});
-    if (entry.dtype == "F64") convert<double>(entry, first, tensor, std::identity{});
-    if (entry.dtype == "F16")
-      convert<detail::Half>(entry, first, tensor, [](detail::Half half) { return half.value(); });
-    if (entry.dtype == "BF16")
-      convert<detail::Bfloat>(entry, first, tensor,
-                              [](detail::Bfloat half) { return half.value(); });
+    convert(entry, first, std::span<T>(tensor.begin(), tensor.end()));
     return tensor;
   }
 
   /// Throws unless the file has real numbers of that name.
-  const Entry& real_entry(const std::string& name) const {
-    const auto found = entries_.find(name);
-    if (found == entries_.end()) {
-      detail::reject_file(file_.path(), "has no tensor ", name,
-                          entries_.empty() ? "" : "; its first is " + entries_.begin()->first);
-    }
-    if (!found->second.is_real()) {
-      detail::reject_file(file_.path(), name, " is ", found->second.dtype,
-                          ", not F16, BF16, F32 or F64");
-    }
-    return found->second;
-  }
+  const Entry& real_entry(const std::string& name) const;
+
+  // For the library.
+
+  detail::Checksum checksum() const { return checksum_; }
 
  private:
-  std::string read_header() const {
-    std::array<char, 8> start{};
-    if (file_.size() < 8) detail::reject_file(file_.path(), "is too short for a safetensors file");
-    file_.read(0, std::as_writable_bytes(std::span(start)));
-    const auto length = std::bit_cast<std::uint64_t>(start);
-    if (length > max_header_bytes) {
-      detail::reject_file(file_.path(), "is not a safetensors file, whose header has at most ",
-                          max_header_bytes, " bytes",
-                          detail::guess_content({start.data(), start.size()}));
-    }
-    if (static_cast<Index>(length) > file_.size() - 8) {
-      detail::reject_file(file_.path(), "ends inside its header of ", length, " bytes",
-                          detail::guess_content({start.data(), start.size()}));
-    }
-    std::string header(length, ' ');
-    file_.read(8, std::as_writable_bytes(std::span(header)));
-    return header;
-  }
+  std::string read_header() const;
 
-  Entry checked(const std::string& name, const detail::HeaderEntry& entry, Index data_start) const {
-    using detail::text;
-    if (!entry.dtype || !entry.shape || !entry.offsets || entry.offsets->size() != 2) {
-      throw Error(text(name, " needs a dtype, a shape and two data_offsets"));
-    }
-    const Index bits = detail::dtype_bits(*entry.dtype);
-    if (bits == 0) throw Error(text(name, " has the unknown dtype ", *entry.dtype));
-    Shape shape;
-    try {
-      shape = Shape(*entry.shape);
-    } catch (const ShapeError& error) {
-      throw Error(text(name, ": ", error.what()));
-    }
-    const Range bytes{entry.offsets->front(), entry.offsets->back()};
-    if (shape.elements() * bits % 8 != 0 || bytes.size() != shape.elements() * bits / 8) {
-      throw Error(text(name, " is ", *entry.dtype, ' ', shape, ", but its data_offsets span ",
-                       bytes.size(), " bytes"));
-    }
-    if (bytes.end > file_.size() - data_start) {
-      throw Error(text("ends before the data of ", name, " does"));
-    }
-    return {*entry.dtype, shape, {data_start + bytes.begin, data_start + bytes.end}};
-  }
+  Entry checked(const std::string& name, const detail::HeaderEntry& entry, Index data_start) const;
 
-  void check_coverage(Index data_start) const {
-    std::vector<std::pair<Index, Index>> spans;
-    spans.reserve(entries_.size());
-    for (const auto& [name, entry] : entries_) {
-      spans.emplace_back(entry.bytes.begin, entry.bytes.end);
-    }
-    std::sort(spans.begin(), spans.end());
-    Index covered = data_start;
-    for (const auto& [begin, end] : spans) {
-      if (begin != std::exchange(covered, end)) {
-        throw Error(detail::text("its tensors overlap or leave a gap at byte ", begin));
-      }
-    }
-    if (covered != file_.size()) {
-      throw Error(detail::text("has ", file_.size() - covered, " bytes after its last tensor"));
-    }
-  }
+  void check_coverage(Index data_start) const;
 
-  template <class Stored, class T, class Decode>
-  void convert(const Entry& entry, Index first, Tensor<T>& tensor, Decode decode) const {
-    std::vector<Stored> stored(tensor.size());
-    file_.read(entry.bytes.begin + first * Index{sizeof(Stored)},
-               std::as_writable_bytes(std::span(stored)));
-    std::transform(stored.begin(), stored.end(), tensor.begin(),
-                   [&](Stored value) { return static_cast<T>(decode(value)); });
-  }
+  /// Fills `values` from the tensor's element number `first` on.
+  template <std::floating_point T>
+  void convert(const Entry& entry, Index first, std::span<T> values) const;
 
   detail::InputFile file_;
   std::map<std::string, Entry> entries_;
   detail::Metadata metadata_;
+  detail::Checksum checksum_ = detail::Checksum::none;
 };
 
 }  // namespace io
@@ -235,32 +118,17 @@ class Safetensors {
 namespace detail {
 
 /// Of a file that has that `key`.
-inline Index version_of(const io::Safetensors& file, const char* key, const char* what,
-                        Index newest) {
-  const std::string& words = file.metadata().at(key);
-  const Index version = parse_number<Index>(words).value_or(0);
-  if (version >= 1 && version <= newest) return version;
-  reject_file(file.file().path(), "is a ", what, " of version ", words,
-              ", which needs a newer dlpar");
-}
+DLPAR_INLINE Index version_of(const io::Safetensors& file, const char* key, const char* what,
+                              Index newest);
 
-/// Other programs lay a file out otherwise when they save it again, and its checksum is then void.
-inline Checksum checksum_of(const io::Safetensors& file) {
-  const bool is_checkpoint = file.metadata().contains("dlpar.checkpoint");
-  if (!is_checkpoint && !file.metadata().contains(checksum_name)) return Checksum::none;
-  const std::string own = start_of_header(file.metadata()) + (is_checkpoint ? "" : " ");
-  std::string start(std::min(std::ssize(own), file.file().size() - 8), ' ');
-  file.file().read(8, std::as_writable_bytes(std::span(start)));
-  if (start != own) return Checksum::none;
-  return is_checkpoint ? Checksum::last : Checksum::in_metadata;
-}
+inline Checksum checksum_of(const io::Safetensors& file) { return file.checksum(); }
 
 /// In a file whose checksum is in this metadata.
-inline Range place_of_checksum(const Metadata& metadata) {
-  const std::string key = text(',', json_string(checksum_name), ":\"");
-  const auto begin = static_cast<Index>(8 + start_of_header(metadata).find(key) + key.size());
-  return {begin, begin + std::ssize(blank_checksum)};
-}
+DLPAR_INLINE Range place_of_checksum(const Metadata& metadata);
 
 }  // namespace detail
 }  // namespace dlpar
+
+#ifndef DLPAR_COMPILED
+#include <dlpar/io/formats/safetensors_impl.hpp>
+#endif

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <limits>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
 #include <string>
@@ -15,6 +14,7 @@
 
 #include <dlpar/core/error.hpp>
 #include <dlpar/core/index.hpp>
+#include <dlpar/io/formats/json.hpp>
 
 namespace dlpar::detail {
 
@@ -25,11 +25,10 @@ struct HeaderEntry {
   std::optional<std::vector<Index>> offsets;
 };
 
-using Metadata = std::map<std::string, std::string>;
-
 struct Header {
   std::map<std::string, HeaderEntry> entries;
-  Metadata metadata;
+  std::map<std::string, std::string> metadata;
+  std::vector<std::string> metadata_order;
 };
 
 /// Takes the parser's events and builds no tree. That shows repeated keys, which a tree would
@@ -40,8 +39,9 @@ class HeaderParser {
     // The parser would take a zero byte for the end of the text.
     if (json.find('\0') != std::string::npos) throw Error("its header is not valid JSON");
     HeaderParser parser;
-    nlohmann::json::sax_parse(json.data(), json.data() + json.size(), &parser);
-    return {std::move(parser.entries_), std::move(parser.metadata_)};
+    Json::sax_parse(json.data(), json.data() + json.size(), &parser);
+    return {std::move(parser.entries_), std::move(parser.metadata_),
+            std::move(parser.metadata_order_)};
   }
 
   bool start_object(std::size_t /*size*/) { return enter(depth_ < fields || ignores_field()); }
@@ -77,6 +77,7 @@ class HeaderParser {
     }
     if (depth_ != fields || entry_ != nullptr) return expect(ignores_field());
     metadata_[field_] = value;
+    metadata_order_.push_back(field_);
     return true;
   }
 
@@ -93,7 +94,7 @@ class HeaderParser {
   bool number_float(double /*value*/, const std::string& /*text*/) {
     return expect(ignores_field());
   }
-  bool binary(nlohmann::json::binary_t& /*value*/) { return expect(false); }
+  bool binary(Json::binary_t& /*value*/) { return expect(false); }
 
   static bool parse_error(std::size_t position, const std::string& /*token*/,
                           const std::exception& /*error*/) {
@@ -136,7 +137,8 @@ class HeaderParser {
   }
 
   std::map<std::string, HeaderEntry> entries_;
-  Metadata metadata_;
+  std::map<std::string, std::string> metadata_;
+  std::vector<std::string> metadata_order_;
   std::set<std::string> seen_fields_;
   std::string name_;
   std::string field_;

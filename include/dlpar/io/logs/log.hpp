@@ -8,7 +8,7 @@
 #include <dlpar/core/error.hpp>
 #include <dlpar/io/file_lock.hpp>
 #include <dlpar/io/logs/log_file.hpp>
-#include <dlpar/io/logs/log_runs.hpp>
+#include <dlpar/io/logs/log_start.hpp>
 #include <dlpar/train/callbacks/callback.hpp>
 
 namespace dlpar::io {

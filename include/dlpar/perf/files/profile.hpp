@@ -1,127 +1,19 @@
 // A machine as a JSON file: one that `perf::calibrate` has measured, or one written by hand.
 #pragma once
 
-#include <string>
+#include <filesystem>
 
-#include <dlpar/core/number_text.hpp>
-#include <dlpar/io/atomic_file.hpp>
-#include <dlpar/io/formats/json_file.hpp>
-#include <dlpar/io/formats/json_text.hpp>
+#include <dlpar/core/compiled.hpp>
 #include <dlpar/perf/machine.hpp>
-
-namespace dlpar::detail {
-
-inline constexpr Index profile_version = 1;
-
-/// Calls `visit(key, field)`. The same list serves reading and writing.
-template <class Visit>
-void for_each_field(perf::Link& link, Visit visit) {
-  visit("bytes_per_second", link.bytes_per_second);
-  visit("latency", link.latency);
-  visit("efficiency", link.efficiency);
-  visit("burst_bytes", link.burst_bytes);
-}
-
-template <class Visit>
-void for_each_field(perf::Device& device, Visit visit) {
-  visit("name", device.name);
-  visit("flops_per_second", device.flops_per_second);
-  visit("bytes_per_second", device.bytes_per_second);
-  visit("memory_bytes", device.memory_bytes);
-  visit("watts", device.watts);
-  visit("price_per_hour", device.price_per_hour);
-  visit("efficiency", device.efficiency);
-  visit("seconds_per_kernel", device.seconds_per_kernel);
-  visit("winograd", device.winograd);
-  visit("is_cpu", device.is_cpu);
-  visit("alone", device.alone);
-  visit("together", device.together);
-}
-
-inline std::string json_of(double number) { return exact_text(number); }
-inline std::string json_of(bool flag) { return flag ? "true" : "false"; }
-inline std::string json_of(const std::string& words) { return json_string(words); }
-inline std::string json_of(const perf::KernelTimes& kernels) {
-  std::string lines;
-  for (const auto& [name, times] : kernels) {
-    std::string numbers;
-    for (const double time : times) numbers += (numbers.empty() ? "" : ", ") + exact_text(time);
-    lines += text(lines.empty() ? "" : ",", "\n      ", json_string(name), ": [", numbers, ']');
-  }
-  return '{' + lines + '}';
-}
-
-template <class Fields>
-std::string json_of_fields(Fields fields) {
-  std::string lines;
-  for_each_field(fields, [&](const char* key, const auto& value) {
-    lines += text(lines.empty() ? "" : ",", "\n    \"", key, "\": ", json_of(value));
-  });
-  return '{' + lines + "\n  }";
-}
-
-inline perf::KernelTimes read_kernels(const JsonPlace& place) {
-  perf::KernelTimes kernels;
-  for (const std::string& name : place.keys()) {
-    const std::vector<JsonPlace> numbers = place.at(name).items();
-    perf::UnitTimes& times = kernels[name];
-    if (numbers.size() != times.size()) place.at(name).reject("must be five numbers");
-    for (std::size_t i = 0; i < times.size(); ++i) numbers[i].read(times.at(i));
-  }
-  return kernels;
-}
-
-template <class Fields>
-void read_fields(const std::optional<JsonPlace>& place, Fields& fields) {
-  if (!place) return;
-  std::vector<std::string_view> known;
-  for_each_field(fields, [&]<class T>(const char* key, T& value) {
-    known.emplace_back(key);
-    const std::optional<JsonPlace> found = place->find(key);
-    if constexpr (std::same_as<T, perf::KernelTimes>) {
-      if (found) value = read_kernels(*found);
-    } else {
-      if (found) found->read(value);
-    }
-  });
-  place->allow_only(known);
-}
-
-inline perf::Machine machine_from(const JsonPlace& top) {
-  const std::optional<JsonPlace> version = top.find("version");
-  if (version && version->as<Index>() != profile_version)
-    version->reject(text("is ", version->as<Index>(), ", but this dlpar reads ", profile_version));
-  top.allow_only({"version", "device", "workers_per_node", "inside_node", "between_nodes"});
-  perf::Machine machine;
-  read_fields(top.at("device"), machine.device);
-  read_fields(top.find("inside_node"), machine.inside_node);
-  read_fields(top.find("between_nodes"), machine.between_nodes);
-  if (const auto workers = top.find("workers_per_node"))
-    machine.workers_per_node = static_cast<int>(workers->as<Index>());
-  validate(machine);
-  return machine;
-}
-
-}  // namespace dlpar::detail
 
 namespace dlpar::io {
 
-inline void save_profile(const perf::Machine& machine, const std::filesystem::path& path) {
-  using detail::json_of_fields;
-  detail::validate(machine);
-  save_text(path, detail::text("{\n  \"version\": ", detail::profile_version,
-                               ",\n  \"device\": ", json_of_fields(machine.device),
-                               ",\n  \"workers_per_node\": ", machine.workers_per_node,
-                               ",\n  \"inside_node\": ", json_of_fields(machine.inside_node),
-                               ",\n  \"between_nodes\": ", json_of_fields(machine.between_nodes),
-                               "\n}\n"));
-}
+DLPAR_INLINE void save_profile(const perf::Machine& machine, const std::filesystem::path& path);
 
-inline perf::Machine read_profile(const std::filesystem::path& path) {
-  perf::Machine machine;
-  detail::read_json(path,
-                    [&](const detail::JsonPlace& top) { machine = detail::machine_from(top); });
-  return machine;
-}
+DLPAR_INLINE perf::Machine read_profile(const std::filesystem::path& path);
 
 }  // namespace dlpar::io
+
+#ifndef DLPAR_COMPILED
+#include <dlpar/perf/files/profile_impl.hpp>
+#endif
