@@ -3,7 +3,8 @@
 
 #include <algorithm>
 
-#include <dlpar/backend/cpu/kernels/kernel_table.hpp>
+#include <dlpar/backend/cpu/isa.hpp>
+#include <dlpar/backend/cpu/kernels/targets.hpp>
 
 #include "timing.hpp"
 
@@ -13,7 +14,7 @@ struct MultiplyAdds {
   float* result;
 
   template <class S>
-  DLPAR_INLINE void run() const {
+  DLPAR_ALWAYS_INLINE void run() const {
     typename S::Vector sums[chains];
     DLPAR_UNROLL
     for (int i = 0; i < chains; ++i) {

@@ -1,3 +1,4 @@
+#include <dlpar/backend/cpu/conv/winograd_tiling.hpp>
 #include <dlpar/backend/cpu/conv2d.hpp>
 
 #include "backend/cpu/kernel_sets.hpp"

@@ -1,5 +1,7 @@
 #include "backend/cpu/kernel_sets.hpp"
 
+#include <dlpar/backend/cpu/kernels/targets.hpp>
+
 namespace dlpar::test {
 
 detail::cpu::KernelTable<float> emulated_avx512_kernels() {

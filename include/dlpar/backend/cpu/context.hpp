@@ -5,6 +5,7 @@
 
 #include <dlpar/backend/cpu/isa.hpp>
 #include <dlpar/backend/cpu/kernels/kernel_table.hpp>
+#include <dlpar/backend/cpu/panels.hpp>
 #include <dlpar/core/team.hpp>
 
 namespace dlpar {
@@ -23,14 +24,13 @@ struct CpuOptions {
 
 namespace detail::cpu {
 
+template <class T>
+KernelTable<T> kernels_for(Isa isa);
+
 /// What every operation runs on.
 template <class T>
 struct Context {
-  explicit Context(const CpuOptions& options)
-      : team(options.threads),
-        isa(choose_isa(options.isa)),
-        convolution(options.convolution),
-        kernels(kernels_for<T>(isa)) {}
+  explicit Context(const CpuOptions& options);
 
   /// Deals the panels of `images` images to the team, as `task(image, channels)`.
   void split_images(Index images, Index channels, FunctionRef<void(Index, Range)> task) {
@@ -52,3 +52,7 @@ struct Context {
 
 }  // namespace detail::cpu
 }  // namespace dlpar
+
+#ifndef DLPAR_COMPILED
+#include <dlpar/backend/cpu/context_impl.hpp>
+#endif

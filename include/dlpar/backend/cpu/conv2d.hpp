@@ -133,7 +133,7 @@ class StandaloneConv {
   Shape input_shape_;
   Shape output_shape_;
   WeightLayout layout_;
-  Convolution<Cpu<T>> convolution_;
+  typename Cpu<T>::Convolution convolution_;
   Needs needs_;
 };
 

@@ -5,11 +5,12 @@
 #include <span>
 
 #include <dlpar/backend/backend.hpp>
-#include <dlpar/backend/cpu/conv/convolution.hpp>
+#include <dlpar/backend/cpu/context.hpp>
 #include <dlpar/backend/cpu/elementwise.hpp>
-#include <dlpar/backend/cpu/linear.hpp>
-#include <dlpar/backend/cpu/pooling.hpp>
+#include <dlpar/backend/cpu/operations.hpp>
 #include <dlpar/backend/cpu/sums.hpp>
+#include <dlpar/backend/cpu/transpose.hpp>
+#include <dlpar/backend/cpu/weight_layout.hpp>
 #include <dlpar/tensor/host_array.hpp>
 
 namespace dlpar {
@@ -27,9 +28,11 @@ class Cpu {
   template <class U>
   using Array = detail::HostArray<U>;
 
-  using Convolution = detail::cpu::Convolution<Cpu>;
-  using Linear = detail::cpu::Linear<Cpu>;
-  using Pooling = detail::cpu::Pooling<Cpu>;
+  using Convolution =
+      detail::cpu::Opaque<detail::cpu::Convolution, Cpu, detail::ConvProblem, detail::Weights<Cpu>>;
+  using Linear =
+      detail::cpu::Opaque<detail::cpu::Linear, Cpu, detail::LinearProblem, detail::Weights<Cpu>>;
+  using Pooling = detail::cpu::Opaque<detail::cpu::Pooling, Cpu, detail::PoolProblem>;
 
   explicit Cpu(const Options& options = {}, int /*local_rank*/ = 0) : context_(options) {}
 

@@ -8,7 +8,7 @@
 namespace dlpar::detail::cpu {
 
 template <Index Block, class Function>
-DLPAR_INLINE inline void visit_each(Range indices, const Function& function) {
+DLPAR_ALWAYS_INLINE inline void visit_each(Range indices, const Function& function) {
   // At -O2 g++ vectorises only loops that need no remainder and no test for overlap.
   Index first = indices.begin;
   for (; first + Block <= indices.end; first += Block) {
@@ -24,7 +24,7 @@ template <class Function>
 struct EachIndex {
   Function function;
 
-  DLPAR_INLINE void operator()(Range indices) const { visit_each<32>(indices, function); }
+  DLPAR_ALWAYS_INLINE void operator()(Range indices) const { visit_each<32>(indices, function); }
 };
 
 /// Over some rows, which are counted through all matrices.
@@ -33,7 +33,7 @@ struct EachCell {
   Stack stack;
   Function function;
 
-  DLPAR_INLINE void operator()(Range rows) const {
+  DLPAR_ALWAYS_INLINE void operator()(Range rows) const {
     if (rows.empty()) return;
     Index matrix = rows.begin / stack.rows;
     for (Index all = rows.begin, row = all % stack.rows; all < rows.end; ++all) {

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include <dlpar/backend/cpu/kernels/relayout.hpp>
 #include <dlpar/backend/cpu/product.hpp>
 #include <dlpar/backend/cpu/scratch.hpp>
 #include <dlpar/backend/cpu/sums.hpp>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dlpar/backend/cpu/context.hpp>
+#include <dlpar/backend/cpu/kernels/pooling.hpp>
 #include <dlpar/backend/operations.hpp>
 
 namespace dlpar::detail::cpu {

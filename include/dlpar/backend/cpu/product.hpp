@@ -8,6 +8,7 @@
 #include <Eigen/Core>
 
 #include <dlpar/backend/cpu/context.hpp>
+#include <dlpar/backend/cpu/kernels/strip.hpp>
 
 namespace dlpar::detail::cpu {
 

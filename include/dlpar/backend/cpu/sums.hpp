@@ -21,7 +21,7 @@ struct SumColumns {
   Term term;
   T* sums;  ///< [matrix][part][column]
 
-  DLPAR_INLINE void operator()(Range matrices) const {
+  DLPAR_ALWAYS_INLINE void operator()(Range matrices) const {
     for (Index matrix = matrices.begin; matrix < matrices.end; ++matrix) {
       for (Index first = 0; first < stack.columns; first += tile)
         sum_tile(matrix, piece(first, tile, stack.columns));
@@ -29,7 +29,7 @@ struct SumColumns {
   }
 
  private:
-  DLPAR_INLINE void sum_tile(Index matrix, Range columns) const {
+  DLPAR_ALWAYS_INLINE void sum_tile(Index matrix, Range columns) const {
     const Index width = columns.size();
     T run[parts * tile];
     Wide<T> totals[parts * tile];
@@ -72,8 +72,8 @@ T sum_row(Index row, Index columns, const Term& term) {
 /// The sums over the pixels of an image of `Lanes` adjacent channels, of which `corner` is the
 /// first. Only the strides of `layout` count.
 template <Index Lanes, class T>
-DLPAR_INLINE inline void sum_pixels(const T* corner, Size2 size, const Images<const T>& layout,
-                                    T* sums) {
+DLPAR_ALWAYS_INLINE inline void sum_pixels(const T* corner, Size2 size,
+                                           const Images<const T>& layout, T* sums) {
   Wide<T> totals[Lanes] = {};
   for (Index y = 0; y < size.height; ++y) {
     for (Index first = 0; first < size.width; first += short_run) {
@@ -97,7 +97,7 @@ struct SumChannels {
   T* sums;
 
   /// `channels` starts at a panel.
-  DLPAR_INLINE void operator()(Range channels) const {
+  DLPAR_ALWAYS_INLINE void operator()(Range channels) const {
     for (Index first = channels.begin; first < channels.end; first += panel_width) {
       T panel[panel_width];
       sum_pixels<panel_width>(image.at(0, 0, first), size, image, panel);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <dlpar/backend/cpu/conv/algorithm.hpp>
+#include <dlpar/backend/cpu/kernels/depthwise.hpp>
 
 namespace dlpar::detail::cpu {
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include <dlpar/backend/cpu/conv/algorithm.hpp>
+#include <dlpar/backend/cpu/kernels/relayout.hpp>
 
 namespace dlpar::detail::cpu {
 

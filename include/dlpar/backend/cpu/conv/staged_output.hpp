@@ -6,6 +6,8 @@
 #include <optional>
 
 #include <dlpar/backend/cpu/conv/algorithm.hpp>
+#include <dlpar/backend/cpu/kernels/pooling.hpp>
+#include <dlpar/backend/cpu/kernels/relayout.hpp>
 #include <dlpar/backend/cpu/sums.hpp>
 #include <dlpar/backend/operations.hpp>
 

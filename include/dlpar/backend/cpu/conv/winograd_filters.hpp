@@ -1,7 +1,9 @@
 // The filters of a Winograd convolution at the points, and the way back for their gradient.
 #pragma once
 
+#include <dlpar/backend/cpu/conv/algorithm.hpp>
 #include <dlpar/backend/cpu/conv/winograd_tiling.hpp>
+#include <dlpar/backend/cpu/kernels/winograd_transform.hpp>
 
 namespace dlpar::detail::cpu {
 

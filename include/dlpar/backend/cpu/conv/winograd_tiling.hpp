@@ -4,7 +4,8 @@
 #include <optional>
 #include <utility>
 
-#include <dlpar/backend/cpu/conv/algorithm.hpp>
+#include <dlpar/backend/cpu/conv/group.hpp>
+#include <dlpar/backend/cpu/kernels/kernel_table.hpp>
 
 namespace dlpar::detail::cpu {
 

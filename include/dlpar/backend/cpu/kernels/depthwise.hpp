@@ -39,7 +39,7 @@ struct Depthwise {
   const DepthwisePlane<T>& whole;
 
   template <class S>
-  DLPAR_INLINE void run() const {
+  DLPAR_ALWAYS_INLINE void run() const {
     const DepthwisePlane<T> plane = whole;
     for (Index y = 0; y < plane.output_size.height; ++y) {
       for (Index x = 0; x < plane.output_size.width; x += depthwise_tile) {
@@ -52,7 +52,7 @@ struct Depthwise {
 
  private:
   template <class V>
-  DLPAR_INLINE static void tile(const DepthwisePlane<T>& plane, Index y, Index x, int lane) {
+  DLPAR_ALWAYS_INLINE static void tile(const DepthwisePlane<T>& plane, Index y, Index x, int lane) {
     T* const output = plane.output.at(y, x, lane);
     V outputs[depthwise_tile];
     DLPAR_UNROLL
@@ -76,8 +76,8 @@ struct Depthwise {
   }
 
   template <class V>
-  DLPAR_INLINE static void apply_tap(const DepthwisePlane<T>& plane, Index tap, T* input,
-                                     V (&outputs)[depthwise_tile]) {
+  DLPAR_ALWAYS_INLINE static void apply_tap(const DepthwisePlane<T>& plane, Index tap, T* input,
+                                            V (&outputs)[depthwise_tile]) {
     V weight{};
     if constexpr (Pass != ConvPass::weight_gradient) load(weight, plane.weight + tap);
     DLPAR_UNROLL

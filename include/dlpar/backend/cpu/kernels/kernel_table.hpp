@@ -1,21 +1,31 @@
-// Every kernel, compiled for every instruction set, behind function pointers. All other code of
-// the back end is compiled once and calls through this table.
+// The kernels of one instruction set, behind function pointers. All other code of the back end is
+// compiled once and calls through this table.
 #pragma once
 
 #include <array>
-#include <concepts>
 #include <span>
 #include <utility>
 
-#include <dlpar/backend/cpu/isa.hpp>
-#include <dlpar/backend/cpu/kernels/depthwise.hpp>
-#include <dlpar/backend/cpu/kernels/pooling.hpp>
-#include <dlpar/backend/cpu/kernels/portable_strip.hpp>
-#include <dlpar/backend/cpu/kernels/relayout.hpp>
-#include <dlpar/backend/cpu/kernels/strip.hpp>
-#include <dlpar/backend/cpu/kernels/winograd_transform.hpp>
+#include <dlpar/core/index.hpp>
 
 namespace dlpar::detail::cpu {
+
+template <class T>
+struct Strip;
+template <class T>
+struct TileRun;
+template <class T>
+struct Relayout;
+template <class T, bool Max>
+struct Pool;
+template <class T, bool Max>
+struct Unpool;
+template <class T>
+struct DepthwisePlane;
+
+/// The outputs and taps for which there are kernels.
+inline constexpr std::array<std::pair<int, int>, 6> winograd_sizes{
+    {{2, 3}, {4, 3}, {6, 3}, {7, 3}, {5, 4}, {4, 5}}};
 
 template <class Arguments>
 using Kernel = void (*)(const Arguments&);
@@ -43,120 +53,5 @@ struct KernelTable {
   Kernel<Unpool<T, false>> average_unpool;
   Kernel<DepthwisePlane<T>> depthwise_forward, depthwise_input_gradient, depthwise_weight_gradient;
 };
-
-template <class T>
-concept HasVectors = std::same_as<T, float> || std::same_as<T, double>;
-
-/// Whatever the compiler's flags allow.
-template <class S>
-struct Baseline : S {
-  template <class Body, class Arguments = Body>
-  static void compiled(const Arguments& arguments) {
-    Body{arguments}.template run<S>();
-  }
-};
-
-#ifdef __x86_64__
-// An attribute, because clang ignores `#pragma GCC target`.
-template <class T, class S = Simd<T, 32>>
-struct Avx2 : S {
-  template <class Body, class Arguments = Body>
-  [[gnu::target("avx2,fma"), gnu::flatten]] static void compiled(const Arguments& arguments) {
-    Body{arguments}.template run<S>();
-  }
-};
-
-template <class T, class S = Simd<T, 64>>
-struct Avx512 : S {
-  template <class Body, class Arguments = Body>
-  [[gnu::target("avx512f,avx2,fma"), gnu::flatten]] static void compiled(
-      const Arguments& arguments) {
-    Body{arguments}.template run<S>();
-  }
-};
-#endif
-
-template <class T, class Target, WinogradMatrix Which, Direction Way, int Points, int Columns>
-inline constexpr Kernel<TileRun<T>> winograd_kernel =
-    &Target::template compiled<WinogradTransform<T, Which, Way, Points, Columns>, TileRun<T>>;
-
-template <class T, class Target, int Outputs, int Taps>
-constexpr WinogradKernels<T> winograd_kernels() {
-  using enum WinogradMatrix;
-  using enum Direction;
-  constexpr int points = Outputs + Taps - 1;
-  return {Outputs,
-          Taps,
-          winograd_kernel<T, Target, input, spread, points, points>,
-          winograd_kernel<T, Target, filter, spread, points, Taps>,
-          winograd_kernel<T, Target, output, gather, points, Outputs>,
-          winograd_kernel<T, Target, input, gather, points, points>,
-          winograd_kernel<T, Target, filter, gather, points, Taps>,
-          winograd_kernel<T, Target, output, spread, points, Outputs>};
-}
-
-/// The outputs and taps for which there are kernels.
-inline constexpr std::array<std::pair<int, int>, 6> winograd_sizes{
-    {{2, 3}, {4, 3}, {6, 3}, {7, 3}, {5, 4}, {4, 5}}};
-
-template <class T, class Target, std::size_t... Size>
-constexpr auto winograd_kernels_of(std::index_sequence<Size...> /*sizes*/) {
-  return std::array{
-      winograd_kernels<T, Target, winograd_sizes[Size].first, winograd_sizes[Size].second>()...};
-}
-
-template <class T, class Target>
-inline constexpr auto all_winograd_kernels =
-    winograd_kernels_of<T, Target>(std::make_index_sequence<winograd_sizes.size()>());
-
-template <class T, class Target>
-constexpr KernelTable<T> image_kernels() {
-  using enum ConvPass;
-  using Plane = DepthwisePlane<T>;
-  return {
-      .relayout = &Target::template compiled<Relayout<T>>,
-      .max_pool = &Target::template compiled<Pool<T, true>>,
-      .max_unpool = &Target::template compiled<Unpool<T, true>>,
-      .average_pool = &Target::template compiled<Pool<T, false>>,
-      .average_unpool = &Target::template compiled<Unpool<T, false>>,
-      .depthwise_forward = &Target::template compiled<Depthwise<T, forward>, Plane>,
-      .depthwise_input_gradient = &Target::template compiled<Depthwise<T, input_gradient>, Plane>,
-      .depthwise_weight_gradient = &Target::template compiled<Depthwise<T, weight_gradient>, Plane>,
-  };
-}
-
-template <class T, class Target, class ImageTarget = Target>
-constexpr KernelTable<T> tuned_kernels() {
-  KernelTable<T> table = image_kernels<T, ImageTarget>();
-  table.strip_width = Target::tile_vectors * Target::lanes;
-  table.strip = &Target::template compiled<Strip<T>>;
-  table.winograd = all_winograd_kernels<T, Target>;
-  return table;
-}
-
-template <class T, class S>
-constexpr KernelTable<T> portable_kernels() {
-  KernelTable<T> table = image_kernels<T, Baseline<S>>();
-  table.strip_width = portable_strip_width;
-  table.strip = &run_portable_strip<T>;
-  return table;
-}
-
-/// Most of the library's compile time is here; see <dlpar/extern_kernels.hpp>.
-template <class T>
-KernelTable<T> kernels_for([[maybe_unused]] Isa isa) {
-  if constexpr (HasVectors<T>) {
-#if defined(__x86_64__)
-    // Image kernels wait for memory, and g++ 12 makes scalar code of some 512-bit comparisons.
-    if (isa == Isa::avx512) return tuned_kernels<T, Avx512<T>, Avx2<T>>();
-    if (isa == Isa::avx2) return tuned_kernels<T, Avx2<T>>();
-#elif defined(__aarch64__)
-    if (isa == Isa::neon) return tuned_kernels<T, Baseline<Simd<T, 16, 4>>>();
-#endif
-    return portable_kernels<T, Simd<T, 16>>();
-  } else {
-    return portable_kernels<T, NoSimd<T>>();
-  }
-}
 
 }  // namespace dlpar::detail::cpu

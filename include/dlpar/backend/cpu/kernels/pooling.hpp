@@ -48,28 +48,29 @@ struct Pool {
   bool rectified = false;
 
   template <class S>
-  DLPAR_INLINE void run() const {
+  DLPAR_ALWAYS_INLINE void run() const {
     const Pool self = *this;
     for (Index y = 0; y < self.windows.pooled.height; ++y) {
       const Range rows = self.windows.rows(y);
       for (Index x = 0; x < self.windows.pooled.width; ++x) {
         const Range columns = self.windows.columns(x);
-        for_each_panel<S, T>(self.channels, [&]<class V, int Count>(Index channel) DLPAR_INLINE {
-          const T* corner = self.from.at(rows.begin, columns.begin, channel);
-          T* result = self.to.at(y, x, channel);
-          if constexpr (Max) {
-            self.template take_max<V, Count>(corner, {rows.size(), columns.size()}, result);
-          } else {
-            self.template average<V, Count>(corner, {rows.size(), columns.size()}, result);
-          }
-        });
+        for_each_panel<S, T>(
+            self.channels, [&]<class V, int Count>(Index channel) DLPAR_ALWAYS_INLINE {
+              const T* corner = self.from.at(rows.begin, columns.begin, channel);
+              T* result = self.to.at(y, x, channel);
+              if constexpr (Max) {
+                self.template take_max<V, Count>(corner, {rows.size(), columns.size()}, result);
+              } else {
+                self.template average<V, Count>(corner, {rows.size(), columns.size()}, result);
+              }
+            });
       }
     }
   }
 
  private:
   template <class V, int Count>
-  DLPAR_INLINE void take_max(const T* corner, Size2 size, T* result) const {
+  DLPAR_ALWAYS_INLINE void take_max(const T* corner, Size2 size, T* result) const {
     constexpr int lanes = lanes_of<V, T>;
     V best[Count];
     V winner[Count];
@@ -106,7 +107,7 @@ struct Pool {
   }
 
   template <class V, int Count>
-  DLPAR_INLINE void average(const T* corner, Size2 size, T* result) const {
+  DLPAR_ALWAYS_INLINE void average(const T* corner, Size2 size, T* result) const {
     constexpr int lanes = lanes_of<V, T>;
     const auto area = static_cast<T>(windows.window.kernel.area());
     if (size.area() > short_run) {
@@ -139,7 +140,7 @@ struct Unpool {
   const T* winners = nullptr;
 
   template <class S>
-  DLPAR_INLINE void run() const {
+  DLPAR_ALWAYS_INLINE void run() const {
     const Unpool self = *this;
     const bool overwrite = self.windows.partition_image();
     Index clean_rows = 0;
@@ -153,20 +154,21 @@ struct Unpool {
       }
       for (Index x = 0; x < self.windows.pooled.width; ++x) {
         const Range columns = self.windows.columns(x);
-        for_each_panel<S, T>(self.channels, [&]<class V, int Count>(Index channel) DLPAR_INLINE {
-          self.template send<V, Count>(self.from.at(y, x, channel),
-                                       self.to.at(rows.begin, columns.begin, channel),
-                                       {rows.size(), columns.size()}, overwrite);
-        });
+        for_each_panel<S, T>(
+            self.channels, [&]<class V, int Count>(Index channel) DLPAR_ALWAYS_INLINE {
+              self.template send<V, Count>(self.from.at(y, x, channel),
+                                           self.to.at(rows.begin, columns.begin, channel),
+                                           {rows.size(), columns.size()}, overwrite);
+            });
       }
     }
   }
 
  private:
   template <class S>
-  DLPAR_INLINE void zero_row(Index y) const {
+  DLPAR_ALWAYS_INLINE void zero_row(Index y) const {
     for (Index x = 0; x < windows.image.width; ++x) {
-      for_each_panel<S, T>(channels, [&]<class V, int Count>(Index channel) DLPAR_INLINE {
+      for_each_panel<S, T>(channels, [&]<class V, int Count>(Index channel) DLPAR_ALWAYS_INLINE {
         DLPAR_UNROLL
         for (int v = 0; v < Count; ++v) store(to.at(y, x, channel) + v * S::lanes, V{});
       });
@@ -174,7 +176,7 @@ struct Unpool {
   }
 
   template <class V, int Count>
-  DLPAR_INLINE void send(const T* source, T* corner, Size2 size, bool overwrite) const {
+  DLPAR_ALWAYS_INLINE void send(const T* source, T* corner, Size2 size, bool overwrite) const {
     constexpr int lanes = lanes_of<V, T>;
     V gradient[Count];
     [[maybe_unused]] V winner[Count];

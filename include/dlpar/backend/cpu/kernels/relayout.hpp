@@ -16,25 +16,26 @@ struct Relayout {
   const T* relu_output = nullptr;
 
   template <class S>
-  DLPAR_INLINE void run() const {
+  DLPAR_ALWAYS_INLINE void run() const {
     const Relayout self = *this;
     for (Index y = 0; y < self.size.height; ++y) {
       for (Index x = 0; x < self.size.width; ++x) {
-        for_each_panel<S, T>(self.channels, [&]<class V, int Count>(Index channel) DLPAR_INLINE {
-          const T* const source = self.from.at(y, x, channel);
-          T* const target = self.to.at(y, x, channel);
-          DLPAR_UNROLL
-          for (int lane = 0; lane < Count * S::lanes; lane += S::lanes) {
-            self.template move<V>(source + lane, target + lane);
-          }
-        });
+        for_each_panel<S, T>(self.channels,
+                             [&]<class V, int Count>(Index channel) DLPAR_ALWAYS_INLINE {
+                               const T* const source = self.from.at(y, x, channel);
+                               T* const target = self.to.at(y, x, channel);
+                               DLPAR_UNROLL
+                               for (int lane = 0; lane < Count * S::lanes; lane += S::lanes) {
+                                 self.template move<V>(source + lane, target + lane);
+                               }
+                             });
       }
     }
   }
 
  private:
   template <class V>
-  DLPAR_INLINE void move(const T* source, T* target) const {
+  DLPAR_ALWAYS_INLINE void move(const T* source, T* target) const {
     V value;
     load(value, source);
     if (relu_output != nullptr) {

@@ -1,9 +1,9 @@
 // Each kernel is written once, on the compiler's vector types, as a struct of arguments with a
-// member `run<Simd>()`. kernel_table.hpp inlines it into a function for each instruction set.
+// member `run<Simd>()`. targets.hpp inlines it into a function for each instruction set.
 //
 // Two rules keep that working under both g++ and clang. Everything that touches a vector is
-// DLPAR_INLINE, or it would be compiled for the baseline processor; and vectors are passed by
-// reference, since by value their calling convention depends on the instruction set.
+// DLPAR_ALWAYS_INLINE, or it would be compiled for the baseline processor; and vectors are passed
+// by reference, since by value their calling convention depends on the instruction set.
 #pragma once
 
 #include <concepts>
@@ -13,7 +13,7 @@
 #include <dlpar/backend/cpu/panels.hpp>
 #include <dlpar/core/finite.hpp>
 
-#define DLPAR_INLINE __attribute__((always_inline))
+#define DLPAR_ALWAYS_INLINE __attribute__((always_inline))
 // Arrays of vectors live in registers only if the loops over them are unrolled; -O2 does not.
 #define DLPAR_UNROLL _Pragma("GCC unroll 16")
 
@@ -48,18 +48,18 @@ struct [[gnu::packed, gnu::may_alias]] Unaligned {
 };
 
 template <class V, class T>
-DLPAR_INLINE inline void load(V& vector, const T* from) {
+DLPAR_ALWAYS_INLINE inline void load(V& vector, const T* from) {
   vector = reinterpret_cast<const Unaligned<V>*>(from)->value;
 }
 
 template <class V, class T>
-DLPAR_INLINE inline void store(T* to, const V& vector) {
+DLPAR_ALWAYS_INLINE inline void store(T* to, const V& vector) {
   reinterpret_cast<Unaligned<V>*>(to)->value = vector;
 }
 
 /// vector += *from
 template <class V, class T>
-DLPAR_INLINE inline void load_add(V& vector, const T* from) {
+DLPAR_ALWAYS_INLINE inline void load_add(V& vector, const T* from) {
   V addend;
   load(addend, from);
   vector += addend;
@@ -67,7 +67,7 @@ DLPAR_INLINE inline void load_add(V& vector, const T* from) {
 
 /// *to += vector
 template <class V, class T>
-DLPAR_INLINE inline void store_add(T* to, const V& vector) {
+DLPAR_ALWAYS_INLINE inline void store_add(T* to, const V& vector) {
   V sum = vector;
   load_add(sum, to);
   store(to, sum);
@@ -78,7 +78,8 @@ using detail::keep_nan;
 /// The same for each lane.
 template <class V>
   requires(!std::floating_point<V>)
-DLPAR_INLINE inline void keep_nan([[maybe_unused]] V& result, [[maybe_unused]] const V& source) {
+DLPAR_ALWAYS_INLINE inline void keep_nan([[maybe_unused]] V& result,
+                                         [[maybe_unused]] const V& source) {
   if constexpr (comparisons_drop_nan) {
     using T = std::remove_cvref_t<decltype(source[0])>;
     using Bits = decltype(result < source);
@@ -90,7 +91,7 @@ DLPAR_INLINE inline void keep_nan([[maybe_unused]] V& result, [[maybe_unused]] c
 
 /// ReLU. NaN passes through, as in PyTorch.
 template <class V>
-DLPAR_INLINE inline void rectify(V& vector) {
+DLPAR_ALWAYS_INLINE inline void rectify(V& vector) {
   const V given = vector;
   vector = given < V{} ? V{} : given;
   keep_nan(vector, given);
@@ -105,7 +106,7 @@ struct Activation {
   Activation from(Index channel) const { return {bias == nullptr ? bias : bias + channel, relu}; }
 
   template <class V>
-  DLPAR_INLINE void apply(V& sum, Index channel) const {
+  DLPAR_ALWAYS_INLINE void apply(V& sum, Index channel) const {
     if (bias != nullptr) load_add(sum, bias + channel);
     if (relu) rectify(sum);
   }
@@ -114,7 +115,7 @@ struct Activation {
 /// Calls `body.template operator()<V, Count>(channel)` for `Count` vectors `V` from `channel` on:
 /// a panel at a time, and single scalars for what is left. `channels` starts at a panel.
 template <class S, class T, class Body>
-DLPAR_INLINE inline void for_each_panel(Range channels, const Body& body) {
+DLPAR_ALWAYS_INLINE inline void for_each_panel(Range channels, const Body& body) {
   Index channel = channels.begin;
   for (; channel + panel_width <= channels.end; channel += panel_width) {
     body.template operator()<typename S::Vector, S::panel_vectors>(channel);

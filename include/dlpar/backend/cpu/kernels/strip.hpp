@@ -28,7 +28,7 @@ class Lookahead {
         goal_(next_),
         bytes_per_tile_(count == 0 ? 0 : ceil_div(count * sizeof(T), std::max<Index>(tiles, 1))) {}
 
-  DLPAR_INLINE void advance() {
+  DLPAR_ALWAYS_INLINE void advance() {
     for (goal_ += bytes_per_tile_; next_ < goal_; next_ += line) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
       __builtin_prefetch(reinterpret_cast<const void*>(next_), 0, 2);
@@ -64,7 +64,7 @@ struct Strip {
   Lookaheads* lookaheads = nullptr;
 
   template <class S>
-  DLPAR_INLINE void run() const {
+  DLPAR_ALWAYS_INLINE void run() const {
     for (Index row = 0; row < rows;) {
       DLPAR_UNROLL
       for (Lookahead& lookahead : *lookaheads) lookahead.advance();
@@ -86,7 +86,7 @@ struct Strip {
 
  private:
   template <class S, int Rows>
-  DLPAR_INLINE void tile(Index first_row) const {
+  DLPAR_ALWAYS_INLINE void tile(Index first_row) const {
     using Vector = typename S::Vector;
     constexpr int vectors = S::tile_vectors;
 
@@ -124,11 +124,12 @@ struct Strip {
   }
 
   template <class S, int Rows, int Vectors>
-  DLPAR_INLINE void write(typename S::Vector (&sums)[Rows][Vectors], const Index* offsets) const {
+  DLPAR_ALWAYS_INLINE void write(typename S::Vector (&sums)[Rows][Vectors],
+                                 const Index* offsets) const {
     // Copies, because the compiler must assume that each store changes the members.
     T* const first = result;
     const Index panel_stride = result_panel_stride;
-    const auto for_each_sum = [&](auto action) DLPAR_INLINE {
+    const auto for_each_sum = [&](auto action) DLPAR_ALWAYS_INLINE {
       DLPAR_UNROLL
       for (int i = 0; i < Rows; ++i) {
         T* const row = first + offsets[i];
@@ -140,15 +141,15 @@ struct Strip {
     };
     if (activation.relu) {
       const bool add = accumulate;
-      for_each_sum([add](auto& sum, T* to) DLPAR_INLINE {
+      for_each_sum([add](auto& sum, T* to) DLPAR_ALWAYS_INLINE {
         if (add) load_add(sum, to);
         rectify(sum);
         store(to, sum);
       });
     } else if (accumulate) {
-      for_each_sum([](auto& sum, T* to) DLPAR_INLINE { store_add(to, sum); });
+      for_each_sum([](auto& sum, T* to) DLPAR_ALWAYS_INLINE { store_add(to, sum); });
     } else {
-      for_each_sum([](auto& sum, T* to) DLPAR_INLINE { store(to, sum); });
+      for_each_sum([](auto& sum, T* to) DLPAR_ALWAYS_INLINE { store(to, sum); });
     }
   }
 };

@@ -43,7 +43,7 @@ struct WinogradTransform {
   const TileRun<T>& tiles;
 
   template <class S>
-  DLPAR_INLINE void run() const {
+  DLPAR_ALWAYS_INLINE void run() const {
     const TileRun<T> all = tiles;
     for (Index tile = 0; tile < all.count; ++tile) {
       for (int lane = 0; lane < panel_width; lane += S::lanes) {
@@ -63,7 +63,7 @@ struct WinogradTransform {
   static constexpr int to_size = gathers ? Columns : Points;
 
   template <class V>
-  DLPAR_INLINE static void transform(const TileRun<T>& all, const T* from, T* to, int lane) {
+  DLPAR_ALWAYS_INLINE static void transform(const TileRun<T>& all, const T* from, T* to, int lane) {
     V half_done[to_size][from_size];
     for (int column = 0; column < from_size; ++column, from += all.from.column_stride) {
       V in[from_size];
@@ -96,12 +96,12 @@ struct WinogradTransform {
   // Unrolled, the coefficients are constants: zeros drop out and ones cost no multiplication.
   // Sums start from -0, the only value that a compiler may leave out of an addition.
   template <class V>
-  DLPAR_INLINE static void add_term(V& sum, double coefficient, const V& value) {
+  DLPAR_ALWAYS_INLINE static void add_term(V& sum, double coefficient, const V& value) {
     if (coefficient != 0) sum += static_cast<T>(coefficient) * value;
   }
 
   template <class V>
-  DLPAR_INLINE static void transform_line(const V (&in)[Columns], V (&out)[Points])
+  DLPAR_ALWAYS_INLINE static void transform_line(const V (&in)[Columns], V (&out)[Points])
     requires(!gathers)
   {
     DLPAR_UNROLL
@@ -124,7 +124,7 @@ struct WinogradTransform {
   }
 
   template <class V>
-  DLPAR_INLINE static void transform_line(const V (&in)[Points], V (&out)[Columns])
+  DLPAR_ALWAYS_INLINE static void transform_line(const V (&in)[Points], V (&out)[Columns])
     requires(gathers)
   {
     DLPAR_UNROLL

@@ -1,0 +1,108 @@
+// Compiles the kernels for an instruction set, and fills its table.
+#pragma once
+
+#include <array>
+#include <utility>
+
+#include <dlpar/backend/cpu/kernels/depthwise.hpp>
+#include <dlpar/backend/cpu/kernels/kernel_table.hpp>
+#include <dlpar/backend/cpu/kernels/pooling.hpp>
+#include <dlpar/backend/cpu/kernels/portable_strip.hpp>
+#include <dlpar/backend/cpu/kernels/relayout.hpp>
+#include <dlpar/backend/cpu/kernels/strip.hpp>
+#include <dlpar/backend/cpu/kernels/winograd_transform.hpp>
+
+namespace dlpar::detail::cpu {
+
+/// Whatever the compiler's flags allow.
+template <class S>
+struct Baseline : S {
+  template <class Body, class Arguments = Body>
+  static void compiled(const Arguments& arguments) {
+    Body{arguments}.template run<S>();
+  }
+};
+
+#ifdef __x86_64__
+// An attribute, because clang ignores `#pragma GCC target`.
+template <class T, class S = Simd<T, 32>>
+struct Avx2 : S {
+  template <class Body, class Arguments = Body>
+  [[gnu::target("avx2,fma"), gnu::flatten]] static void compiled(const Arguments& arguments) {
+    Body{arguments}.template run<S>();
+  }
+};
+
+template <class T, class S = Simd<T, 64>>
+struct Avx512 : S {
+  template <class Body, class Arguments = Body>
+  [[gnu::target("avx512f,avx2,fma"), gnu::flatten]] static void compiled(
+      const Arguments& arguments) {
+    Body{arguments}.template run<S>();
+  }
+};
+#endif
+
+template <class T, class Target, WinogradMatrix Which, Direction Way, int Points, int Columns>
+inline constexpr Kernel<TileRun<T>> winograd_kernel =
+    &Target::template compiled<WinogradTransform<T, Which, Way, Points, Columns>, TileRun<T>>;
+
+template <class T, class Target, int Outputs, int Taps>
+constexpr WinogradKernels<T> winograd_kernels() {
+  using enum WinogradMatrix;
+  using enum Direction;
+  constexpr int points = Outputs + Taps - 1;
+  return {Outputs,
+          Taps,
+          winograd_kernel<T, Target, input, spread, points, points>,
+          winograd_kernel<T, Target, filter, spread, points, Taps>,
+          winograd_kernel<T, Target, output, gather, points, Outputs>,
+          winograd_kernel<T, Target, input, gather, points, points>,
+          winograd_kernel<T, Target, filter, gather, points, Taps>,
+          winograd_kernel<T, Target, output, spread, points, Outputs>};
+}
+
+template <class T, class Target, std::size_t... Size>
+constexpr auto winograd_kernels_of(std::index_sequence<Size...> /*sizes*/) {
+  return std::array{
+      winograd_kernels<T, Target, winograd_sizes[Size].first, winograd_sizes[Size].second>()...};
+}
+
+template <class T, class Target>
+inline constexpr auto all_winograd_kernels =
+    winograd_kernels_of<T, Target>(std::make_index_sequence<winograd_sizes.size()>());
+
+template <class T, class Target>
+constexpr KernelTable<T> image_kernels() {
+  using enum ConvPass;
+  using Plane = DepthwisePlane<T>;
+  return {
+      .relayout = &Target::template compiled<Relayout<T>>,
+      .max_pool = &Target::template compiled<Pool<T, true>>,
+      .max_unpool = &Target::template compiled<Unpool<T, true>>,
+      .average_pool = &Target::template compiled<Pool<T, false>>,
+      .average_unpool = &Target::template compiled<Unpool<T, false>>,
+      .depthwise_forward = &Target::template compiled<Depthwise<T, forward>, Plane>,
+      .depthwise_input_gradient = &Target::template compiled<Depthwise<T, input_gradient>, Plane>,
+      .depthwise_weight_gradient = &Target::template compiled<Depthwise<T, weight_gradient>, Plane>,
+  };
+}
+
+template <class T, class Target, class ImageTarget = Target>
+constexpr KernelTable<T> tuned_kernels() {
+  KernelTable<T> table = image_kernels<T, ImageTarget>();
+  table.strip_width = Target::tile_vectors * Target::lanes;
+  table.strip = &Target::template compiled<Strip<T>>;
+  table.winograd = all_winograd_kernels<T, Target>;
+  return table;
+}
+
+template <class T, class S>
+constexpr KernelTable<T> portable_kernels() {
+  KernelTable<T> table = image_kernels<T, Baseline<S>>();
+  table.strip_width = portable_strip_width;
+  table.strip = &run_portable_strip<T>;
+  return table;
+}
+
+}  // namespace dlpar::detail::cpu
