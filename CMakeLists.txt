@@ -32,7 +32,6 @@ if(NOT TARGET dlpar::io)
   message(STATUS "dlpar: leaving out dlpar::io, which needs ${dlpar_io_MISSING}")
 endif()
 
-include(cmake/dlparImages.cmake)
 dlpar_add_images(GLOBAL)
 if(NOT TARGET dlpar::images)
   message(STATUS "dlpar: leaving out dlpar::images, which needs ${dlpar_images_MISSING}")

@@ -7,7 +7,6 @@ find_dependency(Threads)
 include("${CMAKE_CURRENT_LIST_DIR}/dlparTargets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/dlparIo.cmake")
 dlpar_add_io()
-include("${CMAKE_CURRENT_LIST_DIR}/dlparImages.cmake")
 dlpar_add_images()
 
 # These only on request, since they add to the build, or looking for them takes seconds.

@@ -1,34 +1,57 @@
-# Defines dlpar::io if its dependencies are found, and else lists them in dlpar_io_MISSING.
-# The source tree and the installed package both call this, so a component depends on what the
-# user's machine has, and not on what the packager's had.
-function(dlpar_add_io)
-  if(NOT TARGET ZLIB::ZLIB)
-    find_package(ZLIB QUIET)
-  endif()
-  if(NOT TARGET nlohmann_json::nlohmann_json)
-    find_package(nlohmann_json 3.9 QUIET)
-  endif()
-  # It is part of glibc, but not of every C library.
-  if(NOT TARGET Iconv::Iconv)
-    find_package(Iconv QUIET)
-  endif()
+# Defines dlpar::io and dlpar::images where their libraries are found, and else lists those in
+# dlpar_io_MISSING and dlpar_images_MISSING. The source tree and the installed package both call
+# this, so a component depends on what the user's machine has, and not on what the packager's had.
 
-  set(missing "")
-  if(NOT TARGET Iconv::Iconv)
-    list(APPEND missing "iconv")
+# dlpar_need(TARGET WORDS FIND_PACKAGE_ARGUMENT...): adds to `libraries`, or to `missing`.
+macro(dlpar_need target words)
+  if(NOT TARGET ${target} AND ${ARGC} GREATER 2)
+    find_package(${ARGN} QUIET)
   endif()
-  if(NOT TARGET ZLIB::ZLIB)
-    list(APPEND missing "zlib (Debian: zlib1g-dev)")
+  if(TARGET ${target})
+    list(APPEND libraries ${target})
+  else()
+    list(APPEND missing "${words}")
   endif()
-  if(NOT TARGET nlohmann_json::nlohmann_json)
-    list(APPEND missing "nlohmann/json (Debian: nlohmann-json3-dev)")
-  endif()
+endmacro()
+
+macro(dlpar_define component)
   list(JOIN missing " and " missing)
-  set(dlpar_io_MISSING "${missing}" PARENT_SCOPE)
-
-  if(NOT missing AND NOT TARGET dlpar::io)
-    add_library(dlpar::io INTERFACE IMPORTED ${ARGN})
-    target_link_libraries(dlpar::io INTERFACE dlpar::dlpar ZLIB::ZLIB nlohmann_json::nlohmann_json
-      Iconv::Iconv)
+  set(dlpar_${component}_MISSING "${missing}" PARENT_SCOPE)
+  if(NOT missing AND NOT TARGET dlpar::${component})
+    add_library(dlpar::${component} INTERFACE IMPORTED ${ARGN})
+    target_link_libraries(dlpar::${component} INTERFACE dlpar::dlpar ${libraries})
   endif()
+endmacro()
+
+# Neither CMake nor Debian has a package file for it.
+function(dlpar_find_minizip)
+  find_path(MINIZIP_INCLUDE_DIR minizip/unzip.h)
+  find_library(MINIZIP_LIBRARY minizip)
+  if(MINIZIP_INCLUDE_DIR AND MINIZIP_LIBRARY AND NOT TARGET dlpar::minizip)
+    add_library(dlpar::minizip UNKNOWN IMPORTED ${ARGN})
+    set_target_properties(dlpar::minizip PROPERTIES IMPORTED_LOCATION "${MINIZIP_LIBRARY}"
+      INTERFACE_INCLUDE_DIRECTORIES "${MINIZIP_INCLUDE_DIR}")
+  endif()
+endfunction()
+
+function(dlpar_add_io)
+  set(libraries "")
+  set(missing "")
+  dlpar_find_minizip(${ARGN})
+  dlpar_need(dlpar::minizip "minizip (Debian: libminizip-dev)")
+  dlpar_need(ZLIB::ZLIB "zlib (Debian: zlib1g-dev)" ZLIB)
+  dlpar_need(nlohmann_json::nlohmann_json "nlohmann/json (Debian: nlohmann-json3-dev)"
+    nlohmann_json 3.9)
+  # It is part of glibc, but not of every C library.
+  dlpar_need(Iconv::Iconv iconv Iconv)
+  dlpar_define(io ${ARGN})
+endfunction()
+
+function(dlpar_add_images)
+  set(libraries "")
+  set(missing "")
+  dlpar_need(JPEG::JPEG "libjpeg-turbo (Debian: libjpeg-dev)" JPEG)
+  # 1.6.32 is the first that reads EXIF data.
+  dlpar_need(PNG::PNG "libpng (Debian: libpng-dev)" PNG 1.6.32)
+  dlpar_define(images ${ARGN})
 endfunction()

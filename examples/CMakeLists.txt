@@ -7,7 +7,7 @@ find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 add_library(dlpar_command_line STATIC command_line.cpp parallelism.cpp)
 target_include_directories(dlpar_command_line PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(dlpar_command_line SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
-target_link_libraries(dlpar_command_line PUBLIC dlpar::compiled)
+target_link_libraries(dlpar_command_line PUBLIC dlpar::compiled PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(fashion_mnist fashion_mnist.cpp)
 target_link_libraries(fashion_mnist PRIVATE dlpar::io dlpar_command_line dlpar::compiled

@@ -5,11 +5,11 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <cmath>
-#include <iomanip>
 #include <iostream>
 #include <limits>
+#include <nlohmann/json.hpp>
 
-#include <dlpar/core/error.hpp>
+#include <dlpar/comm.hpp>
 
 using namespace dlpar;
 
@@ -115,18 +115,8 @@ Index peak_rss_mb() {
 }
 
 void print_json(const JsonFields& fields) {
-  const char* separator = "{";
-  for (const auto& [name, value] : fields) {
-    std::cout << std::exchange(separator, ", ") << std::quoted(name) << ": ";
-    if (const auto* word = std::get_if<std::string>(&value)) {
-      std::cout << std::quoted(*word);
-    } else if (const auto* whole = std::get_if<Index>(&value)) {
-      std::cout << *whole;
-    } else if (std::isfinite(std::get<double>(value))) {
-      std::cout << std::defaultfloat << std::setprecision(10) << std::get<double>(value);
-    } else {
-      std::cout << "null";
-    }
-  }
-  std::cout << "}\n";
+  auto object = nlohmann::ordered_json::object();
+  for (const auto& field : fields)
+    std::visit([&](const auto& value) { object[field.first] = value; }, field.second);
+  std::cout << object.dump() + '\n';
 }

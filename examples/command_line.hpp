@@ -10,8 +10,6 @@
 #include <variant>
 #include <vector>
 
-#include <dlpar/core/index.hpp>
-
 namespace CLI {
 class App;
 }
@@ -22,7 +20,7 @@ class CommandLine {
   ~CommandLine();
 
   void flag(const std::string& name, bool& value, const std::string& help);
-  void count(const std::string& name, dlpar::Index& value, dlpar::Index least, dlpar::Index most,
+  void count(const std::string& name, std::int64_t& value, std::int64_t least, std::int64_t most,
              const std::string& help);
   void seed(const std::string& name, std::uint64_t& value, const std::string& help);
   void real(const std::string& name, double& value, const std::string& help);
@@ -41,11 +39,10 @@ class CommandLine {
 };
 
 /// The most memory that this process has had.
-dlpar::Index peak_rss_mb();
+std::int64_t peak_rss_mb();
 
-/// Strings are our own words and need no escapes.
 using JsonFields =
-    std::vector<std::pair<std::string, std::variant<double, dlpar::Index, std::string>>>;
+    std::vector<std::pair<std::string, std::variant<double, std::int64_t, std::string>>>;
 
 /// One object on one line of standard output. A number that is not finite becomes null.
 void print_json(const JsonFields& fields);

@@ -1,7 +1,9 @@
 // Tunes a CNN on Fashion-MNIST.
 
 #include <iostream>
+#include <nlohmann/json.hpp>
 #include <string>
+#include <utility>
 
 #include <dlpar/io.hpp>
 #include <dlpar/perf.hpp>
@@ -50,24 +52,24 @@ struct Settings {
 };
 
 void print_schedule(const tune::Schedule& schedule, bool json) {
-  std::string brackets;
-  for (const tune::Bracket& bracket : schedule.brackets) {
-    std::string rungs;
-    for (const tune::Rung& rung : bracket) {
-      const std::string trials = std::to_string(rung.trials);
-      const std::string resource = std::to_string(rung.resource);
-      if (!rungs.empty()) rungs += ", ";
-      rungs.append(json ? R"({"trials": )" : "").append(trials);
-      rungs.append(json ? R"(, "resource": )" : " to ").append(resource).append(json ? "}" : "");
-    }
-    brackets += json ? (brackets.empty() ? "[" : ", [") + rungs + ']' : rungs + '\n';
-  }
   if (json) {
-    std::cout << R"({"brackets": [)" << brackets << "]}\n";
-  } else {
-    std::cout << brackets << schedule.trials() << " trials, and " << schedule.total_resource()
-              << " units in all\n";
+    nlohmann::ordered_json brackets;
+    for (const tune::Bracket& bracket : schedule.brackets) {
+      nlohmann::ordered_json& rungs = brackets["brackets"].emplace_back();
+      for (const tune::Rung& rung : bracket)
+        rungs.push_back({{"trials", rung.trials}, {"resource", rung.resource}});
+    }
+    std::cout << brackets.dump() << '\n';
+    return;
   }
+  for (const tune::Bracket& bracket : schedule.brackets) {
+    const char* separator = "";
+    for (const tune::Rung& rung : bracket)
+      std::cout << std::exchange(separator, ", ") << rung.trials << " to " << rung.resource;
+    std::cout << '\n';
+  }
+  std::cout << schedule.trials() << " trials, and " << schedule.total_resource()
+            << " units in all\n";
 }
 
 void report(const tune::SearchResult<fashion::Knobs>& result, bool json) {

@@ -8,7 +8,6 @@
 #include <string>
 #include <vector>
 
-#include <dlpar/data/transforms/channels_last.hpp>
 #include <dlpar/dlpar.hpp>
 #include <dlpar/images.hpp>
 #include <dlpar/io.hpp>

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-#include <dlpar/comm/collectives/policies.hpp>
-
 using namespace dlpar;
 
 namespace {

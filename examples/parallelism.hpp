@@ -4,10 +4,8 @@
 #include <string>
 #include <vector>
 
-#include <dlpar/comm/launch.hpp>
-#include <dlpar/perf/candidates.hpp>
-#include <dlpar/plan/any_plan.hpp>
-#include <dlpar/train/options.hpp>
+#include <dlpar/dlpar.hpp>
+#include <dlpar/perf.hpp>
 
 #include "command_line.hpp"
 

@@ -1,20 +1,21 @@
 // Predicts what a network costs on a machine, and picks its plan.
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
+#include <iomanip>
 #include <iostream>
 #include <sstream>
 #include <string>
 #include <vector>
 
+#include <dlpar/perf.hpp>
 #include <dlpar/perf_io.hpp>
 #include <dlpar/perf_networks.hpp>
 
 #include "parallelism.hpp"
 
 using namespace dlpar;
-using detail::rounded;
-using detail::text;
 
 namespace {
 
@@ -46,6 +47,19 @@ struct Settings {
   bool json = false;
   std::string html;
 };
+
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  std::ostringstream words;
+  (words << ... << parts);
+  return words.str();
+}
+
+/// Three significant digits, or all before the point.
+std::string rounded(double value) {
+  const int digits = value > 0 ? static_cast<int>(std::floor(std::log10(value))) + 1 : 3;
+  return text(std::fixed, std::setprecision(std::max(3 - digits, 0)), value);
+}
 
 bool is_file(const std::string& word) {
   return word.find('/') != std::string::npos || std::filesystem::path(word).has_extension();
@@ -85,9 +99,9 @@ std::vector<int> counts_in(const std::string& list) {
   std::vector<int> counts;
   std::istringstream words(list);
   for (std::string word; std::getline(words, word, ',');) {
-    const std::optional<int> count = detail::parse_number<int>(detail::trimmed(word));
-    if (!count) throw Error(text("--workers takes counts such as 1,8,64, not '", word, "'"));
-    counts.push_back(*count);
+    std::istringstream digits(word);
+    if (std::string rest; !(digits >> counts.emplace_back()) || digits >> rest)
+      throw Error(text("--workers takes counts such as 1,8,64, not '", word, "'"));
   }
   return counts;
 }

@@ -117,16 +117,17 @@ TEST_CASE("the memory limits of a process's own cgroup and of its ancestors coun
   CHECK(limits("0::/docker/unseen\n") == Bytes{1000});
 }
 
-TEST_CASE("a real is read alike with from_chars and without") {
-  for (const char* word :
-       {"1.5", "-0.25", ".5", "5.", "1e3", "1E+3", "inf", "-Infinity", "5e-324"}) {
-    INFO(std::string(word));
-    REQUIRE(detail::parse_with_strtod<double>(word).has_value());
-    CHECK(*detail::parse_with_strtod<double>(word) == detail::parse_number<double>(word).value());
+TEST_CASE("a real is read in decimals, whole or not at all") {
+  const std::pair<const char*, double> reals[]{
+      {"1.5", 1.5},       {"-0.25", -0.25},  {".5", 0.5},
+      {"5.", 5},          {"1e3", 1000},     {"1E+3", 1000},
+      {"5e-324", 5e-324}, {"inf", HUGE_VAL}, {"-Infinity", -HUGE_VAL}};
+  for (const auto& real : reals) {
+    INFO(std::string(real.first));
+    CHECK(detail::parse_number<double>(real.first) == real.second);
   }
   for (const char* word : {"", "+1", " 1", "1 ", "0x10", "1,5", "1e", "-", "1e999", "1e-999"}) {
     INFO(std::string(word));
-    CHECK_FALSE(detail::parse_with_strtod<double>(word).has_value());
     CHECK_FALSE(detail::parse_number<double>(word).has_value());
   }
 }

@@ -23,7 +23,8 @@ TEST_CASE("property: printable text is UTF-8 without controls, and stays as it i
     std::string bytes(40, ' ');
     for (char& byte : bytes) byte = static_cast<char>(draw.between(0, 255));
     const std::string once = printable(bytes);
-    CHECK(detail::without_controls(once) == once);
+    CHECK(detail::as_utf8(once) == once);
+    CHECK(std::ranges::none_of(once, [](char c) { return (c >= 0 && c < 0x20) || c == 0x7F; }));
     CHECK(printable(once) == once);
   }
 }

@@ -10,10 +10,11 @@
 #include <dlpar/data/transforms/preprocess.hpp>
 #include <dlpar/io/checkpoint/checkpoint_metadata.hpp>
 #include <dlpar/io/checkpoint/model_metadata.hpp>
-#include <dlpar/io/datasets/cifar.hpp>
 #include <dlpar/io/datasets/csv.hpp>
 #include <dlpar/io/datasets/npy_dataset.hpp>
+#include <dlpar/io/formats/cifar_files.hpp>
 #include <dlpar/io/formats/idx.hpp>
+#include <dlpar/io/formats/image/decode_image.hpp>
 #include <dlpar/io/formats/image/read_image.hpp>
 #include <dlpar/io/formats/npy.hpp>
 #include <dlpar/io/formats/safetensors.hpp>
@@ -21,7 +22,7 @@
 #include <dlpar/perf/files/profile.hpp>
 #include <dlpar/perf/predict.hpp>
 #include <dlpar/tune/bohb.hpp>
-#include <dlpar/tune/files/journal.hpp>
+#include <dlpar/tune/files/journal_file.hpp>
 #include <dlpar/tune/scheduler.hpp>
 
 using namespace dlpar;

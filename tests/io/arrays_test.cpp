@@ -1,6 +1,12 @@
+#include <zlib.h>
+
+#include <atomic>
+#include <thread>
+
 #include <dlpar/io/datasets/cifar.hpp>
 #include <dlpar/io/datasets/npy_dataset.hpp>
 #include <dlpar/io/formats/npy.hpp>
+#include <dlpar/io/memory_limit.hpp>
 
 #include <numeric>
 
@@ -41,10 +47,10 @@ std::string zip64(const std::string& name, const std::string& bytes) {
   const std::string entry = "PK\1\2" + little(0, 2) + common + little(28, 2) +
                             std::string(10, '\0') + little(-1, 4) + name + little(1, 2) +
                             little(24, 2) + size + size + little(0, 8);
-  return member + entry + "PK\6\6" + std::string(36, '\0') + little(std::ssize(entry), 8) +
-         little(std::ssize(member), 8) + "PK\6\7" + little(0, 4) +
-         little(std::ssize(member + entry), 8) + little(1, 4) + "PK\5\6" + std::string(16, '\xFF') +
-         little(4, 2) + "note";
+  return member + entry + "PK\6\6" + little(44, 8) + std::string(12, '\0') + little(1, 8) +
+         little(1, 8) + little(std::ssize(entry), 8) + little(std::ssize(member), 8) + "PK\6\7" +
+         little(0, 4) + little(std::ssize(member + entry), 8) + little(1, 4) + "PK\5\6" +
+         std::string(16, '\xFF') + little(4, 2) + "note";
 }
 
 template <class T>
@@ -179,6 +185,36 @@ TEST_CASE("property: an archive that is cut or changed is never misread") {
       }
     }
   }
+}
+
+TEST_CASE("an archive may be empty, and an unreadable member says why") {
+  const TemporaryFolder folder;
+  CHECK(io::Npz(folder.write("empty.npz", "PK\5\6" + std::string(18, '\0'))).names().empty());
+
+  const std::string whole = zip64("x.npy", npy(dictionary("u1", "1,"), "a"));
+  const auto refuses = [&](std::size_t place, char byte, const char* words) {
+    std::string changed = whole;
+    changed[place] = byte;
+    check_throws<FileError>([&] { io::Npz(folder.write("a.npz", changed)).read<float>("x"); },
+                            {"a.npz: x.npy", words});
+  };
+  const std::size_t entry = whole.find("PK\1\2");
+  refuses(entry - 1, 'b', "checksum is wrong");
+  refuses(entry + 8, 1, "is encrypted");
+  refuses(entry + 10, 12, "ZIP method 12");
+  refuses(entry + 60, 1, "too short for its size");
+}
+
+TEST_CASE("threads may read one archive at once") {
+  const io::Npz archive(fixture("deflated.npz"));
+  std::atomic<int> right = 0;
+  const auto read_often = [&] {
+    for (int i = 0; i < 200; ++i) right += archive.read<float>("f4") == counting() ? 1 : 0;
+  };
+  std::thread other(read_often);
+  read_often();
+  other.join();
+  CHECK(right == 400);
 }
 
 TEST_CASE("a file larger than memory streams, and is refused whole") {

@@ -1,3 +1,4 @@
+#include <dlpar/core/number_text.hpp>
 #include <dlpar/io/datasets/csv.hpp>
 
 #include "support/check.hpp"

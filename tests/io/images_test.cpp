@@ -2,7 +2,9 @@
 #include <set>
 
 #include <dlpar/comm/launch.hpp>
+#include <dlpar/data/transforms/transform_image.hpp>
 #include <dlpar/images.hpp>
+#include <dlpar/io/datasets/photo_check.hpp>
 
 #include "io/stored_runs.hpp"
 #include "support/check.hpp"

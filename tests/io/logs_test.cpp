@@ -1,5 +1,7 @@
 #include <sstream>
 
+#include <dlpar/io/logs/event_records.hpp>
+
 #include "io/small_run.hpp"
 
 namespace test_of_io_logs {

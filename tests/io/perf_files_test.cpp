@@ -1,3 +1,4 @@
+#include <dlpar/io/formats/json_file.hpp>
 #include <dlpar/nn/blocks/branches.hpp>
 #include <dlpar/perf_io.hpp>
 #include <dlpar/perf_networks.hpp>

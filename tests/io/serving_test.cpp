@@ -30,7 +30,7 @@ TEST_CASE("a model keeps what it was saved with, and serves many callers at once
   });
 
   const Model<Cpu<double>> model = io::load_model<Cpu<double>>(wrapped, path);
-  info.class_names[2] = "caf\xC3\xA9";
+  info.class_names[2] = R"(caf\xe9)";
   CHECK(model.info() == info);
   std::array<double, 4> errors{};
   std::vector<std::thread> callers;

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include <dlpar/core/number_text.hpp>
 #include <dlpar/dlpar.hpp>
 #include <dlpar/io.hpp>
 
@@ -56,17 +57,25 @@ TEST_CASE("infinity and NaN are told from numbers") {
 }
 
 TEST_CASE("subnormal numbers of 16 bits keep their values") {
-  const auto bits_of = [](auto number, std::uint16_t stored) {
-    const volatile std::uint16_t hidden = stored;
-    number.bits = hidden;
-    return std::bit_cast<std::uint32_t>(number.value());
+  const test::TemporaryFolder folder;
+  const auto bits_of = [&](const std::string& dtype, std::uint16_t stored) {
+    const std::string header =
+        R"({"x":{"dtype":")" + dtype + R"(","shape":[1],"data_offsets":[0,2]}})";
+    std::string bytes = static_cast<char>(header.size()) + std::string(7, '\0') + header;
+    bytes += {static_cast<char>(stored & 0xFF), static_cast<char>(stored >> 8)};
+    return std::bit_cast<std::uint32_t>(
+        io::Safetensors(folder.write("x", bytes)).read<float>("x")(0));
   };
-  CHECK(bits_of(detail::Half{}, 0x0001) == std::bit_cast<std::uint32_t>(0x1p-24F));
-  CHECK(bits_of(detail::Half{}, 0x83FF) == std::bit_cast<std::uint32_t>(-1023 * 0x1p-24F));
-  CHECK(bits_of(detail::Half{}, 0x0400) == std::bit_cast<std::uint32_t>(0x1p-14F));
-  CHECK(bits_of(detail::Half{}, 0xFC00) == (sign | inf_bits));
-  CHECK(bits_of(detail::Half{}, 0x7E00) == nan_bits);
-  CHECK(bits_of(detail::Bfloat{}, 0x0001) == 0x1'0000);
+  CHECK(bits_of("F16", 0x0001) == std::bit_cast<std::uint32_t>(0x1p-24F));
+  CHECK(bits_of("F16", 0x83FF) == std::bit_cast<std::uint32_t>(-1023 * 0x1p-24F));
+  CHECK(bits_of("F16", 0x0400) == std::bit_cast<std::uint32_t>(0x1p-14F));
+  CHECK(bits_of("F16", 0xFC00) == (sign | inf_bits));
+  CHECK(bits_of("F16", 0x7E00) == nan_bits);
+  CHECK(bits_of("BF16", 0x0001) == 0x1'0000);
+}
+
+TEST_CASE("a number beyond the range of double is not read as infinity") {
+  CHECK_FALSE(detail::parse_number<double>("1e999").has_value());
 }
 
 TEST_CASE("a run that diverges throws, and nothing that it answers counts as right") {

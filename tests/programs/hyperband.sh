@@ -8,9 +8,9 @@ shift
 source "$(dirname "$0")/support.sh"
 
 succeeds "$example" --max-resource 9 --eta 3 --dry-run --json
-rung() { printf '{"trials": %d, "resource": %d}' "$@"; }
-wanted="[$(rung 9 1), $(rung 3 3), $(rung 1 9)], [$(rung 5 3), $(rung 1 9)], [$(rung 3 9)]"
-[[ $(cat out) == "{\"brackets\": [$wanted]}" ]] || fail "other brackets: $(cat out)"
+rung() { printf '{"trials":%d,"resource":%d}' "$@"; }
+wanted="[$(rung 9 1),$(rung 3 3),$(rung 1 9)],[$(rung 5 3),$(rung 1 9)],[$(rung 3 9)]"
+[[ $(cat out) == "{\"brackets\":[$wanted]}" ]] || fail "other brackets: $(cat out)"
 succeeds "$example" --dry-run
 [[ $(tail -n 1 out) == "143 trials, and 1581 units in all" ]] || fail "$(cat out)"
 refuses "--eta" "$example" --eta 1 --dry-run

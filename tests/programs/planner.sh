@@ -8,7 +8,7 @@ source "$(dirname "$0")/support.sh"
 succeeds "$planner" --net nin --device k20x --link 70Gbit --compute-efficiency 0.21 \
   --link-efficiency 0.56 --plan data --comm tree --no-overlap --batch 1024 --scaling strong \
   --workers 1,32,128 --json
-grep -q '^{"rows": \[{"workers": 1, ' out || fail "$(cat out)"
+grep -q '^{"rows":\[{"workers":1,' out || fail "$(cat out)"
 holds "$(field workers) == 128 && ($(field speedup) / 51.6 - 1)^2 < 1e-3"
 
 succeeds "$planner" --net inception-v3 --device h100 --workers 8,4096 --scaling weak --batch 32 \

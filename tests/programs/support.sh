@@ -23,7 +23,7 @@ refuses() {
 }
 
 # field NAME: from the JSON on the last line that `succeeds` saw.
-field() { tail -n 1 out | sed -n "s/^{.*\"$1\": \([^,}]*\).*}$/\1/p"; }
+field() { tail -n 1 out | sed -n "s/^{.*\"$1\":\([^,}]*\).*}$/\1/p"; }
 
 # holds CONDITION: in awk's arithmetic.
 holds() { awk "BEGIN { exit !($1) }" || fail "not $1"; }

@@ -7,6 +7,7 @@
 #include <string>
 
 #include <dlpar/tune/files/journal.hpp>
+#include <dlpar/tune/files/journal_file.hpp>
 #include <dlpar/tune/files/search_report.hpp>
 
 #include "support/check.hpp"
