@@ -32,7 +32,6 @@ if(NOT TARGET dlpar::io)
   message(STATUS "dlpar: leaving out dlpar::io, which needs ${dlpar_io_MISSING}")
 endif()
 
-include(cmake/dlparImages.cmake)
 dlpar_add_images(GLOBAL)
 if(NOT TARGET dlpar::images)
   message(STATUS "dlpar: leaving out dlpar::images, which needs ${dlpar_images_MISSING}")
@@ -59,6 +58,14 @@ endif()
 if(DLPAR_BUILD_EXAMPLES OR DLPAR_BUILD_TESTS)
   include(cmake/Development.cmake)
 endif()
+
+# After the settings for development, which are to hold for it too.
+include(cmake/dlparCompiled.cmake)
+dlpar_add_compiled(${PROJECT_SOURCE_DIR}/include GLOBAL)
+if(COMMAND dlpar_develop_library)
+  dlpar_develop_library(dlpar_compiled)
+endif()
+
 if(DLPAR_BUILD_EXAMPLES)
   add_subdirectory(examples)
   add_subdirectory(benchmarks)

@@ -10,6 +10,7 @@
 #include <dlpar/core/cores.hpp>
 #include <dlpar/core/number_text.hpp>
 #include <dlpar/core/team.hpp>
+#include <dlpar/core/watchdog.hpp>
 #include <dlpar/data/read_ahead.hpp>
 
 namespace dlpar::detail {

@@ -9,7 +9,9 @@
 #include <thread>
 #include <vector>
 
+#include <dlpar/core/event.hpp>
 #include <dlpar/core/team.hpp>
+#include <dlpar/core/watchdog.hpp>
 #include <dlpar/data/source.hpp>
 
 namespace dlpar::detail {
@@ -77,13 +79,13 @@ class ReadAhead {
           const Watched watched(&pulse_, deadline);
           read(augmentation);
           is_read_ = true;
-          bell_.ring();
+          event_.notify();
         });
   }
 
   void finish() {
     await_or_exit(dataset_readers, pulse_, [&](Clock::time_point until) {
-      return bell_.wait_until(until, [&] { return is_read_.load(); });
+      return event_.wait_until(until, [&] { return is_read_.load(); });
     });
     thread_.join();
   }
@@ -102,8 +104,8 @@ class ReadAhead {
     }
   }
 
-  Doorbell bell_;
   Source source_;
+  Event event_;
   Index width_;
   OwnPlaces own_places_;
   std::optional<Team> team_;
