@@ -33,7 +33,8 @@ struct Context {
   explicit Context(const CpuOptions& options);
 
   /// Deals the panels of `images` images to the team, as `task(image, channels)`.
-  void split_images(Index images, Index channels, FunctionRef<void(Index, Range)> task) {
+  [[gnu::noinline]] void split_images(Index images, Index channels,
+                                      FunctionRef<void(Index, Range)> task) {
     const Index panels = panels_in(channels);
     team.split(images * panels, [&](Range items, int) {
       for (Index image = items.begin / panels; image * panels < items.end; ++image) {

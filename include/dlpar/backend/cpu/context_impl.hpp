@@ -1,16 +1,39 @@
 #pragma once
 
-#include <concepts>
+#include <cstdlib>
+#include <optional>
+#include <string>
+#include <string_view>
 
 #include <dlpar/backend/cpu/context.hpp>
 #include <dlpar/backend/cpu/kernels/targets.hpp>
+#include <dlpar/core/error.hpp>
 #include <dlpar/core/notice.hpp>
 
 namespace dlpar::detail::cpu {
 
+/// The caller's choice, else that of `DLPAR_ISA`, else the fastest.
+inline Isa choose_isa(std::optional<Isa> requested) {
+  const char* variable = std::getenv("DLPAR_ISA");
+  const std::string_view wanted = requested             ? name_of(*requested)
+                                  : variable == nullptr ? ""
+                                                        : variable;
+  Isa fastest = Isa::portable;
+  std::string choices;
+  for (const Isa isa : all_isas) {
+    if (!is_supported(isa)) continue;
+    if (name_of(isa) == wanted) return isa;
+    fastest = isa;
+    choices.append(choices.empty() ? "" : ", ").append(name_of(isa));
+  }
+  if (wanted.empty()) return fastest;
+  throw Error(text(requested ? "instruction set " : "DLPAR_ISA=", wanted,
+                   " is not supported on this processor; choose from ", choices));
+}
+
 template <class T>
 KernelTable<T> kernels_for([[maybe_unused]] Isa isa) {
-  if constexpr (std::same_as<T, float> || std::same_as<T, double>) {
+  if constexpr (HasVectors<T>) {
 #if defined(__x86_64__)
     // Image kernels wait for memory, and g++ 12 makes scalar code of some 512-bit comparisons.
     if (isa == Isa::avx512) return tuned_kernels<T, Avx512<T>, Avx2<T>>();
@@ -18,10 +41,8 @@ KernelTable<T> kernels_for([[maybe_unused]] Isa isa) {
 #elif defined(__aarch64__)
     if (isa == Isa::neon) return tuned_kernels<T, Baseline<Simd<T, 16, 4>>>();
 #endif
-    return portable_kernels<T, Simd<T, 16>>();
-  } else {
-    return portable_kernels<T, NoSimd<T>>();
   }
+  return portable_kernels<T, BaselineSimd<T>>();
 }
 
 inline void warn_of_unoptimised_kernels() {

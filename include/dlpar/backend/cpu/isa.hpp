@@ -4,13 +4,8 @@
 
 #include <array>
 #include <cstdint>
-#include <cstdlib>
-#include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
-
-#include <dlpar/core/error.hpp>
 
 namespace dlpar {
 
@@ -22,39 +17,34 @@ constexpr std::string_view name_of(Isa isa) {
   return names[static_cast<int>(isa)];
 }
 
-/// What this processor can run, slowest first.
-inline std::vector<Isa> supported_isas() {
-  std::vector<Isa> isas{Isa::portable};
+namespace detail {
+
+/// Slowest first.
+inline constexpr Isa all_isas[] = {Isa::portable, Isa::neon, Isa::avx2, Isa::avx512};
+
+inline bool is_supported(Isa isa) {
 #if defined(__x86_64__)
   // These also check that the operating system saves the wide registers.
   __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    isas.push_back(Isa::avx2);
-    if (__builtin_cpu_supports("avx512f")) isas.push_back(Isa::avx512);
-  }
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  if (isa == Isa::avx2) return avx2;
+  if (isa == Isa::avx512) return avx2 && __builtin_cpu_supports("avx512f");
 #elif defined(__aarch64__)
-  isas.push_back(Isa::neon);
+  if (isa == Isa::neon) return true;
 #endif
-  return isas;
-}
-
-namespace detail {
-
-/// The caller's choice, else that of `DLPAR_ISA`, else the fastest.
-inline Isa choose_isa(std::optional<Isa> requested) {
-  const std::vector<Isa> supported = supported_isas();
-  const char* variable = std::getenv("DLPAR_ISA");
-  if (!requested && (variable == nullptr || *variable == '\0')) return supported.back();
-
-  const std::string_view wanted = requested ? name_of(*requested) : variable;
-  std::string choices;
-  for (const Isa isa : supported) {
-    if (name_of(isa) == wanted) return isa;
-    choices += text(choices.empty() ? "" : ", ", name_of(isa));
-  }
-  throw Error(text(requested ? "instruction set " : "DLPAR_ISA=", wanted,
-                   " is not supported on this processor; choose from ", choices));
+  return isa == Isa::portable;
 }
 
 }  // namespace detail
+
+/// What this processor can run, slowest first.
+inline std::vector<Isa> supported_isas() {
+  Isa isas[std::size(detail::all_isas)] = {};
+  Isa* end = isas;
+  for (const Isa isa : detail::all_isas) {
+    if (detail::is_supported(isa)) *end++ = isa;
+  }
+  return {isas, end};
+}
+
 }  // namespace dlpar

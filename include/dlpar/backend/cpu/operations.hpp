@@ -2,8 +2,6 @@
 // sight, so that a program that links dlpar::compiled does not parse them.
 #pragma once
 
-#include <memory>
-
 #include <dlpar/backend/operations.hpp>
 
 namespace dlpar::detail::cpu {
@@ -30,7 +28,7 @@ class Opaque {
   void backward(const Buffers<B>& buffers, const Extra&... extra) const;
 
  private:
-  std::unique_ptr<Operation<B>> operation_;
+  Operation<B>* operation_;  // Each kind of `std::unique_ptr` would add to every build.
 };
 
 }  // namespace dlpar::detail::cpu

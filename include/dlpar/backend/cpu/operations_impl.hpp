@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include <dlpar/backend/cpu/conv/convolution.hpp>
 #include <dlpar/backend/cpu/linear.hpp>
 #include <dlpar/backend/cpu/operations.hpp>
@@ -11,10 +9,12 @@ namespace dlpar::detail::cpu {
 
 template <template <class> class Operation, class B, class Problem, class... Extra>
 Opaque<Operation, B, Problem, Extra...>::Opaque(B& backend, const Problem& problem)
-    : operation_(std::make_unique<Operation<B>>(backend, problem)) {}
+    : operation_(new Operation<B>(backend, problem)) {}
 
 template <template <class> class Operation, class B, class Problem, class... Extra>
-Opaque<Operation, B, Problem, Extra...>::~Opaque() = default;
+Opaque<Operation, B, Problem, Extra...>::~Opaque() {
+  delete operation_;
+}
 
 template <template <class> class Operation, class B, class Problem, class... Extra>
 Needs Opaque<Operation, B, Problem, Extra...>::prepare(Index samples, Mode mode) const {

@@ -5,8 +5,6 @@
 #include <array>
 #include <limits>
 
-#include <Eigen/Core>
-
 #include <dlpar/backend/cpu/context.hpp>
 #include <dlpar/backend/cpu/kernels/strip.hpp>
 
@@ -26,7 +24,7 @@ struct Axis {
   static constexpr Axis strided(Index stride) { return {{.stride = stride}}; }
   static constexpr Axis paneled(Index stride) { return {{panel_width, 1}, {.stride = stride}}; }
 
-  void list(Range indices, Index* offsets) const {
+  [[gnu::noinline]] void list(Range indices, Index* offsets) const {
     Index i = indices.begin % inner.count;
     Index j = indices.begin / inner.count % middle.count;
     Index k = indices.begin / inner.count / middle.count;
@@ -223,8 +221,14 @@ class Multiplication {
       std::copy_n(sums, count, result);
       return;
     }
-    using Row = Eigen::Array<T, Eigen::Dynamic, 1>;
-    Eigen::Map<Row>(result, count) += Eigen::Map<const Row>(sums, count);
+    using S = BaselineSimd<T>;
+    Index i = 0;
+    for (; i + S::lanes <= count; i += S::lanes) {
+      typename S::Vector sum;
+      load(sum, sums + i);
+      store_add(result + i, sum);
+    }
+    for (; i < count; ++i) result[i] += sums[i];
     if (strip.activation.relu) std::for_each(result, result + count, [](T& sum) { rectify(sum); });
   }
 
@@ -240,14 +244,14 @@ class Multiplication {
 
 /// On the calling thread alone.
 template <class T>
-void multiply(const KernelTable<T>& kernels, const Product<T>& product) {
+[[gnu::noinline]] void multiply(const KernelTable<T>& kernels, const Product<T>& product) {
   Multiplication(kernels, product).run({0, product.items}, {0, product.rows}, {0, product.columns});
 }
 
 /// On the whole team, which shares out the items, or else the longer side of the result.
 /// Rows of the result must not overlap.
 template <class T>
-void multiply(Context<T>& context, const Product<T>& product) {
+[[gnu::noinline]] void multiply(Context<T>& context, const Product<T>& product) {
   const bool by_items = product.items > 1;
   const bool by_rows = product.rows > product.columns;
   const Index unit = by_items ? 1 : by_rows ? tile_rows : whole_panels(context.kernels.strip_width);

@@ -1,12 +1,14 @@
 // Picks a convolution's algorithm from its sizes alone, so that a run repeats bit for bit.
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <limits>
-#include <optional>
+#include <new>
+#include <type_traits>
 
 #include <dlpar/backend/cpu/conv/depthwise.hpp>
 #include <dlpar/backend/cpu/conv/direct.hpp>
-#include <dlpar/backend/cpu/conv/pointwise.hpp>
 #include <dlpar/backend/cpu/conv/winograd.hpp>
 
 namespace dlpar::detail::cpu {
@@ -17,8 +19,7 @@ class AlgorithmChoice {
  public:
   ConvAlgorithm<T>& choose(Context<T>& context, const ConvProblem& problem, const ConvGroup& group,
                            Index samples) {
-    if (is_depthwise(problem)) return depthwise_.emplace(context, group, samples);
-    if (is_pointwise(problem)) return pointwise_.emplace(context, group, samples);
+    if (is_depthwise(problem)) return emplace<DepthwiseConv<T>>(context, group, samples);
 
     const double rival = context.convolution == ConvolutionAlgorithm::automatic
                              ? group.multiplications()
@@ -27,17 +28,22 @@ class AlgorithmChoice {
     if (tiling && context.convolution != ConvolutionAlgorithm::direct) {
       for (const WinogradKernels<T>& kernels : context.kernels.winograd) {
         if (kernels.outputs == tiling->outputs && kernels.taps == tiling->taps)
-          return winograd_.emplace(context, group, samples, kernels, *tiling);
+          return emplace<WinogradConv<T>>(context, group, samples, kernels, *tiling);
       }
     }
-    return direct_.emplace(context, group, samples, group.in_channels == problem.in_channels);
+    return emplace<DirectConv<T>>(context, group, samples,
+                                  group.in_channels == problem.in_channels);
   }
 
  private:
-  std::optional<DirectConv<T>> direct_;
-  std::optional<WinogradConv<T>> winograd_;
-  std::optional<PointwiseConv<T>> pointwise_;
-  std::optional<DepthwiseConv<T>> depthwise_;
+  template <class Algorithm, class... Arguments>
+    requires std::is_trivially_destructible_v<Algorithm>
+  Algorithm& emplace(Context<T>& context, const Arguments&... arguments) {
+    return *new (room_) Algorithm(context, arguments...);
+  }
+
+  alignas(std::max_align_t) std::byte
+      room_[std::max({sizeof(DirectConv<T>), sizeof(WinogradConv<T>), sizeof(DepthwiseConv<T>)})];
 };
 
 }  // namespace dlpar::detail::cpu

@@ -23,7 +23,7 @@ class Convolution {
         bundle_(problem),
         bias_sums_(problem.out_channels) {
     // Where no pixel needs another, each row is an image, so that a few fit the cache.
-    if (is_pointwise(problem) && !pools()) {
+    if (is_pointwise(problem.window) && !is_depthwise(problem) && !pools()) {
       images_per_sample_ = std::exchange(problem_.image.height, 1);
     }
     groups_ = is_depthwise(problem) ? 1 : problem.groups / bundle_.groups();
@@ -158,7 +158,7 @@ class Convolution {
   }
 
   /// The staged batch that starts `skipped` images into `images`, if all of it will be used.
-  Upcoming<T> after(const Images<T>& images, Index skipped) const {
+  [[gnu::noinline]] Upcoming<T> after(const Images<T>& images, Index skipped) const {
     if (images.data == nullptr || groups_ > 1) return {};
     return {images.data, skipped * images.image_stride, staging_.images * images.image_stride};
   }
@@ -182,12 +182,12 @@ class Convolution {
     return Images<T>::dense(const_cast<T*>(at(values, channel)), size.height, size.width, channels);
   }
 
-  Images<T> inputs(std::span<const T> values, Index group, Index first) const {
+  [[gnu::noinline]] Images<T> inputs(std::span<const T> values, Index group, Index first) const {
     return dense(values, group * group_.in_channels, problem_.image, problem_.in_channels)
         .from(first);
   }
 
-  Images<T> results(std::span<const T> values, Index group, Index first) const {
+  [[gnu::noinline]] Images<T> results(std::span<const T> values, Index group, Index first) const {
     return dense(values, group * group_.out_channels, result_size_, problem_.out_channels)
         .from(first);
   }

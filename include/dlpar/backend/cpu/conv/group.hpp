@@ -11,9 +11,8 @@ constexpr bool is_depthwise(const ConvProblem& problem) {
          problem.groups == problem.out_channels;
 }
 
-constexpr bool is_pointwise(const ConvProblem& problem) {
-  const Window& window = problem.window;
-  return window.kernel == 1 && window.stride == 1 && window.padding == 0 && !is_depthwise(problem);
+constexpr bool is_pointwise(const Window& window) {
+  return window.kernel == 1 && window.stride == 1 && window.padding == 0;
 }
 
 /// One group of a convolution. Its weights are [output panel][tap][input channel][16].

@@ -13,8 +13,8 @@ class StagedInput {
   using enum Staging::Input;
 
  public:
-  StagedInput(Context<T>& context, const ConvGroup& group, const Staging& staging,
-              Scratch<T>& scratch)
+  [[gnu::noinline]] StagedInput(Context<T>& context, const ConvGroup& group, const Staging& staging,
+                                Scratch<T>& scratch)
       : context_(context), group_(group), layout_(staging.layout) {
     const auto [height, width] = staging.input;
     if (layout_ == paneled) {
@@ -30,7 +30,7 @@ class StagedInput {
   }
 
   /// Needed once before `copy_in`, which leaves the border alone.
-  void zero() const {
+  [[gnu::noinline]] void zero() const {
     context_.team.split(size_, [&](Range part, int) {
       std::fill(images_.data + part.begin, images_.data + part.end, T{});
     });
@@ -38,7 +38,7 @@ class StagedInput {
 
   Images<T> copy_in(Index count, Images<T> caller) const {
     if (layout_ == borrowed) return caller;
-    copy<true>(count, caller);
+    copy(count, caller, true);
     return images_;
   }
 
@@ -55,18 +55,17 @@ class StagedInput {
   }
 
   void copy_out(Index count, Images<T> target) const {
-    if (layout_ != borrowed) copy<false>(count, target);
+    if (layout_ != borrowed) copy(count, target, false);
   }
 
  private:
-  template <bool In>
-  void copy(Index count, Images<T> caller) const {
+  void copy(Index count, const Images<T>& caller, bool inward) const {
     const Size2 padding = group_.window.padding;
     if (layout_ == paneled) {
       const Images<T> inside = images_.on(images_.at(padding.height, padding.width, 0));
       context_.split_images(count, group_.in_channels, [&](Index image, Range channels) {
-        context_.kernels.relayout({group_.image, channels, (In ? caller : inside).from(image),
-                                   (In ? inside : caller).from(image)});
+        context_.kernels.relayout({group_.image, channels, (inward ? caller : inside).from(image),
+                                   (inward ? inside : caller).from(image)});
       });
       return;
     }
@@ -74,15 +73,14 @@ class StagedInput {
       for (Index row = rows.begin; row < rows.end; ++row) {
         const Index image = row / group_.image.height;
         const Index y = row % group_.image.height;
-        copy_row<In>(caller.from(image).at(y, 0, 0), caller.pixel_stride, images_.from(image),
-                     y + padding.height);
+        copy_row(caller.from(image).at(y, 0, 0), caller.pixel_stride, images_.from(image),
+                 y + padding.height, inward);
       }
     });
   }
 
   /// Copies as many pixels at once as are adjacent on both sides.
-  template <bool In>
-  void copy_row(T* caller, Index caller_stride, Images<T> staged, Index y) const {
+  void copy_row(T* caller, Index caller_stride, Images<T> staged, Index y, bool inward) const {
     const Index channels = group_.in_channels;
     const Index width = group_.image.width;
     // An image that is not folded is one cell wide.
@@ -97,7 +95,7 @@ class StagedInput {
       const Index run = std::min({longest_run, cell.width - place, width - x});
       T* const theirs = caller + x * caller_stride;
       T* const ours = pixel + place * channels;
-      std::copy_n(In ? theirs : ours, run * channels, In ? ours : theirs);
+      std::copy_n(inward ? theirs : ours, run * channels, inward ? ours : theirs);
       x += run;
       place += run;
       if (place < cell.width) continue;

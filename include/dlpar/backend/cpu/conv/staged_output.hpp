@@ -16,8 +16,9 @@ namespace dlpar::detail::cpu {
 template <class T>
 class StagedOutput {
  public:
-  StagedOutput(Context<T>& context, const ConvGroup& group, const Staging& staging,
-               const Epilogue& epilogue, Scratch<T>& scratch)
+  [[gnu::noinline]] StagedOutput(Context<T>& context, const ConvGroup& group,
+                                 const Staging& staging, const Epilogue& epilogue,
+                                 Scratch<T>& scratch)
       : context_(context),
         size_(group.output),
         channels_(group.out_channels),

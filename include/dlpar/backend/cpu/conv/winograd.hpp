@@ -176,9 +176,9 @@ class WinogradConv final : public ConvAlgorithm<T> {
     return {Upcoming<T>{matrices.data, stride, stride, stride}};
   }
 
-  void multiply_tiles(const Chunk& chunk, const PointMatrices<T>& tiles, Index depth,
-                      const PointMatrices<T>& filters, const PointMatrices<T>& result,
-                      Index columns) const {
+  [[gnu::noinline]] void multiply_tiles(const Chunk& chunk, const PointMatrices<T>& tiles,
+                                        Index depth, const PointMatrices<T>& filters,
+                                        const PointMatrices<T>& result, Index columns) const {
     const Axis rows = Axis::strided(panel_width);
     multiply<T>(
         *context_,

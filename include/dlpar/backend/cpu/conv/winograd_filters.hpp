@@ -14,7 +14,8 @@ struct PointMatrices {
   Index panel_stride = 0;
   Index position_stride = 0;
 
-  static PointMatrices claim(Scratch<T>& scratch, Index positions, Index rows, Index columns) {
+  [[gnu::noinline]] static PointMatrices claim(Scratch<T>& scratch, Index positions, Index rows,
+                                               Index columns) {
     const Index panel_stride = rows * panel_width;
     const Index position_stride = staggered(panels_in(columns) * panel_stride);
     return {scratch.take(positions * position_stride), panel_stride, position_stride};

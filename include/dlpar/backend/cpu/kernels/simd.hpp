@@ -37,6 +37,13 @@ struct NoSimd {
   static constexpr int panel_vectors = panel_width;
 };
 
+template <class T>
+concept HasVectors = std::same_as<T, float> || std::same_as<T, double>;
+
+/// What every processor has.
+template <class T>
+using BaselineSimd = std::conditional_t<HasVectors<T>, Simd<T, 16>, NoSimd<T>>;
+
 template <class V, class T>
 inline constexpr int lanes_of = sizeof(V) / sizeof(T);
 template <class T>

@@ -14,11 +14,26 @@
 
 namespace dlpar::detail::cpu {
 
+// Most of the code here is Winograd's transforms. They are straight lines of arithmetic, on which
+// the further passes of g++'s -O2 spend a third of the time and find nothing. Of the flags that are
+// kept, the first fuses multiplications with additions.
+#if defined(__OPTIMIZE__) && !defined(__clang__)
+#define DLPAR_FEW_PASSES \
+  gnu::optimize("O1", "expensive-optimizations", "strict-aliasing", "align-loops")
+#else
+#define DLPAR_FEW_PASSES
+#endif
+
 /// Whatever the compiler's flags allow.
 template <class S>
 struct Baseline : S {
   template <class Body, class Arguments = Body>
   static void compiled(const Arguments& arguments) {
+    Body{arguments}.template run<S>();
+  }
+
+  template <class Body, class Arguments>
+  static void compiled_quickly(const Arguments& arguments) {
     Body{arguments}.template run<S>();
   }
 };
@@ -31,6 +46,12 @@ struct Avx2 : S {
   [[gnu::target("avx2,fma"), gnu::flatten]] static void compiled(const Arguments& arguments) {
     Body{arguments}.template run<S>();
   }
+
+  template <class Body, class Arguments>
+  [[gnu::target("avx2,fma"), gnu::flatten, DLPAR_FEW_PASSES]] static void compiled_quickly(
+      const Arguments& arguments) {
+    Body{arguments}.template run<S>();
+  }
 };
 
 template <class T, class S = Simd<T, 64>>
@@ -40,12 +61,19 @@ struct Avx512 : S {
       const Arguments& arguments) {
     Body{arguments}.template run<S>();
   }
+
+  template <class Body, class Arguments>
+  [[gnu::target("avx512f,avx2,fma"), gnu::flatten, DLPAR_FEW_PASSES]] static void compiled_quickly(
+      const Arguments& arguments) {
+    Body{arguments}.template run<S>();
+  }
 };
 #endif
 
 template <class T, class Target, WinogradMatrix Which, Direction Way, int Points, int Columns>
 inline constexpr Kernel<TileRun<T>> winograd_kernel =
-    &Target::template compiled<WinogradTransform<T, Which, Way, Points, Columns>, TileRun<T>>;
+    &Target::template compiled_quickly<WinogradTransform<T, Which, Way, Points, Columns>,
+                                       TileRun<T>>;
 
 template <class T, class Target, int Outputs, int Taps>
 constexpr WinogradKernels<T> winograd_kernels() {
@@ -101,7 +129,7 @@ template <class T, class S>
 constexpr KernelTable<T> portable_kernels() {
   KernelTable<T> table = image_kernels<T, Baseline<S>>();
   table.strip_width = portable_strip_width;
-  table.strip = &run_portable_strip<T>;
+  table.strip = &run_portable_strip<T, S>;
   return table;
 }
 
