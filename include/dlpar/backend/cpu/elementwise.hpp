@@ -7,8 +7,9 @@
 
 namespace dlpar::detail::cpu {
 
+/// Visits as many whole blocks as `indices` holds, and returns the first index that is left.
 template <Index Block, class Function>
-DLPAR_ALWAYS_INLINE inline void visit_each(Range indices, const Function& function) {
+DLPAR_ALWAYS_INLINE inline Index visit_blocks(Range indices, const Function& function) {
   // At -O2 g++ vectorises only loops that need no remainder and no test for overlap.
   Index first = indices.begin;
   for (; first + Block <= indices.end; first += Block) {
@@ -17,14 +18,22 @@ DLPAR_ALWAYS_INLINE inline void visit_each(Range indices, const Function& functi
 #endif
     for (Index i = 0; i < Block; ++i) function(first + i);
   }
-  for (; first < indices.end; ++first) function(first);
+  return first;
+}
+
+template <Index Block, class Function>
+DLPAR_ALWAYS_INLINE inline void visit_each(Range indices, const Function& function) {
+  for (Index i = visit_blocks<Block>(indices, function); i < indices.end; ++i) function(i);
 }
 
 template <class Function>
-struct EachIndex {
+struct EachBlock {
+  static constexpr Index block = 32;
   Function function;
 
-  DLPAR_ALWAYS_INLINE void operator()(Range indices) const { visit_each<32>(indices, function); }
+  DLPAR_ALWAYS_INLINE void operator()(Range indices) const {
+    visit_blocks<block>(indices, function);
+  }
 };
 
 /// Over some rows, which are counted through all matrices.
@@ -69,7 +78,11 @@ void run_loop([[maybe_unused]] Isa isa, Range range, const Loop& loop) {
 
 template <class Function>
 void for_each(Isa isa, Range indices, const Function& function) {
-  run_loop(isa, indices, EachIndex<Function>{function});
+  run_loop(isa, indices, EachBlock<Function>{function});
+  // What is left takes no vectors, so one loop serves every instruction set.
+  const Function local = function;
+  const Index left_over = indices.size() % EachBlock<Function>::block;
+  for (Index i = indices.end - left_over; i < indices.end; ++i) local(i);
 }
 
 }  // namespace dlpar::detail::cpu

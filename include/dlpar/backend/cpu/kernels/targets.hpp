@@ -19,7 +19,7 @@ namespace dlpar::detail::cpu {
 // kept, the first fuses multiplications with additions.
 #if defined(__OPTIMIZE__) && !defined(__clang__)
 #define DLPAR_FEW_PASSES \
-  gnu::optimize("O1", "expensive-optimizations", "strict-aliasing", "align-loops")
+  gnu::optimize("O1", "expensive-optimizations", "gcse", "strict-aliasing", "align-loops")
 #else
 #define DLPAR_FEW_PASSES
 #endif

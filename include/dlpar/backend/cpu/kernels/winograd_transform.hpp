@@ -71,14 +71,15 @@ struct WinogradTransform {
         for (int column = 0; column < from_size; ++column, from += all.from.column_stride) {
           V in[from_size];
           V out[to_size];
-          ((load(in[I], from + I * all.from.row_stride),
-            gathers ? __builtin_prefetch(from + I * all.from.row_stride + ahead) : void()),
-           ...);
+          (load(in[I], from + I * all.from.row_stride), ...);
+          if constexpr (gathers) (__builtin_prefetch(from + I * all.from.row_stride + ahead), ...);
           transform_line<I...>(in, out, Indices<to_size>{}, Indices<line.count>{});
           ((half_done[J][column] = out[J]), ...);
         }
         T* to = all.to.data + tile * all.to.step + lane;
         for (int row = 0; row < to_size; ++row, to += all.to.row_stride) {
+          if constexpr (!gathers)
+            (__builtin_prefetch(to + J * all.to.column_stride + ahead, 1), ...);
           V out[to_size];
           transform_line<I...>(half_done[row], out, Indices<to_size>{}, Indices<line.count>{});
           // Input tiles overlap, so their gradients add up.
@@ -89,9 +90,7 @@ struct WinogradTransform {
             if (all.activation.bias != nullptr) (load_add(out[J], all.activation.bias + lane), ...);
             if (all.activation.relu) (rectify(out[J]), ...);
           }
-          ((store(to + J * all.to.column_stride, out[J]),
-            gathers ? void() : __builtin_prefetch(to + J * all.to.column_stride + ahead, 1)),
-           ...);
+          (store(to + J * all.to.column_stride, out[J]), ...);
         }
       }
     }
