@@ -24,13 +24,20 @@ struct CpuOptions {
 
 namespace detail::cpu {
 
-template <class T>
+template <class T, KernelScope Scope = KernelScope::all>
 KernelTable<T> kernels_for(Isa isa);
 
 /// What every operation runs on.
 template <class T>
 struct Context {
   explicit Context(const CpuOptions& options);
+
+  /// It starts with the kernels of products alone, so that a program without convolution or
+  /// pooling does not compile the others.
+  Context& with_all_kernels() {
+    if (kernels.max_pool == nullptr) kernels = kernels_for<T>(isa);
+    return *this;
+  }
 
   /// Deals the panels of `images` images to the team, as `task(image, channels)`.
   [[gnu::noinline]] void split_images(Index images, Index channels,

@@ -31,18 +31,18 @@ inline Isa choose_isa(std::optional<Isa> requested) {
                    " is not supported on this processor; choose from ", choices));
 }
 
-template <class T>
+template <class T, KernelScope Scope>
 KernelTable<T> kernels_for([[maybe_unused]] Isa isa) {
   if constexpr (HasVectors<T>) {
 #if defined(__x86_64__)
     // Image kernels wait for memory, and g++ 12 makes scalar code of some 512-bit comparisons.
-    if (isa == Isa::avx512) return tuned_kernels<T, Avx512<T>, Avx2<T>>();
-    if (isa == Isa::avx2) return tuned_kernels<T, Avx2<T>>();
+    if (isa == Isa::avx512) return tuned_kernels<T, Scope, Avx512<T>, Avx2<T>>();
+    if (isa == Isa::avx2) return tuned_kernels<T, Scope, Avx2<T>>();
 #elif defined(__aarch64__)
-    if (isa == Isa::neon) return tuned_kernels<T, Baseline<Simd<T, 16, 4>>>();
+    if (isa == Isa::neon) return tuned_kernels<T, Scope, Baseline<Simd<T, 16, 4>>>();
 #endif
   }
-  return portable_kernels<T, BaselineSimd<T>>();
+  return portable_kernels<T, Scope>();
 }
 
 inline void warn_of_unoptimised_kernels() {
@@ -59,7 +59,7 @@ Context<T>::Context(const CpuOptions& options)
     : team(options.threads),
       isa(choose_isa(options.isa)),
       convolution(options.convolution),
-      kernels(kernels_for<T>(isa)) {
+      kernels(kernels_for<T, KernelScope::products>(isa)) {
 #if !defined(__OPTIMIZE__) && !defined(DLPAR_COMPILED)
   warn_of_unoptimised_kernels();
 #endif

@@ -13,7 +13,7 @@ class Pooling {
 
  public:
   Pooling(B& backend, const PoolProblem& problem)
-      : context_(backend.context()),
+      : context_(backend.context().with_all_kernels()),
         windows_{problem.image, problem.window.output(problem.image), problem.window},
         channels_(problem.channels),
         max_(problem.kind == PoolProblem::Kind::max) {}

@@ -18,7 +18,7 @@ class Convolution {
 
  public:
   Convolution(B& backend, const ConvProblem& problem)
-      : context_(backend.context()),
+      : context_(backend.context().with_all_kernels()),
         problem_(problem),
         bundle_(problem),
         bias_sums_(problem.out_channels) {

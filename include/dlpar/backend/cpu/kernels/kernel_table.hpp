@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <span>
 #include <utility>
 
@@ -41,17 +42,22 @@ struct WinogradKernels {
   constexpr Index points() const { return outputs + taps - 1; }
 };
 
+/// Products need only `strip` and `relayout`, which take a fraction of the time to compile.
+enum class KernelScope : std::uint8_t { products, all };
+
 template <class T>
 struct KernelTable {
   Index strip_width = 0;
   Kernel<Strip<T>> strip = nullptr;
+  Kernel<Relayout<T>> relayout = nullptr;
   std::span<const WinogradKernels<T>> winograd = {};
-  Kernel<Relayout<T>> relayout;
-  Kernel<Pool<T, true>> max_pool;
-  Kernel<Unpool<T, true>> max_unpool;
-  Kernel<Pool<T, false>> average_pool;
-  Kernel<Unpool<T, false>> average_unpool;
-  Kernel<DepthwisePlane<T>> depthwise_forward, depthwise_input_gradient, depthwise_weight_gradient;
+  Kernel<Pool<T, true>> max_pool = nullptr;
+  Kernel<Unpool<T, true>> max_unpool = nullptr;
+  Kernel<Pool<T, false>> average_pool = nullptr;
+  Kernel<Unpool<T, false>> average_unpool = nullptr;
+  Kernel<DepthwisePlane<T>> depthwise_forward = nullptr;
+  Kernel<DepthwisePlane<T>> depthwise_input_gradient = nullptr;
+  Kernel<DepthwisePlane<T>> depthwise_weight_gradient = nullptr;
 };
 
 }  // namespace dlpar::detail::cpu

@@ -100,36 +100,40 @@ template <class T, class Target>
 inline constexpr auto all_winograd_kernels =
     winograd_kernels_of<T, Target>(std::make_index_sequence<winograd_sizes.size()>());
 
-template <class T, class Target>
+template <class T, KernelScope Scope, class Target>
 constexpr KernelTable<T> image_kernels() {
-  using enum ConvPass;
-  using Plane = DepthwisePlane<T>;
-  return {
-      .relayout = &Target::template compiled<Relayout<T>>,
-      .max_pool = &Target::template compiled<Pool<T, true>>,
-      .max_unpool = &Target::template compiled<Unpool<T, true>>,
-      .average_pool = &Target::template compiled<Pool<T, false>>,
-      .average_unpool = &Target::template compiled<Unpool<T, false>>,
-      .depthwise_forward = &Target::template compiled<Depthwise<T, forward>, Plane>,
-      .depthwise_input_gradient = &Target::template compiled<Depthwise<T, input_gradient>, Plane>,
-      .depthwise_weight_gradient = &Target::template compiled<Depthwise<T, weight_gradient>, Plane>,
-  };
-}
-
-template <class T, class Target, class ImageTarget = Target>
-constexpr KernelTable<T> tuned_kernels() {
-  KernelTable<T> table = image_kernels<T, ImageTarget>();
-  table.strip_width = Target::tile_vectors * Target::lanes;
-  table.strip = &Target::template compiled<Strip<T>>;
-  table.winograd = all_winograd_kernels<T, Target>;
+  KernelTable<T> table;
+  table.relayout = &Target::template compiled<Relayout<T>>;
+  if constexpr (Scope == KernelScope::all) {
+    using enum ConvPass;
+    using Plane = DepthwisePlane<T>;
+    table.max_pool = &Target::template compiled<Pool<T, true>>;
+    table.max_unpool = &Target::template compiled<Unpool<T, true>>;
+    table.average_pool = &Target::template compiled<Pool<T, false>>;
+    table.average_unpool = &Target::template compiled<Unpool<T, false>>;
+    table.depthwise_forward = &Target::template compiled<Depthwise<T, forward>, Plane>;
+    table.depthwise_input_gradient =
+        &Target::template compiled<Depthwise<T, input_gradient>, Plane>;
+    table.depthwise_weight_gradient =
+        &Target::template compiled<Depthwise<T, weight_gradient>, Plane>;
+  }
   return table;
 }
 
-template <class T, class S>
+template <class T, KernelScope Scope, class Target, class ImageTarget = Target>
+constexpr KernelTable<T> tuned_kernels() {
+  KernelTable<T> table = image_kernels<T, Scope, ImageTarget>();
+  table.strip_width = Target::tile_vectors * Target::lanes;
+  table.strip = &Target::template compiled<Strip<T>>;
+  if constexpr (Scope == KernelScope::all) table.winograd = all_winograd_kernels<T, Target>;
+  return table;
+}
+
+template <class T, KernelScope Scope>
 constexpr KernelTable<T> portable_kernels() {
-  KernelTable<T> table = image_kernels<T, Baseline<S>>();
+  KernelTable<T> table = image_kernels<T, Scope, Baseline<BaselineSimd<T>>>();
   table.strip_width = portable_strip_width;
-  table.strip = &run_portable_strip<T, S>;
+  table.strip = &run_portable_strip<T, BaselineSimd<T>>;
   return table;
 }
 
