@@ -24,7 +24,7 @@ struct CpuOptions {
 
 namespace detail::cpu {
 
-template <class T>
+template <class T, KernelScope Scope = KernelScope::all>
 KernelTable<T> kernels_for(Isa isa);
 
 /// What every operation runs on.
@@ -32,8 +32,16 @@ template <class T>
 struct Context {
   explicit Context(const CpuOptions& options);
 
+  /// It starts with the kernels of products alone, so that a program without convolution or
+  /// pooling does not compile the others.
+  Context& with_all_kernels() {
+    if (kernels.max_pool == nullptr) kernels = kernels_for<T>(isa);
+    return *this;
+  }
+
   /// Deals the panels of `images` images to the team, as `task(image, channels)`.
-  void split_images(Index images, Index channels, FunctionRef<void(Index, Range)> task) {
+  [[gnu::noinline]] void split_images(Index images, Index channels,
+                                      FunctionRef<void(Index, Range)> task) {
     const Index panels = panels_in(channels);
     team.split(images * panels, [&](Range items, int) {
       for (Index image = items.begin / panels; image * panels < items.end; ++image) {

@@ -14,11 +14,26 @@
 
 namespace dlpar::detail::cpu {
 
+// Most of the code here is Winograd's transforms. They are straight lines of arithmetic, on which
+// the further passes of g++'s -O2 spend a third of the time and find nothing. Of the flags that are
+// kept, the first fuses multiplications with additions.
+#if defined(__OPTIMIZE__) && !defined(__clang__)
+#define DLPAR_FEW_PASSES \
+  gnu::optimize("O1", "expensive-optimizations", "gcse", "strict-aliasing", "align-loops")
+#else
+#define DLPAR_FEW_PASSES
+#endif
+
 /// Whatever the compiler's flags allow.
 template <class S>
 struct Baseline : S {
   template <class Body, class Arguments = Body>
   static void compiled(const Arguments& arguments) {
+    Body{arguments}.template run<S>();
+  }
+
+  template <class Body, class Arguments>
+  static void compiled_quickly(const Arguments& arguments) {
     Body{arguments}.template run<S>();
   }
 };
@@ -31,6 +46,12 @@ struct Avx2 : S {
   [[gnu::target("avx2,fma"), gnu::flatten]] static void compiled(const Arguments& arguments) {
     Body{arguments}.template run<S>();
   }
+
+  template <class Body, class Arguments>
+  [[gnu::target("avx2,fma"), gnu::flatten, DLPAR_FEW_PASSES]] static void compiled_quickly(
+      const Arguments& arguments) {
+    Body{arguments}.template run<S>();
+  }
 };
 
 template <class T, class S = Simd<T, 64>>
@@ -40,12 +61,19 @@ struct Avx512 : S {
       const Arguments& arguments) {
     Body{arguments}.template run<S>();
   }
+
+  template <class Body, class Arguments>
+  [[gnu::target("avx512f,avx2,fma"), gnu::flatten, DLPAR_FEW_PASSES]] static void compiled_quickly(
+      const Arguments& arguments) {
+    Body{arguments}.template run<S>();
+  }
 };
 #endif
 
 template <class T, class Target, WinogradMatrix Which, Direction Way, int Points, int Columns>
 inline constexpr Kernel<TileRun<T>> winograd_kernel =
-    &Target::template compiled<WinogradTransform<T, Which, Way, Points, Columns>, TileRun<T>>;
+    &Target::template compiled_quickly<WinogradTransform<T, Which, Way, Points, Columns>,
+                                       TileRun<T>>;
 
 template <class T, class Target, int Outputs, int Taps>
 constexpr WinogradKernels<T> winograd_kernels() {
@@ -72,36 +100,40 @@ template <class T, class Target>
 inline constexpr auto all_winograd_kernels =
     winograd_kernels_of<T, Target>(std::make_index_sequence<winograd_sizes.size()>());
 
-template <class T, class Target>
+template <class T, KernelScope Scope, class Target>
 constexpr KernelTable<T> image_kernels() {
-  using enum ConvPass;
-  using Plane = DepthwisePlane<T>;
-  return {
-      .relayout = &Target::template compiled<Relayout<T>>,
-      .max_pool = &Target::template compiled<Pool<T, true>>,
-      .max_unpool = &Target::template compiled<Unpool<T, true>>,
-      .average_pool = &Target::template compiled<Pool<T, false>>,
-      .average_unpool = &Target::template compiled<Unpool<T, false>>,
-      .depthwise_forward = &Target::template compiled<Depthwise<T, forward>, Plane>,
-      .depthwise_input_gradient = &Target::template compiled<Depthwise<T, input_gradient>, Plane>,
-      .depthwise_weight_gradient = &Target::template compiled<Depthwise<T, weight_gradient>, Plane>,
-  };
-}
-
-template <class T, class Target, class ImageTarget = Target>
-constexpr KernelTable<T> tuned_kernels() {
-  KernelTable<T> table = image_kernels<T, ImageTarget>();
-  table.strip_width = Target::tile_vectors * Target::lanes;
-  table.strip = &Target::template compiled<Strip<T>>;
-  table.winograd = all_winograd_kernels<T, Target>;
+  KernelTable<T> table;
+  table.relayout = &Target::template compiled<Relayout<T>>;
+  if constexpr (Scope == KernelScope::all) {
+    using enum ConvPass;
+    using Plane = DepthwisePlane<T>;
+    table.max_pool = &Target::template compiled<Pool<T, true>>;
+    table.max_unpool = &Target::template compiled<Unpool<T, true>>;
+    table.average_pool = &Target::template compiled<Pool<T, false>>;
+    table.average_unpool = &Target::template compiled<Unpool<T, false>>;
+    table.depthwise_forward = &Target::template compiled<Depthwise<T, forward>, Plane>;
+    table.depthwise_input_gradient =
+        &Target::template compiled<Depthwise<T, input_gradient>, Plane>;
+    table.depthwise_weight_gradient =
+        &Target::template compiled<Depthwise<T, weight_gradient>, Plane>;
+  }
   return table;
 }
 
-template <class T, class S>
+template <class T, KernelScope Scope, class Target, class ImageTarget = Target>
+constexpr KernelTable<T> tuned_kernels() {
+  KernelTable<T> table = image_kernels<T, Scope, ImageTarget>();
+  table.strip_width = Target::tile_vectors * Target::lanes;
+  table.strip = &Target::template compiled<Strip<T>>;
+  if constexpr (Scope == KernelScope::all) table.winograd = all_winograd_kernels<T, Target>;
+  return table;
+}
+
+template <class T, KernelScope Scope>
 constexpr KernelTable<T> portable_kernels() {
-  KernelTable<T> table = image_kernels<T, Baseline<S>>();
+  KernelTable<T> table = image_kernels<T, Scope, Baseline<BaselineSimd<T>>>();
   table.strip_width = portable_strip_width;
-  table.strip = &run_portable_strip<T>;
+  table.strip = &run_portable_strip<T, BaselineSimd<T>>;
   return table;
 }
 
