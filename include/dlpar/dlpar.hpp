@@ -45,3 +45,7 @@
 #include <dlpar/train/checks/gradient_check.hpp>
 #include <dlpar/train/trainer.hpp>
 // IWYU pragma: end_exports
+
+#ifdef DLPAR_COMPILED
+#include <dlpar/compiled/instances.hpp>
+#endif

@@ -47,9 +47,10 @@ struct DrawElement {
   FirstWeights how;
   DLPAR_HOST_DEVICE void operator()(Index element, Index offset) const {
     const Index place = how.first + element;
-    array[offset] = how.is_normal ? static_cast<T>(how.centre + how.spread * how.random.normal(place))
-                                  : static_cast<T>(how.centre) +
-                                        static_cast<T>(how.spread) * (2 * how.random.uniform(place) - 1);
+    array[offset] = how.is_normal
+                        ? static_cast<T>(how.centre + how.spread * how.random.normal(place))
+                        : static_cast<T>(how.centre) +
+                              static_cast<T>(how.spread) * (2 * how.random.uniform(place) - 1);
   }
 };
 

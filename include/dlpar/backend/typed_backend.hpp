@@ -139,10 +139,10 @@ class TypedBackend final : public AnyBackend {
 
   template <class Visit>
   void for_each_stored(const StoredRows& stored, const Visit& visit) {
-    backend.for_each(stored.rows.size() * stored.columns.size(),
-                     EachStored<decltype(layout({})), Visit>{visit, layout(stored.format),
-                                                             stored.rows.begin, stored.width,
-                                                             stored.columns, stored.held});
+    backend.for_each(
+        stored.rows.size() * stored.columns.size(),
+        EachStored<decltype(layout({})), Visit>{visit, layout(stored.format), stored.rows.begin,
+                                                stored.width, stored.columns, stored.held});
   }
 
   int local_rank_;

@@ -37,8 +37,13 @@ concept ReadsSlowly = D::reads_slowly;
 struct Source {
   template <std::floating_point T, InputsOf<T> D>
   static Source of(const D& data) {
-    return {&data,          static_cast<Index>(data.size()), data.input_shape(), NumberType::of<T>(),
-            ReadsSlowly<D>, Augments<D, T>, &read_from<T, D>};
+    return {&data,
+            static_cast<Index>(data.size()),
+            data.input_shape(),
+            NumberType::of<T>(),
+            ReadsSlowly<D>,
+            Augments<D, T>,
+            &read_from<T, D>};
   }
 
   void operator()(Index sample, const Buffer& input, std::optional<Random> augmentation) const {

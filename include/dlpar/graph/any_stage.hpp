@@ -21,13 +21,13 @@ inline constexpr int max_layer_inputs = 2;
 struct AnyPass {
   Workload workload;
   Random random;
-  Buffer places;
-  std::array<Buffer, max_layer_inputs> inputs;
-  std::array<Buffer, max_layer_inputs> input_gradients;
-  Buffer output;
-  Buffer output_gradient;
-  Buffer saved;
-  Buffer scratch;
+  Buffer places = {};
+  std::array<Buffer, max_layer_inputs> inputs = {};
+  std::array<Buffer, max_layer_inputs> input_gradients = {};
+  Buffer output = {};
+  Buffer output_gradient = {};
+  Buffer saved = {};
+  Buffer scratch = {};
 };
 
 /// Like `GradientSink`.

@@ -43,9 +43,9 @@ AnyOptimizer erase_optimizer(const O& optimizer) {
   if constexpr (requires { optimizer.validate(); })
     any.validate = [optimizer] { optimizer.validate(); };
   any.update = [optimizer](AnyBackend& backend, const AnyUpdate& given) {
-    Update<B> piece{typed<B>(given.weights), typed<B>(given.gradient), {},
-                    given.lr_factor,         given.step,               given.is_bias,
-                    given.decay_factor,      given.norms};
+    Update<B> piece{
+        typed<B>(given.weights), typed<B>(given.gradient), {},         given.lr_factor, given.step,
+        given.is_bias,           given.decay_factor,       given.norms};
     for (int i = 0; i < max_optimizer_states; ++i) piece.state[i] = typed<B>(given.state[i]);
     optimizer.update(native<B>(backend), piece);
   };

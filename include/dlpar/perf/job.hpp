@@ -1,6 +1,7 @@
 #pragma once
 
-#include <dlpar/train/options.hpp>
+#include <dlpar/core/error.hpp>
+#include <dlpar/plan/options.hpp>
 
 namespace dlpar::perf {
 

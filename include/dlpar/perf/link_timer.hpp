@@ -7,8 +7,9 @@
 #include <thread>
 #include <vector>
 
+#include <dlpar/backend/any_backend.hpp>
 #include <dlpar/comm/collectives/automatic.hpp>
-#include <dlpar/graph/stage.hpp>
+#include <dlpar/core/stopwatch.hpp>
 #include <dlpar/perf/machine.hpp>
 
 namespace dlpar::detail {
@@ -22,15 +23,12 @@ inline void take_greatest(Group& group, std::span<double> values) {
   Butterfly::all_reduce(group, values, [](double a, double b) { return std::max(a, b); });
 }
 
-template <Backend B>
 class LinkTimer {
-  using T = typename B::Scalar;
-
  public:
   /// Collective.
-  static perf::Link measure(Group& group, const typename B::Options& options) {
+  static perf::Link measure(Group& group, AnyBackend& backend) {
     if (group.size() == 1) return {};
-    LinkTimer timer(group, options);
+    LinkTimer timer(group, backend);
     const double latency = timer.seconds_for(1, 31) / static_cast<double>(timer.path(1).messages);
     // The rate is a slope, since a link may let a first burst through faster.
     constexpr double long_enough = 0.04;
@@ -55,30 +53,29 @@ class LinkTimer {
  private:
   static constexpr Index longest = Index{1} << 22;
 
-  LinkTimer(Group& group, const typename B::Options& options)
-      : group_(group),
-        backend_(options, group.local_rank()),
-        memory_(backend_.template allocate<T>(longest)) {
+  LinkTimer(Group& group, AnyBackend& backend)
+      : group_(group), backend_(backend), memory_(backend.allocate(longest, backend.scalar)) {
     group.use(backend_.stream());
   }
 
   Traffic path(Index count) const {
-    return Automatic::critical_path(Collective::all_reduce, group_.size(), count * sizeof(T));
+    return Automatic::critical_path(Collective::all_reduce, group_.size(),
+                                    count * backend_.scalar.size);
   }
 
   /// The median, on the slowest rank.
   double seconds_for(Index count, int runs) {
-    const Values<B> values = memory_.span().first(count);
+    const Buffer values = memory_.buffer[{0, count}];
     std::vector<double> seconds(runs);
     for (double& elapsed : seconds) {
-      zero(backend_, values);  // Gradients too are freshly written.
-      drain();
+      backend_.zero(values);  // Gradients too are freshly written.
+      backend_.drain();
       constexpr std::chrono::milliseconds to_save_up{30};
       if (count > 1 && group_.processes() > 1) std::this_thread::sleep_for(to_save_up);
       group_.barrier();
       const Clock::time_point begin = Clock::now();
-      Automatic::execute(group_, AllReduce{Buffer::of(values), Reduction::sum<T>()});
-      drain();
+      Automatic::execute(group_, AllReduce{values, backend_.sum()});
+      backend_.drain();
       elapsed = seconds_between(begin, Clock::now());
     }
     take_greatest(group_, seconds);
@@ -86,13 +83,9 @@ class LinkTimer {
     return seconds[runs / 2];
   }
 
-  void drain() {
-    if (DeviceStream* const stream = backend_.stream()) stream->synchronize();
-  }
-
   Group& group_;
-  B backend_;
-  typename B::template Array<T> memory_;
+  AnyBackend& backend_;
+  Memory memory_;
 };
 
 }  // namespace dlpar::detail

@@ -1,11 +1,8 @@
-// A network as the performance model sees it: the trainer's own list of layers, without any code
-// to run them.
+// A network as the performance model sees it: the trainer's own graph, without any code to run it.
 #pragma once
 
 #include <span>
-#include <vector>
 
-#include <dlpar/graph/layer_info.hpp>
 #include <dlpar/nn/blocks/sequential.hpp>
 
 namespace dlpar::perf {
@@ -17,45 +14,24 @@ class Network {
 
   /// For a block that has no `Input` of its own.
   template <LayerOrBlock P>
-  Network(const Input& input, const P& body) : input_(input.shape) {
-    Adder adder{layers_};
-    Index count = 0;
-    const detail::Path root;
-    const Node output = Wiring<Adder>(adder, count, root).add(body, Node{-1, input_});
-    detail::check_connections(layers_, output.layer);
+  Network(const Input& input, const P& body) : graph_(input.shape) {
+    graph_.add(PartName{}, body);
+    graph_.set_loss({.target_bytes = sizeof(Index), .takes_split_outputs = true});
   }
 
-  const Shape& input_shape() const { return input_; }
-  std::span<const LayerInfo> layers() const { return layers_; }
-
+  const Shape& input_shape() const { return graph_.input_shape(); }
+  std::span<const LayerInfo> layers() const { return graph_.layers(); }
   /// Without running statistics.
-  Index parameter_count() const {
-    Index count = 0;
-    for (const LayerInfo& layer : layers_) {
-      for (const ParameterSpec& spec : layer.parameters)
-        count += spec.change == Change::by_optimizer ? spec.shape.elements() : 0;
-    }
-    return count;
-  }
-
+  Index parameter_count() const { return graph_.parameter_count(); }
   /// Of the forward pass of one sample.
-  Index flops() const {
-    Index sum = 0;
-    for (const LayerInfo& layer : layers_) sum += layer.flops;
-    return sum;
-  }
+  Index flops() const { return graph_.flops(); }
+
+  // For the library.
+
+  const detail::Graph& graph() const { return graph_; }
 
  private:
-  struct Adder {
-    std::vector<LayerInfo>& layers;
-    template <Layer L>
-    void operator()(const L& layer, const detail::Site& site) const {
-      detail::append_layer(layers, detail::info_of(layer, site));
-    }
-  };
-
-  Shape input_;
-  std::vector<LayerInfo> layers_;
+  detail::GraphBuilder<void> graph_;
 };
 
 }  // namespace dlpar::perf

@@ -1,26 +1,23 @@
 // The performance model. It allocates no tensor, and refuses the plans that the trainer refuses.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
-#include <span>
-#include <vector>
 
-#include <dlpar/perf/rehearsal.hpp>
+#include <dlpar/perf/job.hpp>
+#include <dlpar/perf/machine.hpp>
+#include <dlpar/perf/network.hpp>
+#include <dlpar/perf/prediction.hpp>
+#include <dlpar/plan/any_plan.hpp>
 
 namespace dlpar::perf {
 
 /// One `Trainer::step` with a loss on class numbers.
-inline Prediction predict_step(const Network& network, const AnyPlan& plan, const Machine& machine,
-                               const Job& job) {
-  return detail::Rehearsal::of({network, plan, machine, job, Mode::training}, machine);
-}
+Prediction predict_step(const Network& network, const AnyPlan& plan, const Machine& machine,
+                        const Job& job);
 
 /// The forward pass alone, on one device: what a `Model` takes for a batch.
-inline Prediction predict_inference(const Network& network, const Device& device, Index batch = 1) {
-  const Machine machine{device};
-  return detail::Rehearsal::of({network, DataParallel<>{}, machine, {batch}, Mode::inference},
-                               machine);
-}
+Prediction predict_inference(const Network& network, const Device& device, Index batch = 1);
 
 struct RunCost {
   double seconds = 0;
@@ -50,3 +47,7 @@ inline Job scaled(Job job, int workers, Scaling scaling) {
 }
 
 }  // namespace dlpar::perf
+
+#ifndef DLPAR_COMPILED
+#include <dlpar/perf/predict_impl.hpp>
+#endif

@@ -1,9 +1,11 @@
 // What a worker's collectives cost, from each policy's own account of its messages.
 #pragma once
 
-#include <span>
+#include <algorithm>
+#include <cstdint>
 
-#include <dlpar/perf/assignment.hpp>
+#include <dlpar/perf/machine.hpp>
+#include <dlpar/plan/move.hpp>
 
 namespace dlpar::detail {
 
@@ -21,134 +23,150 @@ struct Transfer {
 
 class TransferCounter {
  public:
-  TransferCounter(const Assignment& assignment, const perf::Machine& machine)
-      : assignment_(assignment),
+  TransferCounter(const Graph& graph, const ShardedGraph& sharded, const Program& program,
+                  const perf::Machine& machine)
+      : graph_(graph),
+        sharded_(sharded),
+        program_(program),
+        mesh_(program.mesh),
         machine_(machine),
-        policy_(assignment.communicator),
-        scalar_(static_cast<double>(assignment.job.scalar_bytes)) {}
+        policy_(sharded.strategy.communicator),
+        scalar_(static_cast<double>(program.scalar_bytes)) {}
 
-  /// Agreeing on the step, meeting, and summing the metrics.
+  /// Around the program of a step: agreeing on its data, and summing the metrics.
   Transfer bookkeeping() const {
-    const AnyCommunicator butterfly{Butterfly{}};
-    const Ranks all{assignment_.job.workers, 1};
-    constexpr double settings = 7 * sizeof(Index);
-    constexpr double metrics = 5 * sizeof(double);
-    return collective(butterfly, Collective::all_reduce, all, settings) +
-           collective(butterfly, Collective::all_reduce, all, 0) +
-           collective(butterfly, Collective::all_reduce, all, metrics);
+    return among_all(2 * sizeof(std::uint64_t)) + among_all(7 * sizeof(double));
   }
 
-  /// In a round.
-  Transfer labels() const {
-    if (!assignment_.handover && assignment_.output().spread == Spread::by_samples) return {};
-    return among_partners(Collective::all_gather,
-                          static_cast<double>(assignment_.round_batch) * sizeof(Index));
-  }
-
-  /// In a turn: the largest logits, and then the sums.
-  Transfer loss() const {
-    if (assignment_.output().spread == Spread::by_samples) return {};
-    const Transfer one =
-        exact_sum(assignment_.partners(), 2 * static_cast<double>(assignment_.turn_batch));
-    return one + one;
-  }
-
-  Transfer forward(const Task& task) const { return pass(task, task.leg.input, task.leg.output); }
-
-  Transfer backward(const Task& task) const {
-    const auto adjoint = [](const Share& share) {
-      if (share.is_part()) return share;
-      return share.as(share.spread == Spread::whole ? Spread::terms : Spread::whole);
-    };
-    return pass(task, adjoint(task.leg.output), adjoint(task.leg.input), true);
-  }
-
-  /// Gradients of these sizes, on the way to those who apply them.
-  Transfer push(const Task& owner, std::span<const Index> sizes) const {
-    const double bytes = scalar_ * std::accumulate(sizes.begin(), sizes.end(), 0.0);
-    if (assignment_.has_servers(owner)) return with_servers(bytes, bytes);
-    if (assignment_.shards_state()) return each(Collective::reduce_scatter, owner, sizes);
-    if (assignment_.traits.approximate) return {};
-    return collective(policy_, Collective::all_reduce, owner.replicas, bytes);
-  }
-
-  /// The new weights, on the way back.
-  Transfer pull(const Task& owner, std::span<const Index> sizes) const {
-    const double bytes = scalar_ * std::accumulate(sizes.begin(), sizes.end(), 0.0);
-    if (assignment_.has_servers(owner)) return with_servers(bytes, 0);
-    if (assignment_.shards_state()) return each(Collective::all_gather, owner, sizes);
-    if (!assignment_.traits.approximate) return {};
-    return crossing(widest_link(owner.replicas), 1, bytes).sending(bytes);
+  Transfer of(const Instruction& instruction, const MicroBatch& samples) const {
+    switch (instruction.operation) {
+      case Operation::meet:
+        return among_all(0);
+      case Operation::gather_targets:
+        return collective(
+            policy_, Collective::all_gather, mesh_.along(Axis::tensor),
+            static_cast<double>(samples.of_tensor_group().size() * sharded_.target_bytes));
+      case Operation::loss:
+        return loss(instruction);
+      case Operation::compute:
+        return statistics(instruction);
+      case Operation::all_gather:
+        return move(Collective::all_gather, instruction);
+      case Operation::reduce_scatter:
+        return move(Collective::reduce_scatter, instruction);
+      case Operation::all_to_all:
+        return trade(instruction);
+      case Operation::push:
+        return push(sharded_.buckets[instruction.subject]);
+      case Operation::pull:
+        return pull(sharded_.buckets[instruction.subject]);
+      case Operation::end_step:
+        return end_step(instruction);
+      default:
+        return {};
+    }
   }
 
  private:
-  Transfer pass(const Task& task, const Share& from, const Share& to, bool back = false) const {
-    if (task.layer != nullptr) return statistics(task, back);
-    if (task.leg.kind != Leg::Kind::redistribute && task.leg.kind != Leg::Kind::hand_over)
-      return {};
-    if (from.is_part() && to.is_part()) return trade(from, to, task.batch);
-    if (from.spread != Spread::terms && to.spread != Spread::whole) return {};
+  using Bucket = ShardedGraph::Bucket;
 
-    const Collective kind = from.is_part() ? Collective::all_gather : Collective::reduce_scatter;
-    const double bytes = scalar_ * Task::elements(from.as(Spread::whole), task.batch);
-    Transfer transfer = among_partners(kind, bytes);
-    // One partner has all samples of such a turn, so every message on the path carries them all.
-    if (task.leg.kind == Leg::Kind::hand_over && assignment_.training &&
-        assignment_.arrangement.scheme == Scheme::take_turns) {
-      const Ranks partners = assignment_.partners();
-      const auto hops =
-          static_cast<double>(policy_.critical_path(kind, partners.count, whole(bytes)).messages);
-      transfer = crossing(widest_link(partners), hops, hops * bytes).sending(transfer.bytes);
-    }
-    return transfer;
+  Transfer among_all(double bytes) const {
+    return collective(AnyCommunicator(Butterfly{}), Collective::all_reduce,
+                      mesh_.along(Axis::world), bytes);
+  }
+
+  /// The largest logits, and then the sums.
+  Transfer loss(const Instruction& instruction) const {
+    if (!sharded_.values[instruction.subject].shard.is(Distribution::feature_sharded)) return {};
+    const Transfer one = exact_sum(Axis::tensor, 2 * instruction.workload.batch);
+    return one + one;
   }
 
   /// Rough means and then two sums at once forward, and two sums backward.
-  Transfer statistics(const Task& task, bool back) const {
-    if (!assignment_.training || !task.layer->has(Change::by_forward_pass)) return {};
-    const Ranks ranks = task.leg.output.spread == Spread::by_samples
-                            ? Ranks{assignment_.grid.workers, 1}
-                            : assignment_.counterparts();
-    const auto channels = static_cast<double>(task.leg.rows().size());
-    if (back) return exact_sum(ranks, 2 * channels);
-    return exact_sum(ranks, channels) + exact_sum(ranks, 2 * channels);
+  Transfer statistics(const Instruction& instruction) const {
+    const ShardedGraph::Node& node = sharded_.nodes[instruction.subject];
+    if (program_.purpose != Purpose::train || !sharded_.has_stage(node) ||
+        !graph_.layers()[node.layers.begin].has(Change::by_forward_pass))
+      return {};
+    const Axis axis = sharded_.statistics_axis(node);
+    const Index channels = sharded_.rows_of(node).size();
+    const Transfer two_sums = exact_sum(axis, 2 * channels);
+    return instruction.is_backward ? two_sums : exact_sum(axis, channels) + two_sums;
   }
 
-  Transfer trade(const Share& from, const Share& to, Index batch) const {
-    const auto kept = static_cast<double>((from.block(batch) & to.block(batch)).size());
-    const double bytes = scalar_ * (Task::elements(from, batch) - kept);
-    const Ranks partners = assignment_.partners();
-    const double neighbours = std::min(machine_.workers_per_node, partners.count) - 1;
-    const double others = partners.count - 1 - neighbours;
-    const double each_piece = bytes / (partners.count - 1);
+  Transfer move(Collective kind, const Instruction& instruction) const {
+    const Ranks ranks = mesh_.along(Axis::tensor);
+    const Shape& sample = sharded_.input_of(sharded_.nodes[instruction.subject]).sample;
+    const double bytes =
+        scalar_ * static_cast<double>(instruction.workload.batch * sample.elements());
+    const Transfer even = collective(policy_, kind, ranks, bytes);
+    if (instruction.subject != sharded_.hand_over || program_.scheme != Scheme::take_turns)
+      return even;
+    // One member has all samples of such a pass, so every message on the path carries them all.
+    const auto hops =
+        static_cast<double>(policy_.critical_path(kind, ranks.count, whole(bytes)).messages);
+    return crossing(widest_link(ranks), hops, hops * bytes).sending(even.bytes);
+  }
+
+  Transfer trade(const Instruction& instruction) const {
+    const Move move(sharded_, sharded_.nodes[instruction.subject], instruction.is_backward);
+    const Region own = move.from.region(instruction.workload.batch);
+    const Region kept = own & move.to.region(instruction.workload.batch);
+    const double bytes = scalar_ * static_cast<double>(own.size() - kept.size());
+    const double neighbours = std::min(machine_.workers_per_node, mesh_.tensor_size) - 1;
+    const double others = mesh_.tensor_size - 1 - neighbours;
+    const double each_piece = bytes / (mesh_.tensor_size - 1);
     return crossing(machine_.inside_node, neighbours, neighbours * each_piece).sending(bytes) +
            crossing(machine_.between_nodes, others,
                     others * each_piece * machine_.workers_per_node);
   }
 
-  /// A server takes its shard from every worker.
-  Transfer with_servers(double bytes, double sent) const {
-    const double workers = assignment_.grid.workers;
-    const double servers = assignment_.traits.servers;
-    return crossing(widest_link({assignment_.job.workers, 1}), std::max(workers, servers),
-                    bytes * std::max(workers / servers, 1.0))
-        .sending(sent);
+  double bytes_of(const Bucket& bucket) const { return scalar_ * static_cast<double>(bucket.size); }
+  static Axis axis_of(const Bucket& bucket) { return bucket.replicas.value_or(Axis::world); }
+
+  Transfer push(const Bucket& bucket) const {
+    const SyncTraits sync = sharded_.strategy.sync_on(axis_of(bucket));
+    if (sync.servers > 0) return with_servers(bytes_of(bucket)).sending(bytes_of(bucket));
+    if (sync.shards_state) return for_each_parameter(Collective::reduce_scatter, bucket);
+    return collective(policy_, Collective::all_reduce, mesh_.along(axis_of(bucket)),
+                      bytes_of(bucket));
   }
 
-  Transfer each(Collective kind, const Task& owner, std::span<const Index> sizes) const {
+  Transfer pull(const Bucket& bucket) const {
+    const SyncTraits sync = sharded_.strategy.sync_on(axis_of(bucket));
+    if (sync.servers > 0) return with_servers(bytes_of(bucket));
+    if (sync.shards_state) return for_each_parameter(Collective::all_gather, bucket);
+    return crossing(widest_link(mesh_.along(Axis::world)), 1, bytes_of(bucket))
+        .sending(bytes_of(bucket));
+  }
+
+  Transfer end_step(const Instruction& instruction) const {
     Transfer all;
-    for (const Index size : sizes)
-      all += collective(policy_, kind, owner.replicas, scalar_ * static_cast<double>(size));
+    for (const Operand& operand : program_.operands_of(instruction))
+      all += push(sharded_.buckets[operand.slot]) + pull(sharded_.buckets[operand.slot]);
     return all;
   }
 
-  Transfer exact_sum(Ranks ranks, double scalars) const {
-    return collective(AnyCommunicator(Automatic{}), Collective::all_reduce, ranks,
-                      scalar_ * scalars);
+  /// A server takes its shard from every worker.
+  Transfer with_servers(double bytes) const {
+    const double workers = mesh_.workers;
+    const double servers = mesh_.servers;
+    return crossing(widest_link(mesh_.along(Axis::world)), std::max(workers, servers),
+                    bytes * std::max(workers / servers, 1.0));
   }
 
-  Transfer among_partners(Collective kind, double bytes) const {
-    return collective(policy_, kind, assignment_.partners(), bytes);
+  Transfer for_each_parameter(Collective kind, const Bucket& bucket) const {
+    Transfer all;
+    for (const Index p : bucket.parameters) {
+      all += collective(policy_, kind, mesh_.along(axis_of(bucket)),
+                        scalar_ * static_cast<double>(sharded_.parameters[p].size));
+    }
+    return all;
+  }
+
+  Transfer exact_sum(Axis axis, Index scalars) const {
+    return collective(AnyCommunicator(Automatic{}), Collective::all_reduce, mesh_.along(axis),
+                      scalar_ * static_cast<double>(scalars));
   }
 
   /// As in `TwoLevels`: a node's first worker runs the policy for the others.
@@ -205,7 +223,10 @@ class TransferCounter {
     return {messages * link.latency + on_wire, 0, link.burst_bytes > 0 ? on_wire : 0};
   }
 
-  const Assignment& assignment_;
+  const Graph& graph_;
+  const ShardedGraph& sharded_;
+  const Program& program_;
+  Mesh mesh_;
   const perf::Machine& machine_;
   AnyCommunicator policy_;
   double scalar_;

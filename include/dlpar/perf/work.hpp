@@ -1,11 +1,15 @@
-// The FLOPs and bytes of each pass, and the time that a device takes for them.
+// The FLOPs and bytes of each instruction, and the time that a device takes for them.
 #pragma once
 
+#include <algorithm>
 #include <numeric>
 #include <string>
 
 #include <dlpar/backend/cpu/conv/winograd_tiling.hpp>
-#include <dlpar/perf/assignment.hpp>
+#include <dlpar/nn/layers/flatten.hpp>
+#include <dlpar/perf/machine.hpp>
+#include <dlpar/plan/program.hpp>
+#include <dlpar/plan/sharded_graph.hpp>
 
 namespace dlpar::detail {
 
@@ -41,94 +45,114 @@ inline double seconds_of(const Work& work, const perf::Machine& machine, int wor
 }
 
 class WorkCounter {
+  using Node = ShardedGraph::Node;
+
  public:
-  WorkCounter(const Assignment& assignment, const perf::Device& device)
-      : assignment_(assignment),
+  WorkCounter(const Graph& graph, const ShardedGraph& sharded, const Program& program,
+              const perf::Device& device)
+      : graph_(graph),
+        sharded_(sharded),
+        program_(program),
         device_(device),
-        scalar_(static_cast<double>(assignment.job.scalar_bytes)) {}
+        scalar_(static_cast<double>(program.scalar_bytes)) {}
 
-  Work reading() const {
-    return {"read samples", 0,
-            2 * scalar_ * Task::elements(assignment_.input, assignment_.round_batch)};
-  }
-
-  Work loss() const {
-    const double outputs = Task::elements(assignment_.output(), assignment_.turn_batch);
-    return {"loss", 4 * outputs, 2 * scalar_ * outputs};
-  }
-
-  Work forward(const Task& task) const { return named(one_product(task), "forward"); }
-
-  /// A layer with weights makes their gradient and its input's, each for the cost of its output.
-  Work backward(const Task& task) const {
-    Work work = one_product(task);
-    const double products = !task.trained.empty() && task.passes_gradient ? 2 : 1;
-    work = {work.kernel, products * work.flops, products * work.bytes, products * work.weight_bytes,
-            products * work.inner_bytes};
-    work.bytes += 3 * scalar_ * task.gradients_added * task.inputs();
-    return named(work, "backward");
-  }
-
-  /// In place of `backward`, for a task that streams.
-  Work backward_and_update(const Task& task) const {
-    Work work = backward(task);
-    work.kernel += " and update";
-    work.flops += update(task.all_trained()).flops;
-    work.weight_bytes += 2 * scalar_ * assignment_.job.optimizer_states * task.all_trained();
-    return work;
-  }
-
-  Work update(double weights) const {
-    const double states = assignment_.job.optimizer_states;
-    return {"update", (4 + 2 * states) * weights, 0, (3 + 2 * states) * scalar_ * weights};
-  }
-
-  /// A later term of a gradient is added to the first.
-  Work accumulation(const Task& task) const {
-    return {"add", task.all_trained(), 0, 2 * scalar_ * task.all_trained()};
+  /// Without a kernel, if it is next to none.
+  Work of(const Instruction& instruction) const {
+    const double inputs = count(instruction, Role::input);
+    const double outputs = count(instruction, Role::output);
+    const std::string direction = instruction.is_backward ? " backward" : " forward";
+    switch (instruction.operation) {
+      case Operation::load_inputs:
+        return {"read samples", 0, 2 * scalar_ * outputs};
+      case Operation::loss:
+        return {"loss", 4 * inputs, 2 * scalar_ * inputs};
+      case Operation::compute:
+        return compute(instruction, scalar_ * (inputs + outputs), direction);
+      case Operation::all_gather:
+      case Operation::reduce_scatter:
+      case Operation::all_to_all:
+      case Operation::slice:
+      case Operation::pad:
+        return {"copy" + direction, 0, 2 * scalar_ * (inputs + outputs)};
+      case Operation::copy:
+      case Operation::add:
+        return {"add", outputs, 3 * scalar_ * outputs};
+      case Operation::update:
+        return update(count(instruction, Role::gradient));
+      default:
+        return {};
+    }
   }
 
  private:
-  static Work named(Work work, const char* pass) {
-    work.kernel += text(' ', pass);
+  double count(const Instruction& instruction, Role role) const {
+    double elements = 0;
+    for (const Operand& operand : program_.operands_of(instruction))
+      elements += operand.role == role ? static_cast<double>(operand.elements.size()) : 0;
+    return elements;
+  }
+
+  double states() const { return sharded_.strategy.circumstances.optimizer_states; }
+
+  Work update(double weights) const {
+    return {"update", (4 + 2 * states()) * weights, 0, (3 + 2 * states()) * scalar_ * weights};
+  }
+
+  Work compute(const Instruction& instruction, double bytes, const std::string& direction) const {
+    const Node& node = sharded_.nodes[instruction.subject];
+    if (node.layers.empty()) return {"reorder" + direction, 0, bytes};
+    Work work = one_product(node, instruction.workload.samples, bytes);
+    work.kernel += direction;
+    if (!instruction.is_backward) return work;
+
+    // A layer with weights makes their gradient and its input's, each for the cost of its output.
+    const auto operands = program_.operands_of(instruction);
+    const bool is_trained = std::ranges::any_of(
+        operands, [](const Operand& operand) { return operand.role >= Role::gradient; });
+    if (is_trained && sharded_.values[node.inputs[0]].needs_gradient)
+      work = {work.kernel, 2 * work.flops, 2 * work.bytes, 2 * work.weight_bytes,
+              2 * work.inner_bytes};
+    const double earlier_terms = count(instruction, Role::sum) + count(instruction, Role::streamed);
+    work.flops += earlier_terms;
+    work.weight_bytes += 2 * scalar_ * earlier_terms;
+    for (const Operand& operand : operands) {
+      if (operand.role != Role::streamed) continue;
+      const auto weights = static_cast<double>(sharded_.parameters[operand.slot].size);
+      if (!work.kernel.ends_with("update")) work.kernel += " and update";
+      work.flops += update(weights).flops;
+      work.weight_bytes += 2 * scalar_ * states() * weights;
+    }
     return work;
   }
 
-  Work one_product(const Task& task) const {
-    const Leg& leg = task.leg;
-    const double traffic = static_cast<double>(leg.reads.size()) * task.inputs() + task.outputs();
-    if (task.layer == nullptr) {
-      // What travels is packed, and unpacked.
-      const bool travels = leg.kind == Leg::Kind::redistribute || leg.kind == Leg::Kind::hand_over;
-      return travels ? Work{"copy", 0, 2 * scalar_ * traffic}
-                     : Work{"reorder", 0, scalar_ * traffic};
-    }
-    const LayerInfo& layer = *task.layer;
-    const Share& part = leg.by_inputs() ? leg.input : leg.output;
-    const double portions = static_cast<double>(task.samples() * part.channels().size()) /
-                            static_cast<double>(first_axis(part.sample));
+  Work one_product(const Node& node, Index samples, double bytes) const {
+    const LayerInfo& layer = graph_.layers()[node.layers.begin];
+    const Shard& part =
+        sharded_.is_split_by_inputs(node) ? sharded_.input_of(node) : sharded_.output_of(node);
+    const double portions = static_cast<double>(samples * part.features().size()) /
+                            static_cast<double>(features_of(part.sample));
     Work work{layer.name == Flatten::name ? "reorder" : std::string(layer.name),
-              portions * static_cast<double>(layer.flops), scalar_ * traffic,
-              scalar_ * task.weights};
-    if (layer.convolution) choose_algorithm(task, work);
-    if (leg.epilogue.max_pool)
+              portions * static_cast<double>(layer.flops), bytes};
+    for (Index p = node.parameters.begin; p < node.parameters.end; ++p)
+      work.weight_bytes += scalar_ * static_cast<double>(sharded_.parameters[p].size);
+    if (layer.convolution)
+      choose_algorithm(*layer.convolution, samples, sharded_.rows_of(node).size(), work);
+    if (node.epilogue.max_pool)
       work.inner_bytes += 2 * scalar_ * portions * static_cast<double>(layer.output.elements());
     return work;
   }
 
-  void choose_algorithm(const Task& task, Work& work) const {
-    const ConvProblem& whole = *task.layer->convolution;
+  void choose_algorithm(const ConvProblem& whole, Index samples, Index outputs, Work& work) const {
     if (cpu::is_depthwise(whole)) {
       work.kernel = "depthwise";
       return;
     }
-    const Index outputs = task.leg.rows().size();
     const Index groups = std::max<Index>(outputs / (whole.out_channels / whole.groups), 1);
     const cpu::ConvGroup group{whole.image, whole.output(), whole.window,
                                whole.in_channels / whole.groups, outputs / groups};
-    const auto images = static_cast<double>(task.samples() * groups);
+    const auto images = static_cast<double>(samples * groups);
     if (device_.is_cpu) work.flops = 2 * images * group.multiplications();
-    const auto tiling = cpu::cheapest_tiling(group, task.samples(), group.multiplications());
+    const auto tiling = cpu::cheapest_tiling(group, samples, group.multiplications());
     if (!device_.winograd || !tiling) return;
 
     const auto points = static_cast<double>(tiling->positions());
@@ -143,7 +167,9 @@ class WorkCounter {
                        (static_cast<double>(cpu::whole_panels(tiling->channels)) + padded_outputs);
   }
 
-  const Assignment& assignment_;
+  const Graph& graph_;
+  const ShardedGraph& sharded_;
+  const Program& program_;
   const perf::Device& device_;
   double scalar_;
 };

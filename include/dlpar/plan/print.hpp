@@ -11,12 +11,29 @@
 namespace dlpar::detail {
 
 inline std::string_view name_of(Operation operation) {
-  static constexpr std::array<std::string_view, 23> names{
-      "meet",         "load inputs",   "load targets", "gather targets", "list places", "loss",
-      "read metrics", "read outputs",  "compute",      "all-gather",     "reduce-scatter",
-      "all-to-all",   "slice",         "pad",          "copy",           "add",
-      "begin update", "measure norms", "push gradients", "pull weights", "update",
-      "end step",     "wait"};
+  static constexpr std::array<std::string_view, 23> names{"meet",
+                                                          "load inputs",
+                                                          "load targets",
+                                                          "gather targets",
+                                                          "list places",
+                                                          "loss",
+                                                          "read metrics",
+                                                          "read outputs",
+                                                          "compute",
+                                                          "all-gather",
+                                                          "reduce-scatter",
+                                                          "all-to-all",
+                                                          "slice",
+                                                          "pad",
+                                                          "copy",
+                                                          "add",
+                                                          "begin update",
+                                                          "measure norms",
+                                                          "push gradients",
+                                                          "pull weights",
+                                                          "update",
+                                                          "end step",
+                                                          "wait"};
   return names.at(static_cast<int>(operation));
 }
 

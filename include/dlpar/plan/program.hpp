@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include <dlpar/comm/transport/mailbox.hpp>
+#include <dlpar/comm/transport/address.hpp>
 #include <dlpar/graph/stage.hpp>
 #include <dlpar/plan/micro_batch.hpp>
 #include <dlpar/plan/purpose.hpp>

@@ -37,7 +37,8 @@ class ProgramWriter {
     const Index next = std::ssize(program_.operands);
     instruction.operands = {next, next};
     instruction.pass = pass;
-    if (instruction.lane == Lane::background) last_in_background_ = std::ssize(program_.instructions);
+    if (instruction.lane == Lane::background)
+      last_in_background_ = std::ssize(program_.instructions);
     program_.instructions.push_back(instruction);
     ++program_.sections.back().instructions.end;
     return *this;
@@ -60,7 +61,9 @@ class ProgramWriter {
 
   void combine(Operation copy_or_add, const Operand& to, const Operand& from,
                Lane lane = Lane::main) {
-    emit({.operation = copy_or_add, .lane = lane}).reads(Role::input, from).writes(Role::output, to);
+    emit({.operation = copy_or_add, .lane = lane})
+        .reads(Role::input, from)
+        .writes(Role::output, to);
   }
 
   Index last_in_background() const { return last_in_background_; }

@@ -44,6 +44,10 @@ class Scheduler {
   void write(Purpose purpose, Index batch, Index micro_batches, NeedsOf needs_of) {
     const Strategy& strategy = graph_.strategy;
     const Mesh& mesh = strategy.mesh;
+    for (const ShardedGraph::Value& value : graph_.values) {
+      if (batch > Shape::max_elements / std::max<Index>(value.shard.sample.elements(), 1))
+        throw Error(text("a batch of ", batch, " has too many elements of ", value.shard.sample));
+    }
     needs_of_ = needs_of;
     program_.purpose = purpose;
     program_.batch = batch;
@@ -184,14 +188,16 @@ class Scheduler {
                workload_of(node.output)})
         .reads(Role::input, values_[node.inputs[0]])
         .writes(Role::output, arriving);
-    return {arriving, travel_lane() == Lane::main ? ProgramWriter::none : out_.last_in_background()};
+    return {arriving,
+            travel_lane() == Lane::main ? ProgramWriter::none : out_.last_in_background()};
   }
 
   Index give_back() {
     const Node& node = graph_.nodes[*graph_.hand_over];
     const Index input = node.inputs[0];
     if (!is_present(gradients_[input]))
-      gradients_[input] = out_.allocate(Role::input_gradient, input, values_[input].elements.size());
+      gradients_[input] =
+          out_.allocate(Role::input_gradient, input, values_[input].elements.size());
     out_.emit({Operation::reduce_scatter, *graph_.hand_over, true, travel_lane(), out_.pass,
                workload_of(node.output)})
         .writes(Role::input, gradients_[node.output])
@@ -222,7 +228,8 @@ class Scheduler {
                .is_backward = is_backward,
                .workload = workload});
     for (Index k = 0; k < std::ssize(node.inputs); ++k)
-      out_.uses(Role::input, values_[node.inputs[k]], if_read(!is_backward || needs_[n].reads_input), k);
+      out_.uses(Role::input, values_[node.inputs[k]],
+                if_read(!is_backward || needs_[n].reads_input), k);
     out_.uses(Role::output, values_[node.output],
               is_backward ? if_read(needs_[n].reads_output) : Access::write)
         .uses(Role::saved, saved_[n], to_results)
@@ -277,7 +284,8 @@ class Scheduler {
         .reads(Role::input, values_[value])
         .writes(Role::input_gradient, gradients_[value])
         .writes(Role::results, results_)
-        .writes(Role::targets, out_.allocate(Role::targets, 0, workload.samples * graph_.target_bytes))
+        .writes(Role::targets,
+                out_.allocate(Role::targets, 0, workload.samples * graph_.target_bytes))
         .with_scratch(graph_.output(), loss_scratch_per_sample * workload.samples);
   }
 

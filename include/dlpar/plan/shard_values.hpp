@@ -58,7 +58,8 @@ class ValueSharder {
   Shard feed(Index& value, const LayerInfo& layer, Placement placement) {
     if (placement == Placement::by_samples || shard_of(value).members == 1)
       return shard_of(value = move(value, batch_sharded));
-    if (placement == Placement::by_inputs) return shard_of(value = move_to_features(value)).as(partial);
+    if (placement == Placement::by_inputs)
+      return shard_of(value = move_to_features(value)).as(partial);
     if (layer.divisible == Divisible::channelwise) {
       const Shard held = shard_of(value = move_to_features(value));
       return held.as(feature_sharded, held.unit * (layer.output[0] / layer.input[0]));

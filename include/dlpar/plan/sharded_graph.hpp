@@ -25,7 +25,13 @@ struct ShardedGraph {
   };
 
   struct Node {
-    enum class Kind : std::uint8_t { layers, to_channels_last, to_logical, redistribute, hand_over };
+    enum class Kind : std::uint8_t {
+      layers,
+      to_channels_last,
+      to_logical,
+      redistribute,
+      hand_over
+    };
 
     Kind kind;
     std::vector<Index> inputs;
@@ -78,7 +84,8 @@ struct ShardedGraph {
   /// The rows of a layer's parameters that this rank has.
   Range rows_of(const Node& node) const {
     const Shard& output = output_of(node);
-    return (is_split_by_inputs(node) ? output.as(Distribution::feature_sharded) : output).features();
+    return (is_split_by_inputs(node) ? output.as(Distribution::feature_sharded) : output)
+        .features();
   }
 
   /// Along which workers make the same outputs of a node for other samples.
@@ -91,8 +98,8 @@ struct ShardedGraph {
   Index output() const { return std::ssize(nodes); }
 
   Strategy strategy;
-  std::vector<Value> values = {};  ///< The input, and then the output of each node.
-  std::vector<Node> nodes = {};    ///< None on a rank that only serves.
+  std::vector<Value> values = {};                 ///< The input, and then the output of each node.
+  std::vector<Node> nodes = {};                   ///< None on a rank that only serves.
   std::optional<Index> hand_over = std::nullopt;  ///< The first node that runs in every pass.
   Index before_loss = 0;                          ///< So many nodes.
   Index target_bytes = 0;                         ///< Of a sample.

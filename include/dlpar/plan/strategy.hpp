@@ -42,7 +42,9 @@ struct Strategy {
     check_layers(layers);
   }
 
-  bool is_split(Index layer) const { return arrangement.placements[layer] != Placement::by_samples; }
+  bool is_split(Index layer) const {
+    return arrangement.placements[layer] != Placement::by_samples;
+  }
 
   /// Along `Axis::world` or `Axis::replica`.
   SyncTraits sync_on(Axis axis) const {

@@ -93,32 +93,46 @@ class Executor {
 
   void execute(const Instruction& instruction) {
     switch (instruction.operation) {
-      case Operation::meet: return meet();
-      case Operation::load_inputs: return load_inputs(instruction);
+      case Operation::meet:
+        return meet();
+      case Operation::load_inputs:
+        return load_inputs(instruction);
       case Operation::load_targets:
         return scorer_->load_targets(*request_.targets, request_.batch, samples_);
-      case Operation::gather_targets: return scorer_->gather_targets(samples_);
-      case Operation::list_places: return list_places(instruction);
+      case Operation::gather_targets:
+        return scorer_->gather_targets(samples_);
+      case Operation::list_places:
+        return list_places(instruction);
       case Operation::loss:
         return scorer_->apply_loss(instruction, arena_, samples_, places_, program_.batch);
-      case Operation::read_metrics: return scorer_->read_metrics();
-      case Operation::read_outputs: return read_outputs(instruction);
-      case Operation::compute: return stages_.compute(instruction, arena_, request_.random, updater_);
+      case Operation::read_metrics:
+        return scorer_->read_metrics();
+      case Operation::read_outputs:
+        return read_outputs(instruction);
+      case Operation::compute:
+        return stages_.compute(instruction, arena_, request_.random, updater_);
       case Operation::all_gather:
       case Operation::reduce_scatter:
       case Operation::all_to_all:
       case Operation::slice:
-      case Operation::pad: return redistribute(instruction);
+      case Operation::pad:
+        return redistribute(instruction);
       case Operation::copy:
-      case Operation::add: return combine(instruction);
+      case Operation::add:
+        return combine(instruction);
       case Operation::begin_update:
         return updater_->begin(instruction, request_.lr_factor, program_.batch);
-      case Operation::measure_norms: return updater_->measure_norms(instruction, arena_);
+      case Operation::measure_norms:
+        return updater_->measure_norms(instruction, arena_);
       case Operation::push:
-      case Operation::pull: return updater_->exchange(instruction, arena_);
-      case Operation::update: return updater_->update(instruction, arena_);
-      case Operation::end_step: return updater_->end_step(instruction, arena_);
-      case Operation::wait: return background_->wait(instruction.subject);
+      case Operation::pull:
+        return updater_->exchange(instruction, arena_);
+      case Operation::update:
+        return updater_->update(instruction, arena_);
+      case Operation::end_step:
+        return updater_->end_step(instruction, arena_);
+      case Operation::wait:
+        return background_->wait(instruction.subject);
     }
   }
 

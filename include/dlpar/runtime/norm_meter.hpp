@@ -16,7 +16,8 @@ namespace dlpar::detail {
 class NormMeter {
  public:
   /// Collective. Every element must be among the `parts` of exactly one rank.
-  std::span<const double> measure(AnyBackend& backend, Group& group, std::span<const Buffer> parts) {
+  std::span<const double> measure(AnyBackend& backend, Group& group,
+                                  std::span<const Buffer> parts) {
     sum_squares(backend, group, parts, 0);
     norms_.clear();
     for (const double square : squares_) norms_.push_back(std::sqrt(square));

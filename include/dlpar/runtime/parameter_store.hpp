@@ -39,11 +39,11 @@ class ParameterStore {
       if (spec.fan_in <= 0 && spec.variance <= 0 && spec.initial == 0) continue;
       const Index place = p - graph_.nodes()[parameter.node].parameters.begin;
       const double bound = spec.fan_in > 0 ? 1 / std::sqrt(static_cast<double>(spec.fan_in)) : 0;
-      backend_.draw(stored_rows(p, {}, shards_[p].rows),
-                    {random.fork(parameter.node).fork(place), shards_[p].rows.begin * width(p),
-                     spec.initial, spec.variance > 0 ? std::sqrt(spec.variance) : bound,
-                     spec.variance > 0},
-                    array(p));
+      backend_.draw(
+          stored_rows(p, {}, shards_[p].rows),
+          {random.fork(parameter.node).fork(place), shards_[p].rows.begin * width(p), spec.initial,
+           spec.variance > 0 ? std::sqrt(spec.variance) : bound, spec.variance > 0},
+          array(p));
     }
   }
 

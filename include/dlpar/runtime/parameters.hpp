@@ -65,7 +65,8 @@ class Parameters : public detail::AnyParameters {
   /// Collective: the optimizer's state for a parameter. State 0 of `Sgd` is its velocity.
   Tensor<T> optimizer_state(std::string_view name, int state = 0,
                             std::optional<Range> rows = std::nullopt) const {
-    return detail::filled_tensor<T>([&](detail::MakeRoom room) { gather(name, state, rows, room); });
+    return detail::filled_tensor<T>(
+        [&](detail::MakeRoom room) { gather(name, state, rows, room); });
   }
 
   /// Collective: sets a whole parameter. Values that differ between workers are refused.

@@ -45,11 +45,13 @@ DLPAR_INLINE void AnyParameters::assign(std::string_view name, const Shape& shap
                                         const Buffer& values) const {
   ParameterStore& store = worker_->store();
   const Index p = store.find(name);
-  if (shape != store.shape(p)) throw ShapeError(text(name, " is ", store.shape(p), ", not ", shape));
+  if (shape != store.shape(p))
+    throw ShapeError(text(name, " is ", store.shape(p), ", not ", shape));
   if (group().size() > 1) {
     Digest digest;
     digest.add_text(name);
-    for (Index i = 0; i < values.count; ++i) digest.add_word(std::hash<double>{}(real_at(values, i)));
+    for (Index i = 0; i < values.count; ++i)
+      digest.add_word(std::hash<double>{}(real_at(values, i)));
     require_agreement(group(), "set", {{"the parameter and its values", digest}});
   }
   worker_->settle();

@@ -41,7 +41,8 @@ class Redistribution {
       starts.push_back(starts.back() + samples.in_pass(pass, rank).size() * width);
     const Blocks blocks(starts);
     const Range far = blocks[group_.rank()];
-    const Index first = (samples.in_pass(pass, samples.mesh.rank).begin - samples.own().begin) * width;
+    const Index first =
+        (samples.in_pass(pass, samples.mesh.rank).begin - samples.own().begin) * width;
     const Range near{first, first + far.size()};
     if (move_.is_backward) {
       communicator_.execute(group_, ReduceScatter{from_, blocks, backend_.sum()});

@@ -67,18 +67,20 @@ class Scorer {
     const auto combine = [&](const Buffer& values, Combine how) {
       // A few numbers for each sample, which must stay exact whatever the plan's policy does.
       if (is_split)
-        Automatic::execute(lanes_.group(Axis::tensor), AllReduce{values, lanes_.main.reduction(how)});
+        Automatic::execute(lanes_.group(Axis::tensor),
+                           AllReduce{values, lanes_.main.reduction(how)});
     };
     // A gradient that is applied by itself stands for the whole batch.
     const int stands_for = graph_.strategy.sync.approximate ? samples.mesh.workers : 1;
     const Buffer results = arena.find(instruction, Role::results);
     const Index end = counted_ + own.size();
     const Index width = shard.sample.elements();
-    loss_.evaluate(lanes_.main,
-                   {own.size(), width, is_split ? shard.features() : Range{0, width},
-                    arena.find(instruction, Role::input), targets, results[{counted_, end}],
-                    results[{batch + counted_, batch + end}], arena.find(instruction, Role::scratch),
-                    arena.find(instruction, Role::input_gradient), batch, stands_for, combine});
+    loss_.evaluate(
+        lanes_.main,
+        {own.size(), width, is_split ? shard.features() : Range{0, width},
+         arena.find(instruction, Role::input), targets, results[{counted_, end}],
+         results[{batch + counted_, batch + end}], arena.find(instruction, Role::scratch),
+         arena.find(instruction, Role::input_gradient), batch, stands_for, combine});
     if (!is_split || shard.member == 0) counted_ = end;
     // Now, so that the host can go on to the next batch while a device runs the backward pass.
     const bool is_last = samples.samples.end == batch &&

@@ -43,12 +43,11 @@ class Stages {
   }
 
   /// `updater` may be null in a forward pass.
-  void compute(const Instruction& instruction, const Arena& arena, Random random, Updater* updater) {
+  void compute(const Instruction& instruction, const Arena& arena, Random random,
+               Updater* updater) {
     const Node& node = sharded_.nodes[instruction.subject];
     AnyStage* const stage = slots_[instruction.subject].stage.get();
-    AnyPass pass{};
-    pass.workload = instruction.workload;
-    pass.random = random.fork(node.layers.begin);
+    AnyPass pass{instruction.workload, random.fork(node.layers.begin)};
     for (const Operand& operand : arena.operands_of(instruction)) {
       if (Buffer* const place = place_in(pass, operand)) {
         *place = arena[operand];
@@ -85,14 +84,22 @@ class Stages {
   /// Null for a parameter's gradient.
   static Buffer* place_in(AnyPass& pass, const Operand& operand) {
     switch (operand.role) {
-      case Role::input: return &pass.inputs.at(operand.slot);
-      case Role::input_gradient: return &pass.input_gradients.at(operand.slot);
-      case Role::output: return &pass.output;
-      case Role::output_gradient: return &pass.output_gradient;
-      case Role::saved: return &pass.saved;
-      case Role::scratch: return &pass.scratch;
-      case Role::places: return &pass.places;
-      default: return nullptr;
+      case Role::input:
+        return &pass.inputs.at(operand.slot);
+      case Role::input_gradient:
+        return &pass.input_gradients.at(operand.slot);
+      case Role::output:
+        return &pass.output;
+      case Role::output_gradient:
+        return &pass.output_gradient;
+      case Role::saved:
+        return &pass.saved;
+      case Role::scratch:
+        return &pass.scratch;
+      case Role::places:
+        return &pass.places;
+      default:
+        return nullptr;
     }
   }
 

@@ -9,6 +9,7 @@
 
 #include <dlpar/backend/device_stream.hpp>
 #include <dlpar/core/function_ref.hpp>
+#include <dlpar/core/stopwatch.hpp>
 #include <dlpar/plan/program.hpp>
 
 namespace dlpar::detail {

@@ -40,9 +40,9 @@ class Updater {
     }
     const Strategy& strategy = sharded.strategy;
     for (const Axis axis : {Axis::world, Axis::replica}) {
-      syncs_.at(place_of(axis)) = make_sync(
-          strategy.sync_on(axis),
-          {lanes.group(axis), strategy.communicator, *lanes.background, optimizer});
+      syncs_.at(place_of(axis)) =
+          make_sync(strategy.sync_on(axis),
+                    {lanes.group(axis), strategy.communicator, *lanes.background, optimizer});
     }
   }
 
@@ -67,8 +67,10 @@ class Updater {
     scalars = {scalars.step + 1, lr_factor};
     if (instruction.subject == static_cast<Index>(Cadence::each_step)) return;
     // The loss is a mean over the step's batch; this makes it one over the pass.
-    const VariableBatch variable = sharded_.strategy.arrangement.variable_batch.value_or(VariableBatch{});
-    const double share = static_cast<double>(instruction.workload.total) / static_cast<double>(batch);
+    const VariableBatch variable =
+        sharded_.strategy.arrangement.variable_batch.value_or(VariableBatch{});
+    const double share =
+        static_cast<double>(instruction.workload.total) / static_cast<double>(batch);
     scalars = {scalars.step, lr_factor * variable.lr_factor.value_or(share), 1 / share,
                variable.decay_factor};
   }
@@ -96,7 +98,8 @@ class Updater {
   }
 
   void end_step(const Instruction& instruction, const Arena& arena) {
-    for (const Operand& operand : arena.operands_of(instruction)) bind(operand.slot, arena[operand]);
+    for (const Operand& operand : arena.operands_of(instruction))
+      bind(operand.slot, arena[operand]);
     syncs_[0]->end_step({lanes_.group(Axis::world), lanes_.main, scalars_[0].lr_factor},
                         replicas_[0]);
   }
@@ -178,13 +181,15 @@ class Updater {
   };
 
   static int place_of(std::optional<Axis> axis) { return !axis ? 2 : axis == Axis::world ? 0 : 1; }
-  std::vector<Replica>& replicas_on(std::optional<Axis> axis) { return replicas_.at(place_of(axis)); }
+  std::vector<Replica>& replicas_on(std::optional<Axis> axis) {
+    return replicas_.at(place_of(axis));
+  }
 
   /// Tells a bucket's replicas where their gradients are, unless `memory` is empty.
   ReplicaBucket bind(Index b, const Buffer& memory) {
     const ShardedGraph::Bucket& bucket = sharded_.buckets[b];
-    const auto replicas =
-        std::span(replicas_on(bucket.replicas)).subspan(first_replicas_[b], bucket.parameters.size());
+    const auto replicas = std::span(replicas_on(bucket.replicas))
+                              .subspan(first_replicas_[b], bucket.parameters.size());
     for (std::size_t i = 0; i < replicas.size() && memory.count == bucket.size; ++i) {
       const ShardedGraph::Parameter& shard = sharded_.parameters[bucket.parameters[i]];
       const Index first_served = shard.offset + shard.served.begin - shard.stored.begin;
@@ -198,8 +203,9 @@ class Updater {
   Range counted_here(const ShardedGraph::Parameter& shard) const {
     const Strategy& strategy = sharded_.strategy;
     if (!shard.replicas || strategy.sync.shards_state) return {0, shard.served.size()};
-    return Partition{shard.size, strategy.mesh.along(*shard.replicas).count}
-        [strategy.mesh.rank_on(*shard.replicas)];
+    return Partition{
+        shard.size,
+        strategy.mesh.along(*shard.replicas).count}[strategy.mesh.rank_on(*shard.replicas)];
   }
 
   const ShardedGraph& sharded_;

@@ -34,8 +34,9 @@ struct WorkerOptions {
 class Worker {
  public:
   /// Collective. It borrows `world` and `graph`.
-  Worker(Group& world, const Graph& graph, ShardedGraph sharded, std::unique_ptr<AnyBackend> backend,
-         AnyLoss loss, AnyOptimizer optimizer, const WorkerOptions& options)
+  Worker(Group& world, const Graph& graph, ShardedGraph sharded,
+         std::unique_ptr<AnyBackend> backend, AnyLoss loss, AnyOptimizer optimizer,
+         const WorkerOptions& options)
       : world_(world),
         graph_(graph),
         sharded_(std::move(sharded)),
@@ -87,7 +88,9 @@ class Worker {
     world_.abort_on_failure([&] { updater_.settle(); });
   }
 
-  void check_targets(const AnyDataset& data, Range samples) { scorer_.check_targets(data, samples); }
+  void check_targets(const AnyDataset& data, Range samples) {
+    scorer_.check_targets(data, samples);
+  }
 
   /// For a series of batches of `source`.
   ReadAhead read_ahead(const Source& source) const {

@@ -21,7 +21,7 @@ class ModelCore {
  public:
   /// `fill` sets the weights.
   ModelCore(Graph graph, ModelInfo info, BackendMaker make_backend,
-            FunctionRef<void(const Graph&, ParameterStore&)> fill);
+            FunctionRef<void(ParameterStore&)> fill);
 
   const ModelInfo& info() const;
   const Graph& graph() const;

@@ -29,7 +29,8 @@ inline void require_host_memory(AnyBackend& backend, double bytes, const std::st
   constexpr double negligible = 16e6;
   if (backend.stream() != nullptr || bytes < negligible) return;
   for (const MemoryLimit& limit : memory_limits()) {
-    const double left = std::max(limit.bytes - bytes_listed("/proc/self/status", limit.counts), 0.0);
+    const double left =
+        std::max(limit.bytes - bytes_listed("/proc/self/status", limit.counts), 0.0);
     if (bytes <= left) continue;
     throw Error(text(what, " need ", megabytes(bytes), " of memory, but ", limit.name, " has ",
                      megabytes(limit.bytes), ", of which ", megabytes(left), " are left"));
@@ -97,9 +98,10 @@ struct ModelCore::Shared {
 };
 
 DLPAR_INLINE ModelCore::ModelCore(Graph graph, ModelInfo info, BackendMaker make_backend,
-                                  FunctionRef<void(const Graph&, ParameterStore&)> fill)
-    : shared_(std::make_shared<Shared>(std::move(graph), std::move(info), std::move(make_backend))) {
-  fill(shared_->graph, shared_->weights);
+                                  FunctionRef<void(ParameterStore&)> fill)
+    : shared_(
+          std::make_shared<Shared>(std::move(graph), std::move(info), std::move(make_backend))) {
+  fill(shared_->weights);
   shared_->owner->drain();  // Callers have streams of their own.
 }
 

@@ -9,8 +9,8 @@
 
 #include <dlpar/comm/agreement.hpp>
 #include <dlpar/data/shuffle.hpp>
-#include <dlpar/train/callbacks/callback.hpp>
 #include <dlpar/runtime/worker.hpp>
+#include <dlpar/train/callbacks/callback.hpp>
 #include <dlpar/train/fit_request.hpp>
 #include <dlpar/train/save_timer.hpp>
 
@@ -19,8 +19,8 @@ namespace dlpar::detail {
 class Fit {
  public:
   /// It borrows all of these.
-  Fit(Worker& worker, Bookmark& bookmark, const AnyDataset& data,
-      const FitRequest& request, std::span<const Listener> listeners)
+  Fit(Worker& worker, Bookmark& bookmark, const AnyDataset& data, const FitRequest& request,
+      std::span<const Listener> listeners)
       : worker_(worker),
         world_(worker.world()),
         in_lockstep_(worker.strategy().sync.in_lockstep),
@@ -52,7 +52,8 @@ class Fit {
     Continuation continuation;
     if (std::exchange(bookmark_.is_to_be_continued, false) && bookmark_.position)
       continuation = go_on_from(*bookmark_.position);
-    progress_.last_step.has_accuracy = progress_.this_epoch.has_accuracy = worker_.loss().has_accuracy;
+    progress_.last_step.has_accuracy = progress_.this_epoch.has_accuracy =
+        worker_.loss().has_accuracy;
     progress_.earlier_steps = worker_.steps() - progress_.step;
     if (goes_on()) require_same_factor(request_.rate_at(progress_.step));
     if (!in_lockstep_) polls_requests_ = on_any_worker(options_.stop.has_value());
@@ -95,8 +96,8 @@ class Fit {
 
   Continuation go_on_from(const FitPosition& saved) {
     Continuation continuation;
-    fail_together<Error>(
-        world_, [&] { continuation = request_.continue_from(saved, worker_.seed()); });
+    fail_together<Error>(world_,
+                         [&] { continuation = request_.continue_from(saved, worker_.seed()); });
     if (saved.description.is_known()) description_.first_weights = saved.description.first_weights;
     auto state = saved.callbacks.begin();
     for (const Listener& listener : listeners_) {
@@ -144,8 +145,7 @@ class Fit {
     const Selection next{request_.batch_at(step_in_epoch() + 1), order_, augmentation};
 
     const auto start = Clock::now();
-    const Metrics own = worker_.step(now, ahead_.advance(now, next), data_,
-                                      progress_.lr_factor);
+    const Metrics own = worker_.step(now, ahead_.advance(now, next), data_, progress_.lr_factor);
     votes_ = {is_requested(), timer_.has_run_out(), progress_.lr_factor};
     progress_.last_step = in_lockstep_ ? worker_.sum_over_workers(own, votes_) : own;
     if (polls_requests_) votes_.stop = on_any_worker(votes_.stop);

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include <dlpar/optim/schedules.hpp>
 #include <dlpar/core/function_ref.hpp>
+#include <dlpar/optim/schedules.hpp>
 #include <dlpar/train/stop_request.hpp>
 
 namespace dlpar {

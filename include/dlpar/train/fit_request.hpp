@@ -36,7 +36,6 @@ inline void check_fit_options(Group& world, const FitOptions& options, Index sam
     throw Error(text("fit: epochs must be from 0 to ", most_epochs, ", not ", options.epochs));
 }
 
-
 struct Continuation {
   Index step = 0;
   std::string changes = {};  ///< What this call does otherwise than that run, in words.

@@ -113,7 +113,8 @@ template <Backend B, LossFor<B> L, OptimizerFor<B> O, LayerOrBlock... Parts>
 auto make_trainer(const AnyPlan& plan, Group& group, const Sequential<Parts...>& network,
                   const L& loss, const O& optimizer, const TrainerOptions<B>& options = {}) {
   using Target = typename L::template Target<typename B::Scalar>;
-  return Trainer<B, Target>(plan, group, detail::GraphBuilder<B>(network), loss, optimizer, options);
+  return Trainer<B, Target>(plan, group, detail::GraphBuilder<B>(network), loss, optimizer,
+                            options);
 }
 
 /// The same under a plan given as a type: `make_trainer<Hybrid<Ring>, Cpu<float>>(world, ...)`.

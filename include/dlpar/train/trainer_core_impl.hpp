@@ -62,9 +62,8 @@ DLPAR_INLINE TrainerCore::TrainerCore(const AnyPlan& plan, Group& group, Graph g
        settings.communication, settings.gradients.micro_batches,
        optimizer.needs_norms || settings.gradients.clip_norm, optimizer.state_count,
        backend->scalar.size});
-  ShardedGraph sharded = lower(network, strategy, [&](const WeightFormat& format) {
-    return backend->stored_size(format);
-  });
+  ShardedGraph sharded = lower(
+      network, strategy, [&](const WeightFormat& format) { return backend->stored_size(format); });
   require_room_for_weights(group, network, sharded);
   self_->worker = std::make_unique<Worker>(
       group, network, std::move(sharded), std::move(backend), std::move(loss), std::move(optimizer),
@@ -156,14 +155,16 @@ DLPAR_INLINE Metrics TrainerCore::step(const AnyDataset& given, double lr_factor
   self.first_weights.clear();
   Metrics metrics;
   group().abort_on_failure([&] {
-    const Selection all{{0, batch.size()}, {}, worker().random(RandomUse::augmentation).fork(steps())};
+    const Selection all{
+        {0, batch.size()}, {}, worker().random(RandomUse::augmentation).fork(steps())};
     metrics = worker().step(all, batch.inputs, batch, lr_factor);
   });
   if (!worker().strategy().sync.in_lockstep) worker().settle();
   return worker().sum_over_workers(metrics);
 }
 
-DLPAR_INLINE Metrics TrainerCore::evaluate(const AnyDataset& given, const InferenceOptions& options) {
+DLPAR_INLINE Metrics TrainerCore::evaluate(const AnyDataset& given,
+                                           const InferenceOptions& options) {
   const AnyDataset data = self_->accept(given, {"evaluate", Purpose::evaluate, options.batch});
   self_->room_check.require(worker(), "evaluate", Purpose::evaluate,
                             std::min(options.batch, data.size()));

@@ -6,7 +6,8 @@ namespace dlpar::test {
 
 detail::cpu::KernelTable<float> emulated_avx512_kernels() {
   using namespace detail::cpu;
-  return tuned_kernels<float, KernelScope::all, Baseline<Simd<float, 64>>, Baseline<Simd<float, 16>>>();
+  return tuned_kernels<float, KernelScope::all, Baseline<Simd<float, 64>>,
+                       Baseline<Simd<float, 16>>>();
 }
 
 }  // namespace dlpar::test

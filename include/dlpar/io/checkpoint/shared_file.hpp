@@ -9,10 +9,12 @@
 #include <optional>
 #include <vector>
 
+#include <dlpar/comm/collectives/butterfly.hpp>
 #include <dlpar/comm/patience.hpp>
 #include <dlpar/core/finite.hpp>
 #include <dlpar/io/atomic_file.hpp>
 #include <dlpar/io/formats/safetensors.hpp>
+#include <dlpar/runtime/parameter_store.hpp>
 #include <dlpar/runtime/parameters.hpp>
 #include <dlpar/train/checks/data_description.hpp>
 
@@ -72,13 +74,12 @@ struct WriteOptions {
 
 /// Collective; rank 0 writes, and an old file is kept unless all goes well. A number that is not
 /// finite is a `DivergenceError`.
-template <Backend B>
-void write_together(Group& group, const std::filesystem::path& path,
-                    const Parameters<B>& parameters, const std::vector<StoredTensor>& tensors,
-                    Metadata metadata, const WriteOptions& options) {
+inline void write_together(const std::filesystem::path& path, const AnyParameters& parameters,
+                           NumberType scalar, const std::vector<StoredTensor>& tensors,
+                           Metadata metadata, const WriteOptions& options) {
+  Group& group = parameters.group();
   const Checksum checksum = options.checksum;
   if (checksum == Checksum::in_metadata) metadata[checksum_name] = blank_checksum;
-  using T = typename B::Scalar;
   std::optional<AtomicFile> file;
   std::uint32_t crc = 0;
   const auto on_writer = [&](FunctionRef<void()> work) {
@@ -96,7 +97,7 @@ void write_together(Group& group, const std::filesystem::path& path,
     shapes.reserve(tensors.size());
     for (const StoredTensor& tensor : tensors)
       shapes.emplace_back(tensor.name(), tensor.parameter.shape);
-    const std::string preamble = safetensors_preamble<T>(shapes, metadata, checksum);
+    const std::string preamble = safetensors_preamble(shapes, scalar.size, metadata, checksum);
     if (std::ssize(preamble) > io::Safetensors::max_header_bytes)
       reject_file(path, "its header would have more than ", io::Safetensors::max_header_bytes,
                   " bytes");
@@ -106,14 +107,18 @@ void write_together(Group& group, const std::filesystem::path& path,
   for (const StoredTensor& tensor : tensors) {
     const ParameterInfo& info = tensor.parameter;
     for_each_row_chunk(info.shape, {0, info.shape[0]}, [&](Range rows) {
-      const Tensor<T> values = tensor.state
-                                   ? parameters.optimizer_state(info.name, *tensor.state, rows)
-                                   : parameters.get(info.name, rows);
-      if (!std::ranges::all_of(values, is_finite<T>)) {
+      HostArray<std::byte> memory;
+      Buffer values;
+      parameters.gather(info.name, tensor.state, rows, [&](const Shape& shape) {
+        memory = HostArray<std::byte>(shape.elements() * scalar.size);
+        return values = {memory.data(), shape.elements(), scalar};
+      });
+      for (Index i = 0; i < values.count; ++i) {
+        if (is_finite(real_at(values, i))) continue;
         throw DivergenceError(text(tensor.name(), " is not finite after step ", options.steps,
                                    ", so ", path.native(), " is left as it was"));
       }
-      on_writer([&] { append(std::as_bytes(std::span(values))); });
+      on_writer([&] { append(memory.span()); });
     });
   }
   on_writer([&] {
@@ -127,45 +132,54 @@ void write_together(Group& group, const std::filesystem::path& path,
   });
 }
 
+/// The bytes that a file's checksum covers.
+inline Index checked_bytes(const io::Safetensors& tensors) {
+  return tensors.file().size() - (tensors.checksum() == Checksum::last ? 4 : 0);
+}
+
+inline std::uint32_t crc_of(const io::Safetensors& tensors, Range part) {
+  const Range blank =
+      tensors.checksum() == Checksum::last ? Range{} : place_of_checksum(tensors.metadata());
+  std::vector<std::byte> buffer(1 << 20);
+  std::uint32_t crc = 0;
+  for (Index first = part.begin; first < part.end; first += std::ssize(buffer)) {
+    const std::span bytes(buffer.data(), piece(first, std::ssize(buffer), part.end).size());
+    tensors.file().read(first, bytes);
+    const Range digits = overlap(blank, {first, first + std::ssize(bytes)});
+    for (Index i = digits.begin; i < digits.end; ++i) bytes[i - first] = std::byte{'0'};
+    crc = add_to_crc(crc, bytes);
+  }
+  return crc;
+}
+
+inline void require_checksum(const io::Safetensors& tensors, uLong crc, const char* or_else = "") {
+  std::uint32_t stored = 0;
+  if (tensors.checksum() == Checksum::last) {
+    tensors.file().read(checked_bytes(tensors), std::as_writable_bytes(std::span(&stored, 1)));
+  } else {
+    stored = parse_number<std::uint32_t>(tensors.metadata().at(checksum_name)).value_or(0);
+  }
+  if (crc != stored)
+    reject_file(tensors.file().path(), "is damaged", or_else, ": its checksum does not match");
+}
+
 /// Collective: each worker checks a part of the file, if that has a checksum. Returns its kind.
 inline Checksum verify_together(Group& group, const io::Safetensors& tensors) {
-  const InputFile& file = tensors.file();
-  Checksum checksum = Checksum::none;
-  work_patiently<FileError>(group, [&] { checksum = checksum_of(tensors); });
+  const Checksum checksum = tensors.checksum();
   require_agreement(group, "loading",
                     {{"whether the file has a checksum", static_cast<int>(checksum)}});
   if (checksum == Checksum::none) return checksum;
 
-  std::uint32_t stored = 0;
-  const bool is_last = checksum == Checksum::last;
-  const Range blank = is_last ? Range{} : place_of_checksum(tensors.metadata());
-  const Partition parts{file.size() - (is_last ? Index{sizeof stored} : 0), group.size()};
+  const Partition parts{checked_bytes(tensors), group.size()};
   std::vector<std::uint32_t> crcs(group.size());
-  work_patiently<FileError>(group, [&] {
-    if (is_last) {
-      file.read(file.size() - Index{sizeof stored}, std::as_writable_bytes(std::span(&stored, 1)));
-    } else {
-      stored = parse_number<std::uint32_t>(tensors.metadata().at(checksum_name)).value_or(0);
-    }
-    std::vector<std::byte> buffer(1 << 20);
-    const Range own = parts[group.rank()];
-    for (Index first = own.begin; first < own.end; first += std::ssize(buffer)) {
-      const std::span bytes(buffer.data(), piece(first, std::ssize(buffer), own.end).size());
-      file.read(first, bytes);
-      const Range digits = overlap(blank, {first, first + std::ssize(bytes)});
-      for (Index i = digits.begin; i < digits.end; ++i) bytes[i - first] = std::byte{'0'};
-      crcs[group.rank()] = add_to_crc(crcs[group.rank()], bytes);
-    }
-  });
+  work_patiently<FileError>(group,
+                            [&] { crcs[group.rank()] = crc_of(tensors, parts[group.rank()]); });
   Butterfly::all_reduce(group, crcs);
   uLong crc = 0;
   for (int rank = 0; rank < group.size(); ++rank)
     crc = crc32_combine(crc, crcs[rank], parts[rank].size());
-  fail_together<FileError>(group, [&] {
-    if (crc == stored) return;
-    reject_file(file.path(), "is damaged",
-                group.processes() > 1 ? ", or differs between machines" : "",
-                ": its checksum does not match");
+  work_patiently<FileError>(group, [&] {
+    require_checksum(tensors, crc, group.processes() > 1 ? ", or differs between machines" : "");
   });
   return checksum;
 }
@@ -191,14 +205,16 @@ inline Digest digest_tensors(const io::Safetensors& file,
 }
 
 /// Sets this worker's rows of settled parameters.
-template <Backend B>
-void read_own_rows(const io::Safetensors& file, Parameters<B> parameters,
-                   const std::vector<StoredTensor>& tensors) {
+inline void read_own_rows(const io::Safetensors& file, ParameterStore& store,
+                          const std::vector<StoredTensor>& tensors) {
   for (const StoredTensor& tensor : tensors) {
     const ParameterInfo& info = tensor.parameter;
+    const Index p = store.find(info.name);
     for_each_row_chunk(info.shape, info.local_rows, [&](Range rows) {
-      const auto values = file.read<typename B::Scalar>(tensor.name(), rows);
-      parameters.set_rows(info.name, rows.begin, values.view(), tensor.state);
+      visit_reals({nullptr, 0, store.scalar()}, [&]<class T>(std::span<T> /*none*/) {
+        const Tensor<T> values = file.read<T>(tensor.name(), rows);
+        store.write(p, tensor.state, rows, Buffer::to_send(values));
+      });
     });
   }
 }

@@ -15,8 +15,7 @@ namespace dlpar::detail {
 class AsynchronousSync final : public GradientSync {
  public:
   AsynchronousSync(const SyncSetup& setup, int dedicated, Index staleness)
-      : servers_(setup.group, dedicated),
-        background_(setup.background) {
+      : servers_(setup.group, dedicated), background_(setup.background) {
     Membership& all = setup.group.membership();
     const Lane lane = dedicated > 0 ? Lane::main : Lane::background;
     std::vector<Address> members(all.members.begin(), all.members.begin() + servers_.workers);

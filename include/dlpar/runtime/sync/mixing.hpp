@@ -11,8 +11,7 @@ namespace dlpar::detail {
 
 class MixingSync final : public GradientSync {
  public:
-  explicit MixingSync(const SyncSetup& setup)
-      : communicator_(setup.communicator) {}
+  explicit MixingSync(const SyncSetup& setup) : communicator_(setup.communicator) {}
 
   void pull(const SyncStep& step, const ReplicaBucket& bucket) override {
     Group& group = step.group;
@@ -45,8 +44,8 @@ class MixingSync final : public GradientSync {
     for (const Replica& replica : replicas) {
       average(replica.weights);
       for (const Buffer& state : replica.states) {
- if (state.count > 0) average(state);
-}
+        if (state.count > 0) average(state);
+      }
     }
   }
 

@@ -36,7 +36,11 @@ class ShardServer {
 
   /// The first members of `group` are the workers.
   ShardServer(Group group, int workers, Index staleness, const AnyOptimizer& optimizer)
-      : group_(std::move(group)), optimizer_(optimizer), clocks_(workers), waiting_(workers), staleness_(staleness) {}
+      : group_(std::move(group)),
+        optimizer_(optimizer),
+        clocks_(workers),
+        waiting_(workers),
+        staleness_(staleness) {}
 
   /// Starts from the replicas' weights. A server that shares its rank with a worker needs its own
   /// copy, since the worker computes with the replica meanwhile.
@@ -45,7 +49,8 @@ class ShardServer {
     for (std::size_t i = 0; i < replicas.size(); ++i) {
       const Buffer& served = replicas[i].served_weights;
       if (i == weights_.size())
-        weights_.push_back(needs_copy ? backend.allocate(served.count, served.type) : Memory{served, nullptr});
+        weights_.push_back(needs_copy ? backend.allocate(served.count, served.type)
+                                      : Memory{served, nullptr});
       if (needs_copy) group_.copy(weights_[i].buffer, served);
     }
     std::fill(clocks_.begin(), clocks_.end(), 0);
@@ -89,7 +94,8 @@ class ShardServer {
       const Replica& replica = replicas_[i];
       const Buffer gradient = group_.workspace(weights_[i].buffer);
       group_.receive(worker, gradient);
-      optimizer_.update(backend, {weights_[i].buffer, gradient, replica.states, note[0], updates_, replica.is_bias, replica.decays ? 1.0 : 0.0});
+      optimizer_.update(backend, {weights_[i].buffer, gradient, replica.states, note[0], updates_,
+                                  replica.is_bias, replica.decays ? 1.0 : 0.0});
     }
     ++clocks_[worker];
   }

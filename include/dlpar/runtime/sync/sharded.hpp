@@ -11,8 +11,7 @@ namespace dlpar::detail {
 class ShardedSync final : public GradientSync {
  public:
   explicit ShardedSync(const SyncSetup& setup)
-      : communicator_(setup.communicator),
-        servers_(setup.group, 0) {}
+      : communicator_(setup.communicator), servers_(setup.group, 0) {}
 
   void push(const SyncStep& step, const ReplicaBucket& bucket) override {
     for (const Replica& replica : bucket.replicas) {
@@ -36,8 +35,7 @@ class ShardedSync final : public GradientSync {
 /// The owners are ranks of their own.
 class ServerSync final : public GradientSync {
  public:
-  ServerSync(const SyncSetup& setup, int servers)
-      : servers_(setup.group, servers) {}
+  ServerSync(const SyncSetup& setup, int servers) : servers_(setup.group, servers) {}
 
   void push(const SyncStep& step, const ReplicaBucket& bucket) override {
     Group& group = step.group;

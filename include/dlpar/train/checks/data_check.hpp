@@ -7,9 +7,9 @@
 #include <optional>
 
 #include <dlpar/data/learnt_names.hpp>
+#include <dlpar/runtime/worker.hpp>
 #include <dlpar/train/checks/data_description.hpp>
 #include <dlpar/train/checks/input_checks.hpp>
-#include <dlpar/runtime/worker.hpp>
 
 namespace dlpar::detail {
 
@@ -25,8 +25,7 @@ class DataCheck {
 
  public:
   /// Collective: the data in the network's own order, or an error on all workers.
-  Data accept(Worker& worker, const LearntNames& names, const Data& given,
-              const DataUse& use) {
+  Data accept(Worker& worker, const LearntNames& names, const Data& given, const DataUse& use) {
     Group& group = worker.world();
     Data data = given;
     std::exception_ptr failure;

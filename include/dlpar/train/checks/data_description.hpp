@@ -53,7 +53,7 @@ inline void describe_names(Description& to, const char* what, const Names& names
 
 /// `room` is kept by a caller that must not allocate.
 inline Digest digest_targets(const AnyDataset& data, const DigestLimit& limit,
-                      HostArray<std::byte>& room) {
+                             HostArray<std::byte>& room) {
   const Index width = data.target_shape.elements();
   if (room.size() < data.target_bytes) room = HostArray<std::byte>(data.target_bytes);
   const std::span<std::byte> target = room.span().first(data.target_bytes);
@@ -66,7 +66,8 @@ inline Digest digest_targets(const AnyDataset& data, const DigestLimit& limit,
 }
 
 inline Digest digest_inputs(const AnyDataset& data, const DigestLimit& limit,
-                     HostArray<std::byte>& room, std::optional<Random> augmentation = std::nullopt) {
+                            HostArray<std::byte>& room,
+                            std::optional<Random> augmentation = std::nullopt) {
   const Index width = data.inputs.shape.elements();
   const Index bytes = width * data.inputs.scalar.size;
   if (room.size() < bytes) room = HostArray<std::byte>(bytes);
@@ -81,7 +82,7 @@ inline Digest digest_inputs(const AnyDataset& data, const DigestLimit& limit,
 
 /// By their identities where they have some, since decoding photos would take too long.
 inline Digest digest_samples(const AnyDataset& data, const DigestLimit& limit,
-                      HostArray<std::byte>& room) {
+                             HostArray<std::byte>& room) {
   if (!data.has_identities()) return digest_inputs(data, limit, room);
   Digest digest;
   limit.for_each_sample(data.size(), 1,
@@ -125,8 +126,8 @@ inline Description describe_together(Group& group, const char* operation,
   return description;
 }
 
-inline Description describe_together(Group& group, const char* operation,
-                              const AnyDataset& data, const DigestLimits& limits) {
+inline Description describe_together(Group& group, const char* operation, const AnyDataset& data,
+                                     const DigestLimits& limits) {
   return describe_together(group, operation, [&] { return describe_data(data, limits); });
 }
 

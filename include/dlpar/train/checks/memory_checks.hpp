@@ -14,7 +14,8 @@
 namespace dlpar::detail {
 
 /// Collective.
-inline void require_room_for_weights(Group& world, const Graph& graph, const ShardedGraph& sharded) {
+inline void require_room_for_weights(Group& world, const Graph& graph,
+                                     const ShardedGraph& sharded) {
   const Circumstances& circumstances = sharded.strategy.circumstances;
   if (circumstances.on_device) return;
   const auto shortage = find_shortage(world, parameter_bytes(sharded));
@@ -24,15 +25,14 @@ inline void require_room_for_weights(Group& world, const Graph& graph, const Sha
     parameters += static_cast<double>(parameter.spec.shape.elements());
   const double share = shortage->share_that_fits();
   const auto workers = static_cast<int>(share * shortage->workers);
-  throw Error(text(std::llround(parameters), " parameters",
-                   circumstances.optimizer_states > 0 ? " and the optimizer's state for them " : " ",
-                   shortage->words, ". About ", std::llround(share * parameters),
-                   " parameters would fit",
-                   workers > 0 ? text(", or ", workers, " of these workers") : "",
-                   shortage->workers > 1
-                       ? "; fewer workers with more threads each, or a plan that splits the "
-                         "layers, hold fewer copies"
-                       : ""));
+  throw Error(text(
+      std::llround(parameters), " parameters",
+      circumstances.optimizer_states > 0 ? " and the optimizer's state for them " : " ",
+      shortage->words, ". About ", std::llround(share * parameters), " parameters would fit",
+      workers > 0 ? text(", or ", workers, " of these workers") : "",
+      shortage->workers > 1 ? "; fewer workers with more threads each, or a plan that splits the "
+                              "layers, hold fewer copies"
+                            : ""));
 }
 
 class RoomCheck {
@@ -46,8 +46,8 @@ class RoomCheck {
     worker.world().abort_on_failure(
         [&] { bytes = growth(worker, purpose, batch, circumstances.micro_batches); });
     if (const std::optional<Shortage> shortage = find_shortage(worker.world(), bytes)) {
-      throw Error(text(operation, ": the buffers for a batch of ", batch, " ", shortage->words, ". ",
-                       advice(worker, purpose, batch, shortage->needed)));
+      throw Error(text(operation, ": the buffers for a batch of ", batch, " ", shortage->words,
+                       ". ", advice(worker, purpose, batch, shortage->needed)));
     }
     largest = batch;
   }
@@ -57,7 +57,8 @@ class RoomCheck {
   static double growth(Worker& worker, Purpose purpose, Index batch, Index micro_batches) {
     Executor& executor = worker.executor();
     executor.plan(purpose, batch, micro_batches);
-    return static_cast<double>(std::max<Index>(executor.memory().bytes() - executor.arena_bytes(), 0));
+    return static_cast<double>(
+        std::max<Index>(executor.memory().bytes() - executor.arena_bytes(), 0));
   }
 
   static std::string advice(Worker& worker, Purpose purpose, Index batch, double too_much) {

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <utility>
 
+#include <dlpar/core/description.hpp>
 #include <dlpar/core/finite.hpp>
 #include <dlpar/io/checkpoint/checkpoint.hpp>
 #include <dlpar/train/trainer.hpp>
@@ -27,6 +28,17 @@ struct TrialOptions {
   Measure measure = Measure::loss;
 };
 
+}  // namespace dlpar::tune
+
+namespace dlpar::detail {
+
+Description describe_trial(const TrainerCore& trainer, const tune::TrialOptions& options,
+                           const AnyDataset& train, const AnyDataset& validation);
+
+}  // namespace dlpar::detail
+
+namespace dlpar::tune {
+
 /// A trial that pauses and goes on takes the very steps of an unbroken `fit`. It borrows the data.
 template <Backend B, class Target, class Train, class Validation>
   requires DatasetOf<std::remove_const_t<Train>, typename B::Scalar, Target> &&
@@ -42,7 +54,7 @@ class TrainerTrial {
     detail::require_count("max_resource", options_.max_resource, 1, Schedule::resource_limit);
     if (options_.fit.checkpoints.save || options_.fit.stop)
       throw Error("a trial takes no checkpoints or stop request; give the search a journal");
-    if (options_.measure == Measure::error && !trainer_.has_accuracy())
+    if (options_.measure == Measure::error && !trainer_.core().has_accuracy())
       throw Error("Measure::error needs an accuracy, and this loss has none; use Measure::loss");
   }
 
@@ -54,7 +66,7 @@ class TrainerTrial {
     if (resource < 1 || resource > most)
       throw Error(detail::text("a resource of ", resource,
                                " is beyond the trial's max_resource of ", most));
-    if (std::exchange(has_begun_, true)) trainer_.resume(trainer_.state());
+    if (std::exchange(has_begun_, true)) trainer_.core().pause();
     trainer_.fit(*train_, options_.fit, StopAt{resource, most});
     const Metrics metrics = trainer_.evaluate(*validation_, {.batch = options_.fit.batch});
     const bool wants_error =
@@ -73,45 +85,15 @@ class TrainerTrial {
 
   /// Collective: all that decides its losses, but for the seed, which a search may vary.
   detail::Description describe() {
-    const FitOptions& fit = options_.fit;
-    const detail::TrainerDescription& trainer = trainer_.description();
-    detail::Description all = trainer.network;
-    all.add_all(trainer.objective);
-    all.add_all(trainer.optimizer);
-    all.add("the run",
-            detail::list_settings(
-                {{"epochs", fit.epochs}, {"batch", fit.batch}, {"shuffle", fit.shuffle}}));
-    all.add("the measure", options_.measure == Measure::loss ? "loss" : "error");
-    all.add("the schedule", describe_schedule());
-    all.add_all(describe_data(*train_), "training data: ");
-    all.add_all(describe_data(*validation_), "validation data: ");
-    return all;
+    using T = typename B::Scalar;
+    return detail::describe_trial(trainer_.core(), options_,
+                                  detail::AnyDataset::samples_of<T, Target>(*train_),
+                                  detail::AnyDataset::samples_of<T, Target>(*validation_));
   }
 
-  void skip_descriptions() { trainer_.skip_descriptions(); }
+  void skip_descriptions() { trainer_.core().skip_descriptions(); }
 
  private:
-  template <DatasetOf<typename B::Scalar, Target> D>
-  static detail::Description describe_data(const D& data) {
-    const auto any = detail::AnyDataset<typename B::Scalar, Target>::samples_of(data);
-    detail::Description description = detail::describe_data(any, detail::thorough_digest);
-    description.note_what_varies(detail::describe_data(any, detail::thorough_digest));
-    return description;
-  }
-
-  /// By its factors at a few steps.
-  std::string describe_schedule() const {
-    const Index samples = train_->size();
-    detail::check_fit_options(trainer_.group(), options_.fit, samples);
-    const detail::FitRequest request{options_.fit, samples,
-                                     detail::ceil_div(samples, options_.fit.batch)};
-    std::string factors;
-    detail::DigestLimit{5, 5}.for_each_sample(request.steps(), 1, [&](Index step) {
-      factors = detail::joined(factors, detail::short_text(request.rate_at(step), 4));
-    });
-    return factors;
-  }
-
   struct StopAt {
     Index resource;
     Index most;
@@ -133,3 +115,7 @@ class TrainerTrial {
 };
 
 }  // namespace dlpar::tune
+
+#ifndef DLPAR_COMPILED
+#include <dlpar/tune/files/trainer_trial_impl.hpp>
+#endif

@@ -1,0 +1,2 @@
+#include <dlpar/compiled/instances.hpp>
+#include <dlpar/perf/named_networks_impl.hpp>

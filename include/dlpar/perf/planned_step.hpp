@@ -1,0 +1,58 @@
+// The first worker's program for a job, made by the trainer's own passes. No other worker has more
+// samples or more features.
+#pragma once
+
+#include <dlpar/backend/cpu/weight_layout.hpp>
+#include <dlpar/perf/job.hpp>
+#include <dlpar/perf/machine.hpp>
+#include <dlpar/plan/lower.hpp>
+#include <dlpar/plan/memory_plan.hpp>
+#include <dlpar/plan/schedule.hpp>
+
+namespace dlpar::detail {
+
+/// Only a stage knows what it needs, and here there are none. Kernels' scratch space is left out.
+inline Needs estimate_needs(const Graph& graph, const ShardedGraph& sharded, Index n,
+                            const Workload& workload) {
+  const ShardedGraph::Node& node = sharded.nodes[n];
+  const LayerInfo& layer = graph.layers()[node.layers.begin];
+  const bool keeps_input = layer.flops > 0 && !layer.parameters.empty();
+  const bool keeps_winners = node.epilogue.max_pool && workload.mode == Mode::training;
+  return {
+      .saved = keeps_winners ? sharded.output_of(node).region(workload.batch).size() : 0,
+      .reads_input = keeps_input,
+      .reads_output = layer.flops > 0 && !keeps_winners && (!keeps_input || node.epilogue.relu)};
+}
+
+inline Strategy strategy_for(const Graph& graph, const AnyPlan& plan, const perf::Machine& machine,
+                             const perf::Job& job) {
+  validate(job);
+  validate(machine);
+  const bool on_device = !machine.device.is_cpu;
+  return {graph.layers(),
+          plan,
+          {job.workers, 0, on_device, on_device || job.workers > machine.workers_per_node,
+           job.communication, job.micro_batches, false, job.optimizer_states, job.scalar_bytes}};
+}
+
+struct PlannedStep {
+  PlannedStep(const Graph& graph, const Strategy& strategy, const perf::Device& device,
+              Purpose purpose, Index batch)
+      : sharded(lower(graph, strategy, [&](const WeightFormat& format) {
+          return device.is_cpu ? cpu::WeightLayout(format.role, format.shape, format.groups).size()
+                               : format.shape.elements();
+        })) {
+    Scheduler(sharded, program)
+        .write(purpose, batch, strategy.circumstances.micro_batches,
+               [&](Index node, const Workload& workload) {
+                 return estimate_needs(graph, sharded, node, workload);
+               });
+    memory.place(program);
+  }
+
+  ShardedGraph sharded;
+  Program program;
+  MemoryPlan memory;
+};
+
+}  // namespace dlpar::detail
