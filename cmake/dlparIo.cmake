@@ -23,22 +23,22 @@ macro(dlpar_define component)
   endif()
 endmacro()
 
-# Neither CMake nor Debian has a package file for it.
-function(dlpar_find_minizip)
-  find_path(MINIZIP_INCLUDE_DIR minizip/unzip.h)
-  find_library(MINIZIP_LIBRARY minizip)
-  if(MINIZIP_INCLUDE_DIR AND MINIZIP_LIBRARY AND NOT TARGET dlpar::minizip)
-    add_library(dlpar::minizip UNKNOWN IMPORTED ${ARGN})
-    set_target_properties(dlpar::minizip PROPERTIES IMPORTED_LOCATION "${MINIZIP_LIBRARY}"
-      INTERFACE_INCLUDE_DIRECTORIES "${MINIZIP_INCLUDE_DIR}")
+# Not by its package file, which on Debian stops with an error unless libzip's programs are there.
+function(dlpar_find_libzip)
+  find_path(LIBZIP_INCLUDE_DIR zip.h)
+  find_library(LIBZIP_LIBRARY zip)
+  if(LIBZIP_INCLUDE_DIR AND LIBZIP_LIBRARY AND NOT TARGET dlpar::libzip)
+    add_library(dlpar::libzip UNKNOWN IMPORTED ${ARGN})
+    set_target_properties(dlpar::libzip PROPERTIES IMPORTED_LOCATION "${LIBZIP_LIBRARY}"
+      INTERFACE_INCLUDE_DIRECTORIES "${LIBZIP_INCLUDE_DIR}")
   endif()
 endfunction()
 
 function(dlpar_add_io)
   set(libraries "")
   set(missing "")
-  dlpar_find_minizip(${ARGN})
-  dlpar_need(dlpar::minizip "minizip (Debian: libminizip-dev)")
+  dlpar_find_libzip(${ARGN})
+  dlpar_need(dlpar::libzip "libzip (Debian: libzip-dev)")
   dlpar_need(ZLIB::ZLIB "zlib (Debian: zlib1g-dev)" ZLIB)
   dlpar_need(nlohmann_json::nlohmann_json "nlohmann/json (Debian: nlohmann-json3-dev)"
     nlohmann_json 3.9)

@@ -92,7 +92,7 @@ find_missing() {
   fi
   # Without the tools, all that can be done is to look in the usual places.
   local entry
-  for entry in eigen3/Eigen/Core:libeigen3-dev zlib.h:zlib1g-dev minizip/unzip.h:libminizip-dev \
+  for entry in eigen3/Eigen/Core:libeigen3-dev zlib.h:zlib1g-dev zip.h:libzip-dev \
     nlohmann/json.hpp:nlohmann-json3-dev CLI/CLI.hpp:libcli11-dev doctest/doctest.h:doctest-dev \
     jpeglib.h:libjpeg-dev png.h:libpng-dev; do
     [[ $entry =~ ^(doctest|jpeg|png) && $1 == OFF ]] && continue

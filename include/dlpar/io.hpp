@@ -1,4 +1,4 @@
-// Datasets, weights, models, checkpoints and logs. Link dlpar::io, which adds zlib, minizip and
+// Datasets, weights, models, checkpoints and logs. Link dlpar::io, which adds zlib, libzip and
 // nlohmann/json.
 #pragma once
 

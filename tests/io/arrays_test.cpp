@@ -1,6 +1,7 @@
 #include <zlib.h>
 
 #include <atomic>
+#include <fstream>
 #include <thread>
 
 #include <dlpar/io/datasets/cifar.hpp>
@@ -50,7 +51,7 @@ std::string zip64(const std::string& name, const std::string& bytes) {
   return member + entry + "PK\6\6" + little(44, 8) + std::string(12, '\0') + little(1, 8) +
          little(1, 8) + little(std::ssize(entry), 8) + little(std::ssize(member), 8) + "PK\6\7" +
          little(0, 4) + little(std::ssize(member + entry), 8) + little(1, 4) + "PK\5\6" +
-         std::string(16, '\xFF') + little(4, 2) + "note";
+         little(0, 4) + std::string(12, '\xFF') + little(4, 2) + "note";
 }
 
 template <class T>
@@ -203,6 +204,20 @@ TEST_CASE("an archive may be empty, and an unreadable member says why") {
   refuses(entry + 8, 1, "is encrypted");
   refuses(entry + 10, 12, "ZIP method 12");
   refuses(entry + 60, 1, "too short for its size");
+}
+
+TEST_CASE("an archive's directory has a limit") {
+  const TemporaryFolder folder;
+  const std::string entry = "PK\1\2" + std::string(24, '\0') + little(1, 2) + little(0, 2) +
+                            little(65535, 2) + std::string(12, '\0') + 'x' +
+                            std::string(65535, ' ');
+  constexpr Index entries = 2100;
+  std::ofstream out(folder.path() / "a.npz", std::ios::binary);
+  for (Index i = 0; i < entries; ++i) out << entry;
+  out << "PK\5\6" + little(0, 4) + little(entries, 2) + little(entries, 2) +
+             little(entries * std::ssize(entry), 4) + little(0, 6)
+      << std::flush;
+  check_throws<FileError>([&] { io::Npz(folder.path() / "a.npz"); }, {"limit of 134217728 bytes"});
 }
 
 TEST_CASE("threads may read one archive at once") {

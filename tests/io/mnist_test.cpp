@@ -1,3 +1,5 @@
+#include <zlib.h>
+
 #include <dlpar/io/datasets/mnist.hpp>
 
 #include "support/check.hpp"

@@ -1,5 +1,7 @@
 #include <dlpar/io/formats/json_file.hpp>
 #include <dlpar/nn/blocks/branches.hpp>
+#include <dlpar/nn/layers/activations.hpp>
+#include <dlpar/nn/models/classics.hpp>
 #include <dlpar/perf_io.hpp>
 #include <dlpar/perf_networks.hpp>
 

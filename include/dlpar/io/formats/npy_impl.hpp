@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -47,24 +48,23 @@ DLPAR_INLINE Npz::Npz(const std::filesystem::path& path)
 
 DLPAR_INLINE std::vector<std::string> Npz::names() const {
   std::vector<std::string> found;
-  for (const detail::ZipMember& member : archive_->members()) {
-    if (member.name.ends_with(".npy") && !member.name.starts_with("__MACOSX/")) {
-      found.push_back(member.name.substr(0, member.name.size() - 4));
-    }
+  for (const std::string& member : archive_->names()) {
+    if (member.ends_with(".npy") && !member.starts_with("__MACOSX/"))
+      found.push_back(member.substr(0, member.size() - 4));
   }
   return found;
 }
 
 DLPAR_INLINE detail::NpyStream Npz::open(const std::string& name) const {
-  const detail::ZipMember* found = nullptr;
+  const std::vector<std::string>& members = archive_->names();
   const std::string file_name = name + ".npy";
-  for (const detail::ZipMember& member : archive_->members()) {
-    if (member.name != file_name) continue;
-    if (found != nullptr) detail::reject_file(archive_->path(), "has ", name, " twice");
-    found = &member;
+  if (const auto found = std::find(members.begin(), members.end(), file_name);
+      found != members.end()) {
+    if (std::find(found + 1, members.end(), file_name) != members.end())
+      detail::reject_file(archive_->path(), "has ", name, " twice");
+    const Index member = found - members.begin();
+    return {archive_->place_of(member), std::make_shared<detail::ZipStream>(*archive_, member)};
   }
-  if (found != nullptr)
-    return {archive_->place_of(*found), std::make_shared<detail::ZipStream>(*archive_, *found)};
   std::string others;
   for (const std::string& other : names()) {
     if (others.size() < 200) others += (others.empty() ? "; it has " : ", ") + other;
