@@ -4,8 +4,9 @@
 
 namespace dlpar::detail {
 
-/// What dlpar writes. Keys stay in the order that they are given. `dump` throws at text that is not
-/// UTF-8, so a user's names go through `as_utf8`.
+/// For files that people read: keys stay in the order that they are given. `dump` throws at text
+/// that is not UTF-8, so a user's names go through `as_utf8`. What <dlpar/io.hpp> includes uses
+/// `nlohmann::json` alone, since each kind takes most of a second to compile.
 using Json = nlohmann::ordered_json;
 
 }  // namespace dlpar::detail

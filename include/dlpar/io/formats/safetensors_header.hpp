@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
 #include <string>
@@ -14,7 +15,6 @@
 
 #include <dlpar/core/error.hpp>
 #include <dlpar/core/index.hpp>
-#include <dlpar/io/formats/json.hpp>
 
 namespace dlpar::detail {
 
@@ -39,7 +39,7 @@ class HeaderParser {
     // The parser would take a zero byte for the end of the text.
     if (json.find('\0') != std::string::npos) throw Error("its header is not valid JSON");
     HeaderParser parser;
-    Json::sax_parse(json.data(), json.data() + json.size(), &parser);
+    nlohmann::json::sax_parse(json.data(), json.data() + json.size(), &parser);
     return {std::move(parser.entries_), std::move(parser.metadata_),
             std::move(parser.metadata_order_)};
   }
@@ -94,7 +94,7 @@ class HeaderParser {
   bool number_float(double /*value*/, const std::string& /*text*/) {
     return expect(ignores_field());
   }
-  bool binary(Json::binary_t& /*value*/) { return expect(false); }
+  bool binary(nlohmann::json::binary_t& /*value*/) { return expect(false); }
 
   static bool parse_error(std::size_t position, const std::string& /*token*/,
                           const std::exception& /*error*/) {

@@ -3,10 +3,10 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <array>
+#include <nlohmann/json.hpp>
 
 #include <dlpar/core/number_text.hpp>
 #include <dlpar/core/utf8.hpp>
-#include <dlpar/io/formats/json.hpp>
 #include <dlpar/io/formats/safetensors.hpp>
 #include <dlpar/io/formats/safetensors_header.hpp>
 #include <dlpar/io/formats/sniff.hpp>
@@ -41,10 +41,10 @@ inline Checksum checksum_in(std::string_view header, const Header& parsed) {
   return header[end + 1] == ' ' ? Checksum::in_metadata : Checksum::none;
 }
 
-/// One key and its value, without braces. The header is written a member at a time, because a
-/// `Json` object takes quadratic time to fill, and a model may name a million classes.
-[[gnu::cold, gnu::flatten]] inline std::string json_member(std::string_view key, Json value) {
-  return Json(as_utf8(key)).dump() + ':' + value.dump();
+/// One key and its value. The header is joined from these, since their order counts, and a
+/// `nlohmann::ordered_json` would take quadratic time for a model that names a million classes.
+inline std::string json_member(std::string_view key, const nlohmann::json& value) {
+  return nlohmann::json(as_utf8(key)).dump() + ':' + value.dump();
 }
 
 inline std::string start_of_header(const Metadata& metadata) {
@@ -63,9 +63,11 @@ DLPAR_INLINE std::string safetensors_preamble(const TensorShapes& tensors, Index
   const auto add = [&](std::string_view name, const std::string& dtype, const Shape& shape,
                        Index bytes) {
     const Index begin = std::exchange(offset, offset + shape.elements() * bytes);
-    header += ',' + json_member(name, {{"dtype", dtype},
-                                       {"shape", std::vector<Index>(shape.begin(), shape.end())},
-                                       {"data_offsets", {begin, offset}}});
+    nlohmann::json entry;
+    entry["dtype"] = dtype;
+    entry["shape"] = std::vector<Index>(shape.begin(), shape.end());
+    entry["data_offsets"] = std::vector<Index>{begin, offset};
+    header += ',' + json_member(name, entry);
   };
   for (const auto& [name, shape] : tensors)
     add(name, text('F', 8 * scalar_bytes), shape, scalar_bytes);

@@ -6,13 +6,13 @@
 #include <chrono>
 #include <filesystem>
 
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 
 #include <dlpar/comm/patience.hpp>
 #include <dlpar/core/number_text.hpp>
 #include <dlpar/io/atomic_file.hpp>
-#include <dlpar/io/formats/json.hpp>
 #include <dlpar/train/trainer.hpp>
 
 namespace dlpar {
@@ -30,12 +30,13 @@ inline std::string trace_events(const Trace& trace, int rank, Clock::time_point 
     events += text(",\n", R"({"ph":"M","name":"thread_name",)", place, R"(,"args":{"name":")",
                    lane == Lane::main ? "main" : "overlap", "\"}}");
     for (const Trace::Span& span : trace.spans(lane)) {
-      events += text(
-          ",\n", R"({"ph":"X","name":)",
-          Json(as_utf8(text(span.name, span.direction.empty() ? "" : " ", span.direction))).dump(),
-          R"(,"cat":")", categories.at(static_cast<int>(span.activity)), "\",", place, R"(,"ts":)",
-          microseconds(span.begin - origin), R"(,"dur":)", microseconds(span.end - span.begin),
-          '}');
+      events += text(",\n", R"({"ph":"X","name":)",
+                     nlohmann::json(as_utf8(text(span.name, span.direction.empty() ? "" : " ",
+                                                 span.direction)))
+                         .dump(),
+                     R"(,"cat":")", categories.at(static_cast<int>(span.activity)), "\",", place,
+                     R"(,"ts":)", microseconds(span.begin - origin), R"(,"dur":)",
+                     microseconds(span.end - span.begin), '}');
     }
   }
   return events;
