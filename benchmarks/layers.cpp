@@ -42,7 +42,7 @@ struct Subject {
   std::string description;
   Index flops;
   bool first;  ///< In its network, so that its input needs no gradient.
-  detail::LayerList<B> layer;
+  detail::GraphBuilder<B> layer;
 };
 
 std::vector<Subject> subjects_of(const std::string& net) {
@@ -51,7 +51,7 @@ std::vector<Subject> subjects_of(const std::string& net) {
   const auto add = [&](const auto& layer, const Shape& input) {
     if (!seen.insert(text(describe(layer), input)).second) return;
     subjects.push_back({describe(layer), detail::flops_of(layer, input), subjects.empty(),
-                        detail::LayerList<B>(input)});
+                        detail::GraphBuilder<B>(input)});
     subjects.back().layer.add(layer);
   };
   if (net == "fashion") networks::fashion.for_each_layer(add);
@@ -80,9 +80,9 @@ std::vector<Subject> subjects_of(const std::string& net) {
 /// One stage with buffers of its own.
 class Bench {
  public:
-  Bench(const detail::LayerList<B>& layer, Index batch) : places_(batch) {
+  Bench(const detail::GraphBuilder<B>& layer, Index batch) : places_(batch) {
     std::iota(places_.begin(), places_.end(), 0);
-    const LayerInfo& info = layer.info()[0];
+    const LayerInfo& info = layer.layers()[0];
     for (const ParameterSpec& spec : info.parameters) {
       const Index size = B::layout(spec.role, spec.shape, spec.groups).size();
       parameters_.push_back({random(size), gradients_.emplace_back(random(size))});

@@ -51,7 +51,7 @@ constexpr auto odd = Sequential{Input{4, 9, 11},
 // clang-format on
 
 template <Backend B>
-std::vector<typename B::Scalar> weights_after_a_step(const detail::LayerList<B>& layers,
+std::vector<typename B::Scalar> weights_after_a_step(const detail::GraphBuilder<B>& layers,
                                                      Index batch,
                                                      const typename B::Options& options = {}) {
   std::vector<typename B::Scalar> weights;
@@ -66,7 +66,7 @@ std::vector<typename B::Scalar> weights_after_a_step(const detail::LayerList<B>&
 
 template <class T, class Network>
 double error_of_a_step(const Network& network, Index batch, const CudaOptions& options) {
-  return relative_error(weights_after_a_step(detail::LayerList<Cuda<T>>(network), batch, options),
+  return relative_error(weights_after_a_step(detail::GraphBuilder<Cuda<T>>(network), batch, options),
                         weights_after_a_step(Layers(network), batch));
 }
 
@@ -80,7 +80,7 @@ TEST_CASE("every plan and policy on the GPU equals one CPU worker" *
     for (const int workers : {1, 2, 3}) {
       if (processes() > 1 && workers > 1) continue;
       INFO(plan.first, " on ", workers);
-      GpuRun run{detail::LayerList<Gpu>(cnn)};
+      GpuRun run{detail::GraphBuilder<Gpu>(cnn)};
       run.backend.convolution = way_number(number + number / 3);
       ++number;
       for (Index schedule = 0; schedule < schedules; ++schedule) {
@@ -119,7 +119,7 @@ TEST_CASE("modes that change the mathematics do so as on the CPU" *
     for (Index schedule = 0; schedule < schedules; ++schedule) {
       under_schedule(schedule, [&] {
         check_equal(
-            GpuRun{.layers = detail::LayerList<Gpu>(cnn), .watches_steps = false}.on(2, plan),
+            GpuRun{.layers = detail::GraphBuilder<Gpu>(cnn), .watches_steps = false}.on(2, plan),
             expected);
       });
     }
@@ -292,7 +292,7 @@ TEST_CASE("NCCL gives the CPU's result, on as many workers as there are devices"
     if (devices == 1) MESSAGE("With one device, NCCL itself is never called.");
     for (int workers = 1; workers <= devices; ++workers) {
       for (const AnyPlan& plan : plans)
-        check_equal(GpuRun{detail::LayerList<Gpu>(cnn)}.on(workers, plan), expected);
+        check_equal(GpuRun{detail::GraphBuilder<Gpu>(cnn)}.on(workers, plan), expected);
     }
     launch({.workers = devices}, [](Group& world) {
       Gpu gpu({}, world.local_rank());
@@ -308,7 +308,7 @@ TEST_CASE("NCCL gives the CPU's result, on as many workers as there are devices"
   for (const auto schedule : {stand_in::Schedule::lazy, stand_in::Schedule::random})
     with({.schedule = schedule, .devices = 3}, check_all);
   CHECK(stand_in::counts().nccl_calls > 0);
-  GpuRun run{detail::LayerList<Gpu>(cnn)};
+  GpuRun run{detail::GraphBuilder<Gpu>(cnn)};
   check_throws<CommError>([&] { run.on(3, plans[0]); }, {"a device for each rank"});
   run.communication.overlap = Overlap::on;
   check_throws<Error>([&] { run.on(2, plans[2]); }, {"cannot overlap"});
@@ -325,7 +325,7 @@ TEST_CASE("a step allocates nothing, searches for nothing, and drains no stream"
   for (const auto& plan : all_plans()) {
     std::vector<stand_in::Counts> counts;
     launch({.workers = 3}, [&](Group& world) {
-      GpuRun{detail::LayerList<Gpu>(cnn)}
+      GpuRun{detail::GraphBuilder<Gpu>(cnn)}
           .make(world, plan.second)
           .fit(data, {.epochs = 3, .batch = 9}, OnEpoch{[&](const Progress&) {
                  world.barrier();
@@ -349,7 +349,7 @@ TEST_CASE("the comparison notices a missing wait, or a transposed or flipped ope
     if (fault == flips_filters && detail::gpu::open_cudnn == nullptr) continue;
     with({.schedule = stand_in::Schedule::lazy, .fault = fault}, [&] {
       on_one_worker([&](Group& world) {
-        auto trainer = GpuRun{detail::LayerList<Gpu>(net)}.make(world, DataParallel<>{});
+        auto trainer = GpuRun{detail::GraphBuilder<Gpu>(net)}.make(world, DataParallel<>{});
         const std::vector loss{trainer.step(random_samples(net.input_shape(), 4, 4)).loss()};
         auto on_cpu = Run{Layers(net)}.make(world, DataParallel<>{});
         const std::vector wanted{on_cpu.step(random_samples(net.input_shape(), 4, 4)).loss()};
@@ -386,7 +386,7 @@ TEST_CASE("no device, no memory and no algorithm are clear errors") {
     check_throws<DeviceError>([] { const Gpu gpu; }, {"there is no CUDA device", "driver"});
   });
   with({.largest_allocation = 33 << 20}, [] {
-    const GpuRun run{detail::LayerList<Gpu>(Sequential{Input{1}, Linear{1000}}), 9000, 9000};
+    const GpuRun run{detail::GraphBuilder<Gpu>(Sequential{Input{1}, Linear{1000}}), 9000, 9000};
     check_throws<DeviceError>([&] { run.on(2, DataParallel<>{}); },
                               {"out of memory", "smaller batch"});
   });

@@ -29,8 +29,8 @@ TEST_CASE("a ResNet's convolutions start normal with a variance of 2 / fan out, 
 }
 
 TEST_CASE("VGG-16 starts as torchvision's does") {
-  const detail::LayerList<Cpu<double>> layers(models::vgg16(10));
-  for (const LayerInfo& layer : layers.info()) {
+  const detail::GraphBuilder<Cpu<double>> layers(models::vgg16(10));
+  for (const LayerInfo& layer : layers.layers()) {
     if (layer.parameters.empty()) continue;
     INFO(layer.path);
     const double fan_out = 9.0 * static_cast<double>(layer.output[0]);

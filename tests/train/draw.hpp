@@ -9,7 +9,7 @@ namespace dlpar::test {
 
 /// Branches and normalisations, on an image or on a flat sample.
 template <Backend B>
-void draw_blocks(Draw& draw, detail::LayerList<B>& layers) {
+void draw_blocks(Draw& draw, detail::GraphBuilder<B>& layers) {
   const auto add_around = [&](const auto& keeping, const auto& widening) {
     // A large eps, since the variance of a few samples may be tiny and magnify their rounding.
     BatchNorm norm{draw.between(0, 3), draw.one_in(4), 0.3, 0.1};
@@ -30,8 +30,8 @@ void draw_blocks(Draw& draw, detail::LayerList<B>& layers) {
 }
 
 template <Backend B>
-detail::LayerList<B> draw_network(Draw& draw, bool all_divisible, bool with_blocks) {
-  detail::LayerList<B> layers(Shape{draw.between(1, 4), draw.between(8, 12), draw.between(8, 12)});
+detail::GraphBuilder<B> draw_network(Draw& draw, bool all_divisible, bool with_blocks) {
+  detail::GraphBuilder<B> layers(Shape{draw.between(1, 4), draw.between(8, 12), draw.between(8, 12)});
   if (with_blocks) draw_blocks(draw, layers);
   for (Index i = draw.between(0, 2); i > 0; --i) {
     const Index kernel = 2 * draw.between(0, 2) + 1;
@@ -135,14 +135,14 @@ DrawnRun<B> draw_run(Index seed, int most_ranks) {
   if (draw.one_in(3)) run.gradients.clip_norm = 0.5;
   if (seed < 0) {
     // A BatchNorm that only ever gets one value is refused.
-    const LayerInfo* const norm = detail::smallest_batch_norm(run.layers.info());
+    const LayerInfo* const norm = detail::smallest_batch_norm(run.layers.layers());
     if (norm != nullptr && detail::pixels_of(*norm) == 1) {
       run.samples = std::max(run.samples, run.gradients.micro_batches + 1);
       run.batch = std::max(run.batch, run.gradients.micro_batches + 1);
     }
     run.label_smoothing = draw.one_in(2) ? 0.2 : 0;
     run.parameters.decays_biases = draw.one_in(2);
-    for (const LayerInfo& layer : run.layers.info()) {
+    for (const LayerInfo& layer : run.layers.layers()) {
       for (const ParameterSpec& spec : layer.parameters) {
         if (seed % 7 < -4 && draw.one_in(2)) run.parameters.frozen.push_back(layer.name_of(spec));
       }
@@ -150,7 +150,7 @@ DrawnRun<B> draw_run(Index seed, int most_ranks) {
   }
   const auto ranks = static_cast<int>(detail::round_up(draw.between(1, most_ranks), processes()));
   const auto servers = static_cast<int>(draw.one_in(6) ? draw.between(0, ranks - 1) : 0);
-  return {run, ranks, draw_plan(draw, kind, run.layers.info(), ranks - servers, servers)};
+  return {run, ranks, draw_plan(draw, kind, run.layers.layers(), ranks - servers, servers)};
 }
 
 }  // namespace dlpar::test

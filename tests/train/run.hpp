@@ -10,7 +10,7 @@
 
 namespace dlpar::test {
 
-using Layers = detail::LayerList<Cpu<double>>;
+using Layers = detail::GraphBuilder<Cpu<double>>;
 
 struct Outcome {
   std::vector<double> weights;
@@ -102,7 +102,7 @@ enum class Optimizer : std::uint8_t { sgd, adamw, lars };
 
 template <Backend B>
 struct BasicRun {
-  detail::LayerList<B> layers;
+  detail::GraphBuilder<B> layers;
   Index samples = 10;
   Index batch = 4;
   typename B::Options backend = {};
@@ -170,7 +170,7 @@ struct BasicRun {
   Outcome alone() const {
     BasicRun plain = *this;
     const auto measures = [](const LayerInfo& layer) { return layer.has(Change::by_forward_pass); };
-    if (std::none_of(layers.info().begin(), layers.info().end(), measures))
+    if (std::none_of(layers.layers().begin(), layers.layers().end(), measures))
       plain.gradients.micro_batches = 1;
     plain.backend = {1, ConvolutionAlgorithm::direct, Isa::portable};
     Outcome outcome;
