@@ -2,6 +2,7 @@
 // three passes together, in which the gradients share their work.
 
 #include <cstdio>
+#include <functional>
 #include <numeric>
 #include <set>
 #include <string>
@@ -42,7 +43,10 @@ struct Subject {
   std::string description;
   Index flops;
   bool first;  ///< In its network, so that its input needs no gradient.
-  detail::GraphBuilder<B> layer;
+  Shape input;
+  Shape output;
+  std::vector<ParameterSpec> parameters;
+  std::function<std::unique_ptr<Stage<B>>(const StageSetup<B>&)> make_stage;
 };
 
 std::vector<Subject> subjects_of(const std::string& net) {
@@ -51,8 +55,8 @@ std::vector<Subject> subjects_of(const std::string& net) {
   const auto add = [&](const auto& layer, const Shape& input) {
     if (!seen.insert(text(describe(layer), input)).second) return;
     subjects.push_back({describe(layer), detail::flops_of(layer, input), subjects.empty(),
-                        detail::GraphBuilder<B>(input)});
-    subjects.back().layer.add(layer);
+input, layer.output_shape(input), detail::parameters_of(layer, input),
+ [layer](const StageSetup<B>& setup) { return layer.make_stage(setup); }});
   };
   if (net == "fashion") networks::fashion.for_each_layer(add);
   if (net == "alexnet") networks::alexnet.for_each_layer(add);
@@ -80,15 +84,13 @@ std::vector<Subject> subjects_of(const std::string& net) {
 /// One stage with buffers of its own.
 class Bench {
  public:
-  Bench(const detail::GraphBuilder<B>& layer, Index batch) : places_(batch) {
+  Bench(const Subject& info, Index batch) : places_(batch) {
     std::iota(places_.begin(), places_.end(), 0);
-    const LayerInfo& info = layer.layers()[0];
     for (const ParameterSpec& spec : info.parameters) {
       const Index size = B::layout(spec.role, spec.shape, spec.groups).size();
       parameters_.push_back({random(size), gradients_.emplace_back(random(size))});
     }
-    stage_ = layer.make_stage(
-        0, {backend_, info.input, {0, info.input[0]}, {0, info.output[0]}, parameters_});
+    stage_ = info.make_stage({backend_, info.input, {0, info.input[0]}, {0, info.output[0]}, parameters_});
     const Workload workload{Mode::training, batch, batch};
     const Needs needs = stage_->prepare(workload);
     const Index inputs = batch * info.input.elements();
@@ -127,7 +129,7 @@ class Bench {
 };
 
 void measure(const Subject& subject, const Settings& settings) {
-  Bench bench(subject.layer, settings.batch);
+  Bench bench(subject, settings.batch);
   const auto ms = [&](bool applies, FunctionRef<void()> work) {
     return applies ? 1e3 * median_seconds(settings.runs, work) : 0;
   };
@@ -140,7 +142,7 @@ void measure(const Subject& subject, const Settings& settings) {
   const Index passes = 1 + (subject.first ? 0 : 1) + (bench.has_weights() ? 1 : 0);
   const double share =
       static_cast<double>(passes * subject.flops * settings.batch) / (all / 1e3) / peak;
-  const std::string shape = text(subject.layer.input_shape());
+  const std::string shape = text(subject.input);
   if (settings.json) {
     return print_json({{"layer", subject.description},
                        {"input", shape},

@@ -6,7 +6,7 @@
 #endif
 
 #include "nn/hard_sums.hpp"
-#include "train/draw.hpp"
+#include "support/draw.hpp"
 
 #ifndef __CUDACC__
 #include "cuda/stand_in/machine.hpp"

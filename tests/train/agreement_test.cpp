@@ -124,7 +124,7 @@ struct OnDisk : Counted {
 TEST_CASE("the digest of data on a disk reads a bounded number of samples") {
   std::atomic<Index> reads = 0;
   const OnDisk data{{Index{1} << 40, 0, &reads}};
-  detail::describe_data(detail::AnyDataset<double, Index>::samples_of(data),
+  detail::describe_data(detail::AnyDataset::samples_of<double, Index>(data),
                         detail::thorough_digest);
   CHECK(reads == 1 << 14);
 }

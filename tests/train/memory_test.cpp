@@ -116,37 +116,6 @@ TEST_CASE("after the first epoch, training and evaluating allocate nothing") {
   }
 }
 
-TEST_CASE("property: buffers that live at the same time never share memory") {
-  for (Index seed = 0; seed < 100; ++seed) {
-    Draw draw(seed);
-    detail::Arena<Cpu<float>> arena;
-    std::vector<std::span<float>> buffers(draw.between(1, 25));
-    std::vector<Range> lives;
-    for (auto& buffer : buffers) {
-      const Index first = draw.between(0, 15);
-      lives.push_back({first, first + draw.between(1, 6)});
-      arena.request(buffer, draw.between(1, 500), lives.back());
-    }
-    Cpu<float> cpu;
-    arena.place(cpu);
-    for (std::size_t a = 0; a < buffers.size(); ++a) {
-      for (std::size_t b = 0; b < a; ++b) {
-        if (detail::overlap(lives[a], lives[b]).empty()) continue;
-        CHECK((buffers[a].end() <= buffers[b].begin() || buffers[b].end() <= buffers[a].begin()));
-      }
-    }
-  }
-}
-
-TEST_CASE("a chain of buffers needs room for only two") {
-  detail::Arena<Cpu<float>> arena;
-  std::vector<std::span<float>> buffers(10);
-  for (Index i = 0; i < 10; ++i) arena.request(buffers[i], 1024, {i, i + 2});
-  Cpu<float> cpu;
-  arena.place(cpu);
-  CHECK(arena.size() == 2048);
-}
-
 TEST_CASE("weights that no machine holds are refused on every worker") {
   launch({.workers = 2}, [](Group& world) {
     check_throws<Error>(

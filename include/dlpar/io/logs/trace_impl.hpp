@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include <array>
 #include <chrono>
 #include <string>
@@ -7,14 +9,13 @@
 #include <dlpar/comm/patience.hpp>
 #include <dlpar/core/utf8.hpp>
 #include <dlpar/io/atomic_file.hpp>
-#include <dlpar/io/formats/json.hpp>
 #include <dlpar/io/logs/trace.hpp>
 #include <dlpar/runtime/worker.hpp>
 
 namespace dlpar::detail {
 
-inline Json trace_event(const char* phase, std::string_view name, int rank, Lane lane) {
-  Json event;
+inline nlohmann::json trace_event(const char* phase, std::string_view name, int rank, Lane lane) {
+  nlohmann::json event;
   event["ph"] = phase;
   event["name"] = as_utf8(name);
   event["pid"] = rank;
@@ -26,7 +27,7 @@ inline Json trace_event(const char* phase, std::string_view name, int rank, Lane
 inline std::string trace_events(const Trace& trace, int rank, Clock::time_point origin) {
   using Microseconds = std::chrono::duration<double, std::micro>;
   const std::array categories{"input", "compute", "communication"};
-  Json events;
+  nlohmann::json events;
   events.emplace_back(trace_event("M", "process_name", rank, Lane::main))["args"]["name"] =
       text("worker ", rank);
   for (const Lane lane : {Lane::main, Lane::background}) {
@@ -34,7 +35,7 @@ inline std::string trace_events(const Trace& trace, int rank, Clock::time_point 
         lane == Lane::main ? "main" : "overlap";
     for (const Trace::Span& span : trace.spans(lane)) {
       const std::string name = joined(std::string(span.name), std::string(span.direction));
-      Json& event = events.emplace_back(trace_event("X", name, rank, lane));
+      nlohmann::json& event = events.emplace_back(trace_event("X", name, rank, lane));
       event["cat"] = categories.at(static_cast<int>(span.activity));
       event["ts"] = Microseconds(span.begin - origin).count();
       event["dur"] = Microseconds(span.end - span.begin).count();
@@ -66,11 +67,11 @@ DLPAR_INLINE void save_trace(const TrainerCore& trainer, const std::filesystem::
   Group& group = trainer.group();
   const Trace& trace = trainer.worker().trace();
   const std::string own = trace_events(trace, group.rank(), trace_origin(group, trace));
-  Json all;
+  nlohmann::json all;
   for (int rank = 0; rank < group.size(); ++rank) {
     const std::string events = words_of(group, rank, own);
     if (group.rank() > 0) continue;
-    for (Json& event : Json::parse(events)) all["traceEvents"].push_back(std::move(event));
+    for (nlohmann::json& event : nlohmann::json::parse(events)) all["traceEvents"].push_back(std::move(event));
   }
   work_patiently<FileError>(group, [&] {
     if (group.rank() == 0) io::save_text(path, all.dump() + '\n');

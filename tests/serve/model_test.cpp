@@ -2,7 +2,7 @@
 
 #include "io/small_run.hpp"
 
-namespace test_of_io_serving {
+namespace test_of_serve_model {
 
 using namespace dlpar;
 using namespace dlpar::test;
@@ -48,4 +48,4 @@ TEST_CASE("a model keeps what it was saved with, and serves many callers at once
                           {"the network takes [2, 4, 4]"});
 }
 
-}  // namespace test_of_io_serving
+}  // namespace test_of_serve_model

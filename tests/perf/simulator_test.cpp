@@ -6,7 +6,7 @@
 #include "support/training.hpp"
 #include "support/worlds.hpp"
 
-namespace test_of_perf_trainer {
+namespace test_of_perf_simulator {
 
 using namespace dlpar;
 
@@ -70,4 +70,4 @@ TEST_CASE("predicted memory is near the trainer's") {
   }
 }
 
-}  // namespace test_of_perf_trainer
+}  // namespace test_of_perf_simulator

@@ -1,8 +1,8 @@
 // The plan never changes the mathematics.
 
-#include "train/draw.hpp"
+#include "support/draw.hpp"
 
-namespace test_of_train_plans {
+namespace test_of_plan_plans {
 
 using namespace dlpar;
 using namespace dlpar::test;
@@ -139,4 +139,4 @@ TEST_CASE("first weights and dropout masks do not depend on how they are split")
   CHECK(std::abs(std::count(alone.second.begin(), alone.second.end(), 1) - 210) < 45);
 }
 
-}  // namespace test_of_train_plans
+}  // namespace test_of_plan_plans

@@ -3,9 +3,9 @@
 #include <array>
 #include <cmath>
 
-#include "train/run.hpp"
+#include "support/run.hpp"
 
-namespace test_of_train_one_weird_trick {
+namespace test_of_plan_one_weird_trick {
 
 using namespace dlpar;
 using namespace dlpar::test;
@@ -250,4 +250,4 @@ TEST_CASE("a plan that cannot apply is refused with the layer and the reason") {
   });
 }
 
-}  // namespace test_of_train_one_weird_trick
+}  // namespace test_of_plan_one_weird_trick

@@ -2,7 +2,7 @@
 
 #include "support/training.hpp"
 
-namespace test_of_train_clipping {
+namespace test_of_runtime_clipping {
 
 using namespace dlpar;
 using namespace dlpar::test;
@@ -49,4 +49,4 @@ TEST_CASE("LARS takes its usual step from a huge gradient") {
   });
 }
 
-}  // namespace test_of_train_clipping
+}  // namespace test_of_runtime_clipping

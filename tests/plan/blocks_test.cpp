@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
-#include "train/run.hpp"
+#include "support/run.hpp"
 
-namespace test_of_train_blocks {
+namespace test_of_plan_blocks {
 
 using namespace dlpar;
 using namespace dlpar::test;
@@ -243,4 +243,4 @@ TEST_CASE("several threads read a batch that is sent in parts") {
   });
 }
 
-}  // namespace test_of_train_blocks
+}  // namespace test_of_plan_blocks

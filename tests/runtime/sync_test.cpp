@@ -4,9 +4,9 @@
 #include <chrono>
 #include <thread>
 
-#include "train/run.hpp"
+#include "support/run.hpp"
 
-namespace test_of_train_exchanges {
+namespace test_of_runtime_sync {
 
 using namespace dlpar;
 using namespace dlpar::test;
@@ -242,4 +242,4 @@ TEST_CASE("settings that cannot be honoured are refused") {
   });
 }
 
-}  // namespace test_of_train_exchanges
+}  // namespace test_of_runtime_sync

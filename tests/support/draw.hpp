@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "train/run.hpp"
+#include "support/run.hpp"
 
 namespace dlpar::test {
 
