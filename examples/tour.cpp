@@ -34,6 +34,18 @@ void primitives() {
   require(dw.shape() == filters.shape(), "conv2d_weight_gradient");
 }
 
+void one_step() {
+  // clang-format off
+  constexpr auto net = Sequential{Input{1, 8, 8},
+      Conv2d{.channels = 4, .kernel = 3}, ReLU{}, Flatten{}, Linear{32}, ReLU{}, Linear{10}};
+  // clang-format on
+  launch({.workers = 2}, [&](Group& world) {
+    auto trainer = make_trainer<Hybrid<>, Cpu<float>>(world, net, SoftmaxCrossEntropy{}, Sgd{},
+                                                      {.communication = {Overlap::on}});
+    if (world.rank() == 0) std::cout << net.summary() << '\n' << trainer.program(16);
+  });
+}
+
 void collectives() {
   launch({.workers = 3}, [](Group& world) {
     std::vector<double> values(1000, world.rank());
@@ -201,6 +213,7 @@ void own_layer() {
 
 int main() {
   primitives();
+  one_step();
   collectives();
   own_layer();
   blocks();

@@ -1,5 +1,5 @@
 # cmake -DCOMPILER=... -DINCLUDE=... -DMISTAKE=name -DWORDS=a;b [-DMAX_LINES=n] -P check.cmake
-set(compile ${COMPILER} -std=c++20 -fsyntax-only -I${INCLUDE} ${CMAKE_CURRENT_LIST_DIR}/mistakes.cpp)
+set(compile ${COMPILER} -std=c++20 -fsyntax-only -DDLPAR_COMPILED -I${INCLUDE} ${CMAKE_CURRENT_LIST_DIR}/mistakes.cpp)
 execute_process(COMMAND ${compile} COMMAND_ERROR_IS_FATAL ANY)
 execute_process(COMMAND ${compile} -DMISTAKE_${MISTAKE} RESULT_VARIABLE failed ERROR_VARIABLE output)
 if(NOT failed)

@@ -1,11 +1,11 @@
 // Each MISTAKE must fail to compile, with the words that CMakeLists.txt lists. With none it
 // compiles.
 
-#include <dlpar/nn/blocks/sequential.hpp>
+#include <dlpar/backend/cpu/cpu.hpp>
+#include <dlpar/data/array_dataset.hpp>
 #include <dlpar/nn/layers/conv2d.hpp>
 #include <dlpar/nn/layers/relu.hpp>
-#include <dlpar/plan/plans.hpp>
-#include <dlpar/train/callbacks/callback.hpp>
+#include <dlpar/train/trainer.hpp>
 
 using namespace dlpar;
 
@@ -59,9 +59,22 @@ struct Logger {
 auto listen(Logger& logger) { return detail::Listener::of(logger); }
 #endif
 
+#ifdef MISTAKE_real_labels
+using Label = float;
+#else
+using Label = Index;
+#endif
+void train(Trainer<Cpu<float>>& trainer, const ArrayDataset<float, Label>& data) {
+  trainer.fit(data, {.epochs = 1});
+}
+
 struct Gain {
   static constexpr std::string_view name = "Gain";
+#ifdef MISTAKE_misspelt_output_shape
+  static constexpr Shape outputShape(const Shape& input) { return input; }
+#else
   static constexpr Shape output_shape(const Shape& input) { return input; }
+#endif
 #if defined(MISTAKE_misspelt_parameters)
   std::vector<ParameterSpec> parameter(const Shape& input) const;
 #elif defined(MISTAKE_parameters_not_const)

@@ -2,9 +2,10 @@
 
 #include <dlpar/perf.hpp>
 
-#include "support/check.hpp"
-#include "support/training.hpp"
-#include "support/worlds.hpp"
+#include <dlpar/perf/simulator.hpp>
+#include <dlpar/runtime/worker.hpp>
+
+#include "support/draw.hpp"
 
 namespace test_of_perf_simulator {
 
@@ -31,6 +32,7 @@ Index check_bytes(const AnyPlan& plan, perf::Job job) {
     auto trainer = make_trainer<Cpu<double>>(
         plan, world, net, SoftmaxCrossEntropy{}, Sgd{.momentum = 0.9},
         {.communication = job.communication, .gradients = {job.micro_batches}});
+    trainer.step(batch);  // The first also makes sure of its memory.
     const Traffic before = world.sent();
     trainer.step(batch);
     sent[world.rank()] = (world.sent() - before).bytes;
@@ -58,6 +60,77 @@ TEST_CASE("and under those that it does not") {
   check_bytes(DataParallel<ButterflyMixing>{}, {32, 4});
   check_bytes(DataParallel{ParameterServer({.servers = 2})}, {32, 4});
   check_bytes(Hybrid<Ring>{{}, Scheme::slices, VariableBatch{}, std::nullopt, 2}, {32, 4});
+}
+
+TEST_CASE("property: the simulator's memory is the executor's, on every rank") {
+  for (Index seed = -60; seed < 60; ++seed) {
+    INFO("seed ", seed);
+    const auto drawn = test::draw_run<Cpu<double>>(seed, 5);
+    const test::Run& run = drawn.run;
+    const auto batch =
+        test::random_samples(run.layers.input_shape(), run.layers.output_shape()[0], run.batch);
+    launch({.workers = drawn.ranks}, [&](Group& world) {
+      auto trainer = run.make(world, drawn.plan);
+      detail::Worker& worker = trainer.core().worker();
+      detail::Executor& executor = worker.executor();
+      executor.plan(detail::Purpose::train, run.batch, run.gradients.micro_batches);
+      const perf::Prediction step = detail::Simulator::run(
+          worker.graph(), worker.sharded(), executor.program(), executor.memory(), threads);
+      trainer.step(batch);
+      CHECK(static_cast<Index>(step.memory_bytes) == trainer.memory_bytes());
+    });
+  }
+}
+
+/// A policy's `cost` is for buffers that divide evenly, so all sizes are multiples of four.
+test::Layers draw_even_network(test::Draw& draw) {
+  const auto width = [&] { return 4 * draw.between(1, 6); };
+  test::Layers layers(Shape{4, draw.between(4, 7), draw.between(4, 7)});
+  for (Index i = draw.between(0, 2); i > 0; --i) {
+    const Conv2d conv{width(), 3, 1, 1, 1, draw.one_in(3) ? 4 : 1, draw.one_in(2)};
+    layers.add(conv);
+    if (draw.one_in(3)) layers.add(BatchNorm{});
+    if (draw.one_in(2)) layers.add(ReLU{});
+    if (draw.one_in(3)) layers.add(Residual{Sequential{conv, Tanh{}}});
+    if (draw.one_in(4)) layers.add(Concat{Identity{}, conv});
+    if (draw.one_in(3)) layers.add(MaxPool2d{2});
+  }
+  layers.add(Flatten{});
+  for (Index i = draw.between(0, 3); i > 0; --i) {
+    layers.add(Linear{width(), draw.one_in(2)});
+    if (draw.one_in(2)) layers.add(Sequential{ReLU{}, Dropout{}});
+    if (draw.one_in(4)) layers.add(LayerNorm{});
+  }
+  layers.add(Linear{width()});
+  return layers;
+}
+
+TEST_CASE("property: the simulator's bytes are those that the transport counts for the first worker") {
+  for (Index seed = 0; seed < 200; ++seed) {
+    INFO("seed ", seed);
+    test::Draw draw(seed);
+    test::Run run{draw_even_network(draw)};
+    run.communication = {draw.one_in(2) ? Overlap::on : Overlap::off, draw.between(0, 3) * 4000};
+    run.gradients = {draw.between(1, 4), draw.one_in(3) ? std::optional(0.5) : std::nullopt};
+    run.batch = 16 * run.gradients.micro_batches;
+    const int workers = draw.one_in(3) ? 2 : 4;
+    const AnyPlan plan =
+        test::draw_plan(draw, static_cast<test::Kind>(seed & 3), run.layers.layers(), workers, 0);
+    INFO(plan.communicator().name());
+    const auto batch =
+        test::random_samples(run.layers.input_shape(), run.layers.output_shape()[0], run.batch);
+    launch({.workers = workers}, [&](Group& world) {
+      auto trainer = run.make(world, plan);
+      trainer.step(batch);  // The first also makes sure of its memory.
+      const Traffic before = world.sent();
+      trainer.step(batch);
+      if (world.rank() > 0) return;
+      detail::Worker& worker = trainer.core().worker();
+      const double simulated = detail::Simulator::run(worker.graph(), worker.sharded(), worker.executor().program(),
+                                         worker.executor().memory(), threads).sent_bytes;
+      CHECK(static_cast<Index>(simulated) == (world.sent() - before).bytes);
+    });
+  }
 }
 
 TEST_CASE("predicted memory is near the trainer's") {

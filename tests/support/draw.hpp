@@ -3,6 +3,8 @@
 
 #include <numeric>
 
+#include <dlpar/train/epoch_batches.hpp>
+
 #include "support/run.hpp"
 
 namespace dlpar::test {

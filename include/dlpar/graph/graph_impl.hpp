@@ -113,7 +113,7 @@ DLPAR_INLINE Index Graph::flops() const {
 
 DLPAR_INLINE std::string Graph::summary() const {
   TextTable rows{{"layer", "kind", "output", "parameters", "FLOPs"},
-                 {"", "Input", text(input_shape()), "", ""}};
+                 {"", "Input", text(input_shape()), "0", "0"}};
   for (const LayerInfo& layer : layers_) {
     rows.push_back({layer.path, std::string(layer.name), text(layer.output),
                     text(trained_elements(layer)), text(layer.flops)});

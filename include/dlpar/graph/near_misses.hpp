@@ -36,6 +36,20 @@ concept MissesDivisible = !requires { L::divisible; } && (
     requires { Divisible{L::divisibility}; });
 // clang-format on
 
+/// For what has a layer's name and is none. It passes once this has said why, so that the compiler
+/// has nothing to add.
+template <class L>
+struct AlmostLayer {
+  static constexpr bool has_output_shape = Layer<L>;
+  static_assert(has_output_shape,
+                "a layer is copyable, and gives its output's shape with: "
+                "Shape output_shape(const Shape& input) const");
+  static constexpr bool is_explained = true;
+};
+
+template <class L>
+concept HasLayerName = requires { std::string_view(L::name); };
+
 template <Layer L>
 constexpr void check_optional_members() {
   // As plain values, or compilers would explain each clause.

@@ -102,7 +102,7 @@ concept Block = requires(const P block, const Wiring<detail::IgnoreLayers>& wiri
 };
 
 template <class P>
-concept LayerOrBlock = Layer<P> || Block<P>;
+concept LayerOrBlock = Layer<P> || Block<P> || (detail::HasLayerName<P> && detail::AlmostLayer<P>::is_explained);
 
 /// Gives a part a name in place of its position: `Named{"fc", Linear{10}}` has `fc.weight`.
 template <LayerOrBlock P>
@@ -130,8 +130,10 @@ class Wiring {
     const detail::Path path{&path_, label};
     if constexpr (Block<P>) {
       return part.wire(Wiring(visit_, layers_, path), input);
-    } else {
+    } else if constexpr (Layer<P>) {
       return add_layer(path, part, input, std::nullopt);
+    } else {
+      return input;  // `AlmostLayer` has refused it.
     }
   }
 

@@ -42,7 +42,7 @@ struct PlannedStep {
           return device.is_cpu ? cpu::WeightLayout(format.role, format.shape, format.groups).size()
                                : format.shape.elements();
         })) {
-    Scheduler(sharded, program)
+    StepScheduler(sharded, program)
         .write(purpose, batch, strategy.circumstances.micro_batches,
                [&](Index node, const Workload& workload) {
                  return estimate_needs(graph, sharded, node, workload);

@@ -24,7 +24,7 @@ struct Prediction {
   double step_seconds = 0;
   double compute_seconds = 0;
   double communication_seconds = 0;  ///< Hidden behind computation or not.
-  double sent_bytes = 0;             ///< By a worker in a step. Likewise, of a worker:
+  double sent_bytes = 0;             ///< By the first worker in a step. Likewise, of it:
   double memory_bytes = 0;
   std::vector<LayerCost> layers = {};
 

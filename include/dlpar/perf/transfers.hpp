@@ -11,7 +11,7 @@ namespace dlpar::detail {
 
 struct Transfer {
   double seconds = 0;
-  double bytes = 0;           ///< That the busiest rank sends.
+  double bytes = 0;           ///< That the first rank sends.
   double shaped_seconds = 0;  ///< The part that a burst may save.
 
   Transfer operator+(const Transfer& other) const {
@@ -56,6 +56,7 @@ class TransferCounter {
         return move(Collective::reduce_scatter, instruction);
       case Operation::all_to_all:
         return trade(instruction);
+      case Operation::measure_norms: return norms(instruction);
       case Operation::push:
         return push(sharded_.buckets[instruction.subject]);
       case Operation::pull:
@@ -73,6 +74,14 @@ class TransferCounter {
   Transfer among_all(double bytes) const {
     return collective(AnyCommunicator(Butterfly{}), Collective::all_reduce,
                       mesh_.along(Axis::world), bytes);
+  }
+
+  /// Of each parameter and its gradient.
+  Transfer norms(const Instruction& instruction) const {
+    const bool of_step = instruction.subject == static_cast<Index>(Cadence::each_step);
+    return collective(AnyCommunicator(Butterfly{}), Collective::all_reduce,
+                      mesh_.along(of_step ? Axis::world : Axis::workers),
+                      2 * sizeof(double) * static_cast<double>(instruction.operands.size()));
   }
 
   /// The largest logits, and then the sums.
@@ -192,7 +201,7 @@ class TransferCounter {
     if (ranks == 1) return {};
     const Traffic path = policy.critical_path(kind, ranks, whole(bytes));
     auto sent = static_cast<double>(policy.cost(kind, ranks, whole(bytes)).bytes);
-    // A root is the busiest over a whole step, though here it only hands out the others' blocks.
+    // The first rank is the busiest but here, where as a root it only hands out the others' blocks.
     if (kind == Collective::reduce_scatter) sent = std::min(sent, bytes - bytes / ranks);
     return crossing(link, static_cast<double>(path.messages),
                     static_cast<double>(path.bytes) * sharers)

@@ -1,4 +1,4 @@
-// The passes that do not depend on the batch, in order. `Scheduler` and `MemoryPlan` follow.
+// The passes that do not depend on the batch, in order. `StepScheduler` and `MemoryPlan` follow.
 #pragma once
 
 #include <dlpar/plan/bucket.hpp>

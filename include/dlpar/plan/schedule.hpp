@@ -22,12 +22,12 @@ namespace dlpar::detail {
 /// What a node that computes layers needs for a workload.
 using NeedsOf = FunctionRef<Needs(Index node, const Workload&)>;
 
-class Scheduler {
+class StepScheduler {
   using Node = ShardedGraph::Node;
 
  public:
   /// It borrows both.
-  Scheduler(const ShardedGraph& graph, Program& program)
+  StepScheduler(const ShardedGraph& graph, Program& program)
       : graph_(graph),
         program_(program),
         out_(program),
@@ -37,9 +37,9 @@ class Scheduler {
         saved_(graph.nodes.size()),
         needs_(graph.nodes.size()) {}
 
-  Scheduler(const Scheduler&) = delete;
-  Scheduler& operator=(const Scheduler&) = delete;
-  ~Scheduler() = default;
+  StepScheduler(const StepScheduler&) = delete;
+  StepScheduler& operator=(const StepScheduler&) = delete;
+  ~StepScheduler() = default;
 
   void write(Purpose purpose, Index batch, Index micro_batches, NeedsOf needs_of) {
     const Strategy& strategy = graph_.strategy;

@@ -205,7 +205,7 @@ class Executor {
   Updater* updater_;
   Stages stages_;
   Program program_;
-  Scheduler scheduler_;
+  StepScheduler scheduler_;
   MemoryPlan memory_;
   Arena arena_;
   bool is_ready_ = false;
