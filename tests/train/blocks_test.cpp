@@ -44,7 +44,9 @@ struct Noisy {
   }
   void read_input(Index sample, std::span<double> input) const { data.read_input(sample, input); }
   void read_input(Index sample, std::span<double> input, Random random) const {
-    if (++reads->at(sample) < 0) throw FileError("a corrupt sample");
+    // Before it trains, `fit` tries the augmentation with a fixed key, to describe it.
+    const bool trains = random.bits(0) != Random().fork(sample).bits(0);
+    if (trains && ++reads->at(sample) < 0) throw FileError("a corrupt sample");
     read_input(sample, input);
     for (Index i = 0; i < std::ssize(input); ++i) input[i] += random.uniform(i);
   }
