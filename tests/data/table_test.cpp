@@ -124,6 +124,7 @@ TEST_CASE("a stray word is an error even in a constant column") {
         TableTransform::for_regression(Table({{"x", Numbers{1, 1}}, {"y", counting(2)}}, {"y"}));
       },
       {"no feature that differs"});
+  check_throws<Error>([&] { TableTransform::for_regression(table.select({0})); }, {"only one row"});
 }
 
 TEST_CASE("the parts of a table agree on its classes, whatever the transform") {

@@ -156,7 +156,7 @@ TEST_CASE("words are categories") {
 }
 
 TEST_CASE("a spelling that is only a slip is no category of its own") {
-  for (const std::string slip : {"Dark red", "dark red.", "dark\u00A0red"}) {
+  for (const std::string slip : {"Dark red", "dark red.", "dark\u00A0red", "\uFF24ark re\uFF44"}) {
     const auto data = read("colour,kind\n" + repeated("dark red,1\nblue,0\n", 5) + slip + ",1\n");
     CHECK(data.input_shape() == Shape{2});
     CHECK(data.inputs()(10, 1) == 1);

@@ -46,7 +46,10 @@ class CodingLearner {
                     "correct such a column, leave it out with CsvOptions::ignore or, if each of "
                     "its values is a category, list it in CsvOptions::categories");
     }
-    if (coding.width() == 0) table_.reject("has no feature that differs between its rows");
+    if (coding.width() == 0) {
+      table_.reject(rows_.size() == 1 ? "has only one row to learn from"
+                                      : "has no feature that differs between its training rows");
+    }
     for (const Index column : table_.targets) {
       const TableColumn& cells = table_.columns[column];
       if (task == TableTask::regression) coding.targets.push_back(target(cells));

@@ -78,9 +78,22 @@ inline std::string outline(std::string_view word) {
   return letters;
 }
 
-/// The same for "Big cat" and "big cat.", with either kind of space. Short codes, such as Aa, stay.
-inline std::string plain_spelling(std::string_view word) {
-  if (word.size() < 3) return std::string(word);
+/// With ASCII for the full-width forms that East Asian keyboards type.
+inline std::string narrowed(std::string_view word) {
+  std::string narrow;
+  while (!word.empty()) {
+    const bool is_wide = utf8_length(word) == 3 && word >= "\uFF01" && word < "\uFF5F";
+    narrow += is_wide ? static_cast<char>(' ' + (word[1] & 1) * 64 + (word[2] & 63)) : word[0];
+    word.remove_prefix(is_wide ? 3 : 1);
+  }
+  return narrow;
+}
+
+/// The same for "Big cat" and "big cat.", in either width and with either kind of space. Short
+/// codes, such as Aa, stay.
+inline std::string plain_spelling(std::string_view given) {
+  std::string word = narrowed(given);
+  if (word.size() < 3) return word;
   std::string plain;
   for (const char c : lower_case(word.substr(0, word.find_last_not_of('.') + 1))) {
     plain += c;
