@@ -31,6 +31,7 @@ Index check_bytes(const AnyPlan& plan, perf::Job job) {
     auto trainer = make_trainer<Cpu<double>>(
         plan, world, net, SoftmaxCrossEntropy{}, Sgd{.momentum = 0.9},
         {.communication = job.communication, .gradients = {job.micro_batches}});
+    trainer.step(batch);  // Only the first one asks whether the buffers fit.
     const Traffic before = world.sent();
     trainer.step(batch);
     sent[world.rank()] = (world.sent() - before).bytes;

@@ -1,6 +1,7 @@
 // What a worker's collectives cost, from each policy's own account of its messages.
 #pragma once
 
+#include <cstdint>
 #include <span>
 
 #include <dlpar/perf/assignment.hpp>
@@ -31,9 +32,9 @@ class TransferCounter {
   Transfer bookkeeping() const {
     const AnyCommunicator butterfly{Butterfly{}};
     const Ranks all{assignment_.job.workers, 1};
-    constexpr double settings = 7 * sizeof(Index);
-    constexpr double metrics = 5 * sizeof(double);
-    return collective(butterfly, Collective::all_reduce, all, settings) +
+    constexpr double digests = 2 * sizeof(std::uint64_t);
+    constexpr double metrics = 7 * sizeof(double);
+    return collective(butterfly, Collective::all_reduce, all, digests) +
            collective(butterfly, Collective::all_reduce, all, 0) +
            collective(butterfly, Collective::all_reduce, all, metrics);
   }
