@@ -193,8 +193,9 @@ TEST_CASE("layers that are large enough to be taken in pieces") {
 TEST_CASE("a ResNet learns, and a model serves it, as on the CPU") {
   CHECK(error_of_a_step<double>(small_resnet, 40, {}) < 1e-12);
   const auto data = random_samples(small_resnet.input_shape(), 5, 6);
-  const Model<Gpu> model(small_resnet, {}, [](Parameters<Gpu> /*as drawn*/) {});
-  const Model<Cpu<double>> on_cpu(small_resnet, {}, [](Parameters<Cpu<double>> /*as drawn*/) {});
+  const auto as_drawn = [](const auto&... /*parameters, network*/) {};
+  const Model<Gpu> model(small_resnet, {}, as_drawn);
+  const Model<Cpu<double>> on_cpu(small_resnet, {}, as_drawn);
   CHECK(relative_error(model.predict(data), on_cpu.predict(data)) < 1e-12);
 }
 
