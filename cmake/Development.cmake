@@ -39,6 +39,20 @@ function(dlpar_batch target size)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${DLPAR_UNITY} UNITY_BUILD_BATCH_SIZE ${size})
 endfunction()
 
+# dlpar_precompile(TARGET HEADER...): for headers of others, so that it is never out of date.
+# Batches gain little by it, and clang-tidy, which reads those, could not use it.
+function(dlpar_precompile target)
+  if(DLPAR_UNITY OR NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    return()
+  endif()
+  target_precompile_headers(${target} PRIVATE ${ARGN})
+  # Without this, ccache keeps nothing that uses a precompiled header.
+  if(CMAKE_CXX_COMPILER_LAUNCHER MATCHES "ccache$")
+    set_property(TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER
+      ${CMAKE_COMMAND} -E env CCACHE_SLOPPINESS=pch_defines,time_macros ${CMAKE_CXX_COMPILER_LAUNCHER})
+  endif()
+endfunction()
+
 function(dlpar_develop_library target)
   dlpar_batch(${target} 4)
   if(DLPAR_SANITIZE)

@@ -55,6 +55,8 @@ if(NOT TARGET dlpar::images)
 endif()
 dlpar_test_program(unit ${sources})
 target_link_libraries(unit_test PRIVATE dlpar_mpi_if_found dlpar_unoptimised)
+dlpar_precompile(unit_test <doctest/doctest.h> <Eigen/Core> <algorithm> <chrono> <cmath> <filesystem>
+  <fstream> <functional> <map> <memory> <optional> <ranges> <span> <sstream> <thread> <vector>)
 list(TRANSFORM sources REPLACE "/.*" "" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)
 foreach(folder IN LISTS folders)

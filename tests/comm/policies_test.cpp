@@ -60,7 +60,7 @@ TEST_SUITE("everywhere") {
       for_each_policy([&](const detail::AnyCommunicator& policy) {
         // What MPI sends for its own collectives is not counted.
         const bool counted = policy.name() != Native::name || world.processes() == 1;
-        CHECK(detail::CommunicatorChecker(world, policy, {.cost = counted}).run().problem == "");
+        CHECK(detail::check_on_group<float>(world, policy, {.cost = counted}).problem == "");
       });
     });
   }

@@ -19,10 +19,10 @@ foreach(processes 2 3 4)
   set_tests_properties(mpi_everywhere_${processes} PROPERTIES TIMEOUT 900)
 endforeach()
 
+# Optimised, since it fills and checks gigabytes.
 add_executable(own_mpi_test mpi/own_mpi_test.cpp)
 target_include_directories(own_mpi_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(own_mpi_test PRIVATE test_main dlpar::compiled dlpar_mpi_if_found
-  dlpar_unoptimised)
+target_link_libraries(own_mpi_test PRIVATE test_main dlpar::compiled dlpar_mpi_if_found)
 foreach(level single multiple)
   dlpar_mpi_test(own_${level} ${on} 3 $<TARGET_FILE:own_mpi_test> -ts=${level})
 endforeach()

@@ -9,6 +9,7 @@
 #include <dlpar/tune/files/journal.hpp>
 #include <dlpar/tune/files/journal_file.hpp>
 #include <dlpar/tune/files/search_report.hpp>
+#include <dlpar/tune/messages.hpp>
 
 #include "support/check.hpp"
 #include "support/samples.hpp"
