@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstdint>
 #include <initializer_list>
+#include <span>
 #include <string>
 
 #include <dlpar/comm/group.hpp>
@@ -23,6 +24,10 @@ struct Setting {
   Setting(const char* what, const Digest& digest)
       : name(what), value(digest.value()), is_digest(true) {}
 };
+
+/// Collective: each becomes the greatest that any rank has. All of the library's own checks use
+/// this one reduction, so that a program compiles no other.
+void take_greatest(Group& group, std::span<std::uint64_t> values);
 
 /// Collective: `root`'s words, on every rank.
 std::string words_of(Group& group, int root, std::string words);

@@ -11,6 +11,11 @@
 
 namespace dlpar::detail {
 
+DLPAR_INLINE void take_greatest(Group& group, std::span<std::uint64_t> values) {
+  Butterfly::all_reduce(group, values,
+                        [](std::uint64_t a, std::uint64_t b) { return std::max(a, b); });
+}
+
 DLPAR_INLINE std::string words_of(Group& group, int root, std::string words) {
   std::array length{words.size()};
   Butterfly::broadcast(group, length, root);
@@ -31,10 +36,8 @@ DLPAR_INLINE int compare(Group& group, const char* operation,
     extremes.at(i++) = ~setting.value;
   }
   // Under its own name, so that ranks in different operations are told so.
-  group.collective({.operation = *operation != '\0' ? operation : "check"}, [&] {
-    Butterfly::all_reduce(group, std::span(extremes).first(i),
-                          [](std::uint64_t a, std::uint64_t b) { return std::max(a, b); });
-  });
+  group.collective({.operation = *operation != '\0' ? operation : "check"},
+                   [&] { take_greatest(group, std::span(extremes).first(i)); });
   i = 1;
   for (const Setting& setting : settings) {
     const std::uint64_t greatest = extremes[i++];
@@ -50,10 +53,7 @@ DLPAR_INLINE int compare(Group& group, const char* operation,
 
 DLPAR_INLINE bool all_agree(Group& group, const char* operation, const Digest& digest) {
   std::array extremes{digest.value(), ~digest.value()};
-  group.collective({.operation = operation}, [&] {
-    Butterfly::all_reduce(group, extremes,
-                          [](std::uint64_t a, std::uint64_t b) { return std::max(a, b); });
-  });
+  group.collective({.operation = operation}, [&] { take_greatest(group, extremes); });
   return extremes[0] == ~extremes[1];
 }
 

@@ -16,6 +16,7 @@ namespace detail {
 
 class DeviceStream;
 struct Membership;
+class TwoLevels;
 
 }  // namespace detail
 
@@ -110,6 +111,9 @@ class Group {
 
   /// Like `scratch`, but the library's own, and in the kind of memory that `model` is in.
   Buffer workspace(const Buffer& model);
+
+  /// Of a group that `has_two_levels`.
+  detail::TwoLevels& levels();
 
   /// Its members are in transport/membership.hpp.
   detail::Membership& membership() { return *self_; }

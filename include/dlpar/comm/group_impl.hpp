@@ -123,6 +123,11 @@ DLPAR_INLINE Buffer Group::workspace(const Buffer& model) {
                          : room_in(workspace_, model.count, model.type);
 }
 
+DLPAR_INLINE detail::TwoLevels& Group::levels() {
+  if (!self_->levels) self_->levels = self_->endpoint.job().wire()->make_levels(*self_);
+  return *self_->levels;
+}
+
 DLPAR_INLINE Buffer Group::room_in(detail::HostArray<std::byte>& memory, Index count,
                                    NumberType type) {
   if (memory.size() < count * type.size) memory = detail::HostArray<std::byte>(count * type.size);

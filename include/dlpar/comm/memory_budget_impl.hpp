@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -17,9 +18,8 @@ namespace dlpar::detail {
 DLPAR_INLINE std::optional<Shortage> find_shortage(Group& group, double bytes) {
   // Small trainers are made by the thousand, and need not read /proc.
   constexpr double negligible = 16e6;
-  std::array matters{static_cast<std::uint8_t>(bytes * group.size() >= negligible)};
-  Butterfly::all_reduce(group, matters,
-                        [](std::uint8_t a, std::uint8_t b) { return std::max(a, b); });
+  std::array matters{static_cast<std::uint64_t>(bytes * group.size() >= negligible)};
+  take_greatest(group, matters);
   if (matters[0] == 0) return std::nullopt;
 
   // Each worker tells the ids of its limits, and what it needs and already uses under each.
@@ -38,7 +38,7 @@ DLPAR_INLINE std::optional<Shortage> find_shortage(Group& group, double bytes) {
     own[2 + 2 * i] =
         static_cast<std::uint64_t>(bytes_listed("/proc/self/status", limits[i].counts));
   }
-  Butterfly::all_gather(group, claims, Partition{group.size(), group.size(), width});
+  take_greatest(group, claims);  // The others' are still zero.
 
   Shortage worst;
   double overdraft = 1;
@@ -62,11 +62,12 @@ DLPAR_INLINE std::optional<Shortage> find_shortage(Group& group, double bytes) {
     worst = sum;
   }
 
-  std::vector<double> overdrafts(group.size());
-  overdrafts[group.rank()] = overdraft;
-  Butterfly::all_reduce(group, overdrafts);
+  // Positive reals are in the order of their bits.
+  std::vector<std::uint64_t> overdrafts(group.size());
+  overdrafts[group.rank()] = std::bit_cast<std::uint64_t>(overdraft);
+  take_greatest(group, overdrafts);
   const auto greatest = std::max_element(overdrafts.begin(), overdrafts.end());
-  if (*greatest <= 1) return std::nullopt;
+  if (std::bit_cast<double>(*greatest) <= 1) return std::nullopt;
   const int root = static_cast<int>(greatest - overdrafts.begin());
   std::array sizes{worst.needed, worst.free, static_cast<double>(worst.workers)};
   Butterfly::broadcast(group, sizes, root);

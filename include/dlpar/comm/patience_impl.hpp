@@ -2,9 +2,9 @@
 
 #include <array>
 #include <atomic>
+#include <cstdint>
 #include <thread>
 
-#include <dlpar/comm/collectives/butterfly.hpp>
 #include <dlpar/comm/patience.hpp>
 #include <dlpar/comm/transport/membership.hpp>
 #include <dlpar/core/compiled.hpp>
@@ -35,7 +35,7 @@ DLPAR_INLINE std::exception_ptr attempt_patiently(Group& group, FunctionRef<void
         event.notify();
       });
     });
-    for (std::array busy{1}; busy[0] > 0; Butterfly::all_reduce(group, busy)) {
+    for (std::array<std::uint64_t, 1> busy{1}; busy[0] > 0; take_greatest(group, busy)) {
       event.wait_after(0, Clock::now() + deadline / 8);
       busy[0] = done ? 0 : 1;
     }

@@ -4,7 +4,6 @@
 #include <dlpar/comm/collectives/native_impl.hpp>
 #include <dlpar/comm/collectives/one_to_all.hpp>
 #include <dlpar/comm/collectives/shared_memory_impl.hpp>
-#include <dlpar/comm/collectives/two_levels_impl.hpp>
 #include <dlpar/comm/group_impl.hpp>
 #include <dlpar/comm/launch_impl.hpp>
 #include <dlpar/comm/memory_budget_impl.hpp>

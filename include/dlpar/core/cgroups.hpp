@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <dlpar/core/error.hpp>
 #include <dlpar/core/index.hpp>
 
 namespace dlpar::detail {
@@ -16,18 +17,18 @@ namespace dlpar::detail {
 inline std::vector<std::string> cgroup_folders(const std::string& controller,
                                                const std::string& membership,
                                                const std::string& mount) {
-  const std::string listed = "," + controller + ",";
-  const std::string own_mount = mount + "/" + controller;
+  const std::string listed = text(',', controller, ',');
+  const std::string own_mount = text(mount, '/', controller);
   std::vector<std::string> folders;
   std::ifstream lines(membership);
   for (std::string id, controllers, path; std::getline(lines, id, ':') &&
                                           std::getline(lines, controllers, ':') &&
                                           std::getline(lines, path);) {
     const bool unified = controllers.empty();
-    if (!unified && ("," + controllers + ",").find(listed) == std::string::npos) continue;
+    if (!unified && text(',', controllers, ',').find(listed) == std::string::npos) continue;
     const std::string& root = unified ? mount : own_mount;
     for (; path.size() > 1 && path.starts_with('/'); path.erase(path.rfind('/')))
-      folders.push_back(root + path);
+      folders.push_back(text(root, path));
     folders.push_back(root);
   }
   return folders;

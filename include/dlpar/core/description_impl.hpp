@@ -50,7 +50,7 @@ DLPAR_INLINE std::vector<Difference> Description::differences_from(
 
 DLPAR_INLINE std::string Description::packed() const {
   std::string bytes;
-  for (const Fact& fact : facts_) bytes += fact.key + separator + fact.value + separator;
+  for (const Fact& fact : facts_) bytes += text(fact.key, separator, fact.value, separator);
   return bytes;
 }
 

@@ -88,8 +88,14 @@ inline std::vector<MemoryLimit> memory_limits() {
   };
   add(RLIMIT_AS, "the process (ulimit -v)", "VmSize:");
   add(RLIMIT_DATA, "the process (ulimit -d)", "VmData:");
-  std::sort(limits.begin(), limits.end(),
-            [](const MemoryLimit& a, const MemoryLimit& b) { return a.bytes < b.bytes; });
+  // There are few, and std::sort is slow to compile.
+  const auto is_tighter = [](const MemoryLimit& a, const MemoryLimit& b) {
+    return a.bytes < b.bytes;
+  };
+  for (auto next = limits.begin(); next != limits.end(); ++next) {
+    const auto tightest = std::min_element(next, limits.end(), is_tighter);
+    if (tightest != next) std::iter_swap(next, tightest);
+  }
   return limits;
 }
 

@@ -96,7 +96,7 @@ struct Policy {
     group.collective(description, [&] {
       const bool library_does_all = call.values.on_device && detail::DeviceLibrary<Self>;
       if (library_does_all || !detail::has_two_levels(group)) return delegate(group, call);
-      detail::run_on_two_levels(group, call, &delegate<Call>);
+      group.levels().run(call, &delegate<Call>);
     });
   }
 };

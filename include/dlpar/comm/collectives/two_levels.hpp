@@ -1,5 +1,5 @@
-// A group with several threads in each of several processes. The threads of a process combine
-// their part in shared memory, and only the first of each, its leader, runs the policy.
+// A group with several threads in each of several processes. Its wire brings the algorithms, which
+// are in through_leaders.hpp, so a program without MPI does not compile them.
 #pragma once
 
 #include <dlpar/comm/collectives/calls.hpp>
@@ -11,16 +11,16 @@ inline bool has_two_levels(const Group& group) {
   return group.processes() > 1 && group.processes() < group.size();
 }
 
-template <class Call>
-using AmongLeaders = void (*)(Group&, const Call&);
+class TwoLevels {
+ public:
+  template <class Call>
+  using AmongLeaders = void (*)(Group&, const Call&);
 
-void run_on_two_levels(Group& group, const AllReduce& call, AmongLeaders<AllReduce> policy);
-void run_on_two_levels(Group& group, const ReduceScatter& call, AmongLeaders<ReduceScatter> policy);
-void run_on_two_levels(Group& group, const AllGather& call, AmongLeaders<AllGather> policy);
-void run_on_two_levels(Group& group, const Broadcast& call, AmongLeaders<Broadcast> policy);
+  virtual ~TwoLevels() = default;
+  virtual void run(const AllReduce& call, AmongLeaders<AllReduce> policy) = 0;
+  virtual void run(const ReduceScatter& call, AmongLeaders<ReduceScatter> policy) = 0;
+  virtual void run(const AllGather& call, AmongLeaders<AllGather> policy) = 0;
+  virtual void run(const Broadcast& call, AmongLeaders<Broadcast> policy) = 0;
+};
 
 }  // namespace dlpar::detail
-
-#ifndef DLPAR_COMPILED
-#include <dlpar/comm/collectives/two_levels_impl.hpp>
-#endif

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include <dlpar/comm/collectives/through_leaders.hpp>
 #include <dlpar/comm/mpi/closing.hpp>
 #include <dlpar/comm/mpi/communicators.hpp>
 #include <dlpar/comm/mpi/eager.hpp>
@@ -52,6 +53,10 @@ class MpiWire final : public Wire {
     require_mpi();
     return std::make_unique<MpiWire>(held_->comms.native(*job_, members), workers,
                                      job_->deadline());
+  }
+
+  std::shared_ptr<TwoLevels> make_levels(const Membership& whole) const override {
+    return std::make_shared<ThroughLeaders>(whole);
   }
 
   void post(const Message& message, Address receiver) override {

@@ -16,6 +16,8 @@
 namespace dlpar::detail {
 
 class Job;
+struct Membership;
+class TwoLevels;
 
 /// Returns when the condition holds, or throws. It polls the wire meanwhile.
 using Wait = FunctionRef<void(FunctionRef<bool()>)>;
@@ -35,6 +37,8 @@ class Wire {
   /// Collective among `members`, one thread of each of their processes, which have just met: a wire
   /// between those processes for another job, with `workers` in each.
   virtual std::unique_ptr<Wire> branch(std::span<const Address> members, int workers) = 0;
+  /// For a group with several threads in each of several processes.
+  virtual std::shared_ptr<TwoLevels> make_levels(const Membership& whole) const = 0;
 
   /// Returns at once, and keeps the sender's `unreleased` above zero while it needs `bytes`.
   virtual void post(const Message& message, Address receiver) = 0;

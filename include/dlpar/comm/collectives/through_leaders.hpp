@@ -1,26 +1,20 @@
+// The collectives of a group with two levels. The threads of a process combine their part in shared
+// memory, and only the first of each, its leader, runs the policy.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <vector>
 
 #include <dlpar/comm/collectives/direct_exchange.hpp>
 #include <dlpar/comm/collectives/two_levels.hpp>
 #include <dlpar/comm/transport/membership.hpp>
-#include <dlpar/core/compiled.hpp>
 
 namespace dlpar::detail {
 
-class TwoLevels {
+class ThroughLeaders final : public TwoLevels {
  public:
-  static TwoLevels& of(Group& group) {
-    Membership& whole = group.membership();
-    if (!whole.levels) whole.levels = std::make_shared<TwoLevels>(whole);
-    return *whole.levels;
-  }
-
   // Both levels keep the whole group's id, and so run inside its call.
-  explicit TwoLevels(const Membership& whole) {
+  explicit ThroughLeaders(const Membership& whole) {
     std::vector<Address> leaders;
     for (std::size_t rank = 0; rank < whole.members.size(); ++rank) {
       if (!whole.starts_process(rank)) continue;
@@ -36,26 +30,26 @@ class TwoLevels {
     starts_.resize(first_ranks_.size());
   }
 
-  void run(const AllReduce& call, AmongLeaders<AllReduce> policy) {
+  void run(const AllReduce& call, AmongLeaders<AllReduce> policy) override {
     reduce_to_leader(call.values, call.reduce);
     lead(policy, call);
     DirectExchange::run(*local_, Broadcast{call.values, 0});
   }
 
-  void run(const ReduceScatter& call, AmongLeaders<ReduceScatter> policy) {
+  void run(const ReduceScatter& call, AmongLeaders<ReduceScatter> policy) override {
     reduce_to_leader(call.values, call.reduce);
     lead(policy, {call.values, merged(call.blocks), call.reduce});
     if (!leaders_) return local_->receive(0, call.block(leader_ + local_->rank()));
     for (int i = 1; i < local_->size(); ++i) local_->send(i, call.block(leader_ + i));
   }
 
-  void run(const AllGather& call, AmongLeaders<AllGather> policy) {
+  void run(const AllGather& call, AmongLeaders<AllGather> policy) override {
     gather_to_leader(call.values, call.blocks, leader_);
     lead(policy, {call.values, merged(call.blocks)});
     DirectExchange::run(*local_, Broadcast{call.values, 0});
   }
 
-  void run(const Broadcast& call, AmongLeaders<Broadcast> policy) {
+  void run(const Broadcast& call, AmongLeaders<Broadcast> policy) override {
     const int local_root = call.root - leader_;
     if (local_root > 0 && local_root < local_->size()) {
       if (local_->rank() == local_root) local_->send(0, call.values);
@@ -103,25 +97,5 @@ class TwoLevels {
   std::optional<Group> leaders_;  // only on a leader
   int leader_ = 0;
 };
-
-DLPAR_INLINE void run_on_two_levels(Group& group, const AllReduce& call,
-                                    AmongLeaders<AllReduce> policy) {
-  TwoLevels::of(group).run(call, policy);
-}
-
-DLPAR_INLINE void run_on_two_levels(Group& group, const ReduceScatter& call,
-                                    AmongLeaders<ReduceScatter> policy) {
-  TwoLevels::of(group).run(call, policy);
-}
-
-DLPAR_INLINE void run_on_two_levels(Group& group, const AllGather& call,
-                                    AmongLeaders<AllGather> policy) {
-  TwoLevels::of(group).run(call, policy);
-}
-
-DLPAR_INLINE void run_on_two_levels(Group& group, const Broadcast& call,
-                                    AmongLeaders<Broadcast> policy) {
-  TwoLevels::of(group).run(call, policy);
-}
 
 }  // namespace dlpar::detail
