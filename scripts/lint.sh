@@ -28,7 +28,8 @@ say "clang-tidy"
 configure build/lint -DDLPAR_UNITY=ON
 database=build/lint/compile_commands.json
 mapfile -t batches < <(sed -n 's|^ *"file": "\(.*/Unity/[^"]*\)".*|\1|p' $database)
-mapfile -t left_out < <(sed -n 's|^#include "\(.*\)"|:!\1|p' "${batches[@]}")
+mapfile -t left_out < <(sed -n 's|^#include "\(.*\)"|\1|p' "${batches[@]}" |
+  xargs -d '\n' realpath --relative-to=. | sed 's/^/:!/')
 grep -q cuda_test $database || left_out+=(':!*cuda*' ':!*gpu*')
 
 # Version 22 passes over system headers, which makes it three times as fast as 19.

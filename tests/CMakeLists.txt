@@ -25,7 +25,6 @@ function(dlpar_test_program name)
   add_executable(${name}_test ${ARGN})
   target_link_libraries(${name}_test PRIVATE test_main dlpar::compiled)
   add_dependencies(unit_tests ${name}_test)
-  dlpar_batch(${name}_test 16)
 endfunction()
 
 function(dlpar_test name)
@@ -35,6 +34,7 @@ endfunction()
 
 file(GLOB_RECURSE backend_tests CONFIGURE_DEPENDS backend/*.cpp)
 dlpar_test(backend ${backend_tests})
+dlpar_batch(backend_test 16)
 # The loops that the kernels are compared with are too slow without it.
 target_compile_options(backend_test PRIVATE -O1)
 # A cross build, for the kernels of another processor, may have no zlib.
@@ -54,6 +54,9 @@ if(NOT TARGET dlpar::images)
   list(FILTER sources EXCLUDE REGEX "images_test")
 endif()
 dlpar_test_program(unit ${sources})
+dlpar_batch(unit_test 16)
+# It has no namespace of its own.
+set_source_files_properties(io/images_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(unit_test PRIVATE dlpar_mpi_if_found dlpar_unoptimised)
 dlpar_precompile(unit_test <doctest/doctest.h> <Eigen/Core> <algorithm> <chrono> <cmath> <filesystem>
   <fstream> <functional> <map> <memory> <optional> <ranges> <span> <sstream> <thread> <vector>)
