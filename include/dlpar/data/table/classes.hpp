@@ -120,7 +120,7 @@ class ClassNumbering {
       for (const auto& entry : labels_) names_.push_back(entry.first);
       return;
     }
-    std::map<Index, std::string> numbers;
+    std::vector<Index> numbers;
     for (const auto& [name, label] : labels_) {
       const auto number = whole_number(label);
       if (!number) {
@@ -128,13 +128,15 @@ class ClassNumbering {
                           " is not a class number; io::read_csv_regression and "
                           "TableTransform::for_regression take real targets");
       }
-      numbers[*number] = std::to_string(*number);
+      numbers.push_back(*number);
     }
-    const Index largest = numbers.rbegin()->first;
-    if (numbers.begin()->first >= 0 && largest <= max_class_number) {
+    std::sort(numbers.begin(), numbers.end());
+    numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+    const Index largest = numbers.back();
+    if (numbers.front() >= 0 && largest <= max_class_number) {
       for (Index number = 0; number <= largest; ++number) names_.push_back(std::to_string(number));
     } else {
-      for (const auto& entry : numbers) names_.push_back(entry.second);
+      for (const Index number : numbers) names_.push_back(std::to_string(number));
     }
   }
 

@@ -106,15 +106,16 @@ class TableEncoder {
                              " were learnt; without a header on both sides they go by position"));
     }
     // Columns of one name pair off in their order.
-    std::multimap<std::string_view, const TableColumn*> unmatched;
-    for (const TableColumn& column : contents().columns) unmatched.emplace(column.name(), &column);
+    std::multimap<std::string, Index> unmatched;
+    for (const TableColumn& column : contents().columns)
+      unmatched.emplace(column.name(), std::ssize(unmatched));
     std::vector<Match> matches;
     std::string lacking;
     for (std::size_t i = 0; i < codings.size(); ++i) {
       const TableColumn* column = by_name ? nullptr : &contents().columns[in_role[i]];
       if (const auto found = unmatched.lower_bound(codings[i].name);
           by_name && found != unmatched.end() && found->first == codings[i].name) {
-        column = found->second;
+        column = &contents().columns[found->second];
         unmatched.erase(found);
       }
       if (codings[i].kind == ColumnKind::unused) continue;
@@ -166,11 +167,11 @@ class TableEncoder {
 
   void look_up_categories(Match& match) const {
     require_some_words(match);
-    std::map<std::string, std::int32_t> found;
+    std::map<std::string, Index> found;
     for (const Index row : table_.rows()) {
       const auto [entry, is_new] = found.try_emplace(match.column->category(row));
       if (is_new) entry->second = find_category(match.coding->categories, entry->first);
-      match.categories.push_back(entry->second);
+      match.categories.push_back(static_cast<std::int32_t>(entry->second));
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <map>
 #include <string>
 #include <utility>
@@ -136,7 +137,7 @@ class CodingLearner {
     const std::string content = unfit_content(counts);
     if (content.empty()) return true;
     note_unfit(text(table_.describe(column), " holds ", content, ", such as ",
-                    quoted_cell(counts.rbegin()->first)));
+                    quoted_cell(std::prev(counts.end())->first)));
     return false;
   }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <filesystem>
+#include <iterator>
 #include <map>
 #include <optional>
 #include <set>
@@ -74,7 +75,7 @@ class MnistSearch {
     const MnistFiles& files = datasets_.begin()->second;
     if (datasets_.size() > 1) {
       reject_file(root_, "holds several datasets, such as ", either(files), " and ",
-                  either(datasets_.rbegin()->second), "; name a folder with just one");
+                  either(std::prev(datasets_.end())->second), "; name a folder with just one");
     }
     if (files.images.empty() || files.labels.empty()) {
       reject_file(either(files), "has no ", stem,

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <limits>
 #include <map>
 #include <optional>
@@ -45,14 +46,14 @@ class LoggedRuns {
     }
     std::vector<LogPlace>& possible = agreeing.empty() ? unknown : agreeing;
 
-    for (auto place = possible.rbegin(); place != possible.rend(); ++place) {
-      if (place->last_step <= start_.step) return {place->run, start_.step};
+    for (Index i = std::ssize(possible) - 1; i >= 0; --i) {
+      if (possible[i].last_step <= start_.step) return {possible[i].run, start_.step};
     }
     if (possible.size() == 1 && start_.restored) {
       if (start_.retakes) possible[0].last_step = start_.step;
       return possible[0];
     }
-    return {runs_.empty() ? 1 : runs_.rbegin()->first + 1, start_.step};
+    return {runs_.empty() ? 1 : std::prev(runs_.end())->first + 1, start_.step};
   }
 
  private:

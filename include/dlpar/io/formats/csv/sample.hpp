@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -72,8 +73,8 @@ struct CsvSample {
   /// Whether some column has so few words that each should recur.
   bool has_repetitive_column() const {
     for (Index column = 0; column < width; ++column) {
-      std::set<std::string_view> words;
-      for (const CsvRow& row : rows) words.insert(row[column]);
+      std::set<std::string> words;
+      for (const CsvRow& row : rows) words.insert(std::string(row[column]));
       if (4 * words.size() <= rows.size()) return true;
     }
     return false;
@@ -82,13 +83,14 @@ struct CsvSample {
   /// Whether the rows below `header` start with the names that R gives them: each is another, and
   /// is in quotes, a word, or one more than the last.
   bool has_row_names(const CsvRow& header) const {
-    std::set<std::string_view> names;
+    std::set<std::string> names;
     std::optional<double> last;
     for (const CsvRow& row : rows) {
       if (row.line <= header.line) continue;
       const auto number = parse_cell(row[0]);
       const bool counts = !number || !last || *number == *last + 1;
-      if (!names.insert(row[0]).second || !(counts || row.raw.starts_with('"'))) return false;
+      if (!names.insert(std::string(row[0])).second || !(counts || row.raw.starts_with('"')))
+        return false;
       last = number;
     }
     return true;
