@@ -211,4 +211,21 @@ TEST_CASE("a partial load takes what fits, and reports the rest") {
   });
 }
 
+TEST_CASE("a checksum counts if the header is laid out as dlpar's, however it escapes its text") {
+  const TemporaryFolder folder;
+  const auto checksum = [&](const std::string& metadata, const char* gap) {
+    const std::string header = R"({"__metadata__":{"format":"pt",)" + metadata + '}' + gap + '}';
+    const std::string length = static_cast<char>(header.size()) + std::string(7, '\0');
+    return detail::checksum_of(io::Safetensors(folder.write("file", length + header)));
+  };
+  using detail::Checksum;
+  for (const std::string note : {R"("note":"a\n")", R"("note":"a\u000a")", R"("note":"\"} \\")"}) {
+    INFO(note);
+    CHECK(checksum(R"("dlpar.checksum":"1",)" + note, " ") == Checksum::in_metadata);
+    CHECK(checksum(R"("dlpar.checksum":"1",)" + note, "") == Checksum::none);
+    CHECK(checksum(R"("dlpar.checkpoint":"2",)" + note, "") == Checksum::last);
+    CHECK(checksum(note + R"(,"dlpar.checkpoint":"2")", "") == Checksum::none);
+  }
+}
+
 }  // namespace test_of_io_weights
