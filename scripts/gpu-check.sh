@@ -23,7 +23,8 @@ make_pack() {
   cp -rL "$eigen/../../../include/eigen3" "$json/../../../include/nlohmann" "$zlib"/z{lib,conf}.h \
     "$(cached CLI11_INCLUDE_DIR)/CLI" "$(cached DOCTEST_INCLUDE_DIR)/doctest" "$pack/include"
   zlib=$(cached ZLIB_LIBRARY_RELEASE)
-  cp -L "${zlib%.*}.a" "$pack/lib"
+  cp -L "${zlib%.*}.a" "$(cached LIBZIP_LIBRARY)"* "$pack/lib"
+  cp -L "$(cached LIBZIP_INCLUDE_DIR)"/zip{,conf}.h "$pack/include"
   say "Packed $(du -sh "$pack")"
 }
 
