@@ -51,7 +51,7 @@ struct WinogradTransform {
   template <int Count>
   using Indices = std::make_integer_sequence<int, Count>;
 
-  static constexpr const WinogradSteps& line = winograd_steps<Which, Way, Points, Columns>;
+  static constexpr WinogradSteps line = winograd_steps<Which, Way, Points, Columns>;
   static constexpr bool gathers = Way == Direction::gather;
   /// At the points a tile lies in more streams than the processor's own prefetcher follows.
   static constexpr Index ahead = panel_width;
