@@ -169,10 +169,16 @@ struct Unpool {
   DLPAR_ALWAYS_INLINE void zero_row(Index y) const {
     for (Index x = 0; x < windows.image.width; ++x) {
       for_each_panel<S, T>(channels, [&]<class V, int Count>(Index channel) DLPAR_ALWAYS_INLINE {
-        DLPAR_UNROLL
-        for (int v = 0; v < Count; ++v) store(to.at(y, x, channel) + v * S::lanes, V{});
+        zero<V, Count>(to.at(y, x, channel));
       });
     }
+  }
+
+  /// Not part of the lambda above, where nvcc cannot compile a constant vector.
+  template <class V, int Count>
+  DLPAR_ALWAYS_INLINE static void zero(T* pixel) {
+    DLPAR_UNROLL
+    for (int v = 0; v < Count; ++v) store(pixel + v * lanes_of<V, T>, V{});
   }
 
   template <class V, int Count>
