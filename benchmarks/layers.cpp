@@ -54,9 +54,9 @@ std::vector<Subject> subjects_of(const std::string& net) {
   std::set<std::string> seen;
   const auto add = [&](const auto& layer, const Shape& input) {
     if (!seen.insert(text(describe(layer), input)).second) return;
-    subjects.push_back({describe(layer), detail::flops_of(layer, input), subjects.empty(),
-input, layer.output_shape(input), detail::parameters_of(layer, input),
- [layer](const StageSetup<B>& setup) { return layer.make_stage(setup); }});
+    subjects.push_back({describe(layer), detail::flops_of(layer, input), subjects.empty(), input,
+                        layer.output_shape(input), detail::parameters_of(layer, input),
+                        [layer](const StageSetup<B>& setup) { return layer.make_stage(setup); }});
   };
   if (net == "fashion") networks::fashion.for_each_layer(add);
   if (net == "alexnet") networks::alexnet.for_each_layer(add);
@@ -90,7 +90,8 @@ class Bench {
       const Index size = B::layout(spec.role, spec.shape, spec.groups).size();
       parameters_.push_back({random(size), gradients_.emplace_back(random(size))});
     }
-    stage_ = info.make_stage({backend_, info.input, {0, info.input[0]}, {0, info.output[0]}, parameters_});
+    stage_ = info.make_stage(
+        {backend_, info.input, {0, info.input[0]}, {0, info.output[0]}, parameters_});
     const Workload workload{Mode::training, batch, batch};
     const Needs needs = stage_->prepare(workload);
     const Index inputs = batch * info.input.elements();

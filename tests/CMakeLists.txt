@@ -100,6 +100,7 @@ function(dlpar_compile_error mistake max_lines)
     ${include_folder} -DMISTAKE=${mistake} -DMAX_LINES=${max_lines} "-DWORDS=${ARGN}"
     -P ${here}/compile_errors/check.cmake)
 endfunction()
+dlpar_compile_error(none 0)
 dlpar_compile_error(kernel_too_large 30 "the kernel is larger than the padded input" "step<17")
 dlpar_compile_error(not_a_layer 60 "Layer")
 dlpar_compile_error(misspelt_output_shape 20 "output_shape.const Shape& input. const")

@@ -1,6 +1,10 @@
 # cmake -DCOMPILER=... -DINCLUDE=... -DMISTAKE=name -DWORDS=a;b [-DMAX_LINES=n] -P check.cmake
+# With the mistake "none", it must compile.
 set(compile ${COMPILER} -std=c++20 -fsyntax-only -DDLPAR_COMPILED -I${INCLUDE} ${CMAKE_CURRENT_LIST_DIR}/mistakes.cpp)
-execute_process(COMMAND ${compile} COMMAND_ERROR_IS_FATAL ANY)
+if(MISTAKE STREQUAL none)
+  execute_process(COMMAND ${compile} COMMAND_ERROR_IS_FATAL ANY)
+  return()
+endif()
 execute_process(COMMAND ${compile} -DMISTAKE_${MISTAKE} RESULT_VARIABLE failed ERROR_VARIABLE output)
 if(NOT failed)
   message(FATAL_ERROR "${MISTAKE} compiled")

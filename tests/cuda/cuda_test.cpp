@@ -5,8 +5,11 @@
 #include <dlpar/nccl.hpp>
 #endif
 
+#include <dlpar/io.hpp>
 #include "nn/hard_sums.hpp"
+
 #include "support/draw.hpp"
+#include "support/temporary_folder.hpp"
 
 #ifndef __CUDACC__
 #include "cuda/stand_in/machine.hpp"
@@ -66,8 +69,9 @@ std::vector<typename B::Scalar> weights_after_a_step(const detail::GraphBuilder<
 
 template <class T, class Network>
 double error_of_a_step(const Network& network, Index batch, const CudaOptions& options) {
-  return relative_error(weights_after_a_step(detail::GraphBuilder<Cuda<T>>(network), batch, options),
-                        weights_after_a_step(Layers(network), batch));
+  return relative_error(
+      weights_after_a_step(detail::GraphBuilder<Cuda<T>>(network), batch, options),
+      weights_after_a_step(Layers(network), batch));
 }
 
 }  // namespace
@@ -193,10 +197,13 @@ TEST_CASE("layers that are large enough to be taken in pieces") {
 TEST_CASE("a ResNet learns, and a model serves it, as on the CPU") {
   CHECK(error_of_a_step<double>(small_resnet, 40, {}) < 1e-12);
   const auto data = random_samples(small_resnet.input_shape(), 5, 6);
-  const auto as_drawn = [](const auto&... /*parameters, network*/) {};
-  const Model<Gpu> model(small_resnet, {}, as_drawn);
-  const Model<Cpu<double>> on_cpu(small_resnet, {}, as_drawn);
-  CHECK(relative_error(model.predict(data), on_cpu.predict(data)) < 1e-12);
+  const TemporaryFolder folder;
+  const std::filesystem::path path = folder.path() / "model";
+  on_one_worker([&](Group& world) {
+    io::save_model(Run{Layers(small_resnet)}.make(world, DataParallel<>{}), path);
+  });
+  CHECK(relative_error(io::load_model<Gpu>(small_resnet, path).predict(data),
+                       io::load_model<Cpu<double>>(small_resnet, path).predict(data)) < 1e-12);
 }
 
 TEST_CASE("the squared error is the CPU's") {

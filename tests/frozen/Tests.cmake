@@ -11,6 +11,10 @@ foreach(program frozen_0_1 frozen_0_1_compiled)
   add_test(NAME ${program} COMMAND ${program} ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/files)
 endforeach()
 target_link_libraries(frozen_0_1_compiled PRIVATE dlpar::compiled)
+# Neither is optimised, and only the first has cause to say so.
+add_test(NAME unoptimised COMMAND frozen_0_1 ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/files)
+set_tests_properties(unoptimised PROPERTIES PASS_REGULAR_EXPRESSION "-O2.*dlpar::compiled")
+set_tests_properties(frozen_0_1_compiled PROPERTIES FAIL_REGULAR_EXPRESSION "-O2")
 
 # These are only compiled; other tests run what they call.
 if(TARGET dlpar::mpi)

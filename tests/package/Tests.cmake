@@ -1,7 +1,4 @@
-# Programs that are built as a user's may be. They show the thread sanitizer nothing new.
-if(DLPAR_SANITIZE MATCHES thread)
-  return()
-endif()
+# Programs that are built as a user's may be.
 
 add_library(shared_library SHARED package/shared_library.cpp)
 target_link_libraries(shared_library PRIVATE dlpar::io dlpar::compiled dlpar_unoptimised)
@@ -13,6 +10,9 @@ target_link_libraries(headers_alone PRIVATE dlpar::io dlpar_unoptimised)
 dlpar_test(linking package/linking_test.cpp)
 target_link_libraries(linking_test PRIVATE shared_library headers_alone dlpar_unoptimised)
 
+if(DLPAR_SANITIZE MATCHES thread)
+  return()
+endif()
 # Not with dlpar::compiled: the kernels too are to be built with these flags.
 add_executable(fast_math_test package/fast_math_test.cpp)
 target_link_libraries(fast_math_test PRIVATE test_main)

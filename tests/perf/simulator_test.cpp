@@ -105,7 +105,8 @@ test::Layers draw_even_network(test::Draw& draw) {
   return layers;
 }
 
-TEST_CASE("property: the simulator's bytes are those that the transport counts for the first worker") {
+TEST_CASE(
+    "property: the simulator's bytes are those that the transport counts for the first worker") {
   for (Index seed = 0; seed < 200; ++seed) {
     INFO("seed ", seed);
     test::Draw draw(seed);
@@ -126,8 +127,10 @@ TEST_CASE("property: the simulator's bytes are those that the transport counts f
       trainer.step(batch);
       if (world.rank() > 0) return;
       detail::Worker& worker = trainer.core().worker();
-      const double simulated = detail::Simulator::run(worker.graph(), worker.sharded(), worker.executor().program(),
-                                         worker.executor().memory(), threads).sent_bytes;
+      const double simulated =
+          detail::Simulator::run(worker.graph(), worker.sharded(), worker.executor().program(),
+                                 worker.executor().memory(), threads)
+              .sent_bytes;
       CHECK(static_cast<Index>(simulated) == (world.sent() - before).bytes);
     });
   }

@@ -103,7 +103,8 @@ TEST_CASE("property: the samples of a pass are counted as they are dealt") {
 TEST_CASE("a program does not grow with the number of micro-batches") {
   const detail::GraphBuilder<void> graph(cnn);
   const auto program_for = [&](Index micro_batches) {
-    const detail::Strategy alone(graph.layers(), DataParallel<>{}, {.micro_batches = micro_batches});
+    const detail::Strategy alone(graph.layers(), DataParallel<>{},
+                                 {.micro_batches = micro_batches});
     return PlannedStep(graph, alone, cpu, Purpose::train, 100'002).program;
   };
   const Program many = program_for(10'000);

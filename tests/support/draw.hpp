@@ -33,7 +33,8 @@ void draw_blocks(Draw& draw, detail::GraphBuilder<B>& layers) {
 
 template <Backend B>
 detail::GraphBuilder<B> draw_network(Draw& draw, bool all_divisible, bool with_blocks) {
-  detail::GraphBuilder<B> layers(Shape{draw.between(1, 4), draw.between(8, 12), draw.between(8, 12)});
+  detail::GraphBuilder<B> layers(
+      Shape{draw.between(1, 4), draw.between(8, 12), draw.between(8, 12)});
   if (with_blocks) draw_blocks(draw, layers);
   for (Index i = draw.between(0, 2); i > 0; --i) {
     const Index kernel = 2 * draw.between(0, 2) + 1;

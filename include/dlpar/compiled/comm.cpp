@@ -1,8 +1,7 @@
 #include <dlpar/comm/agreement_impl.hpp>
-#include <dlpar/comm/collectives/automatic.hpp>
 #include <dlpar/comm/collectives/check_communicator_impl.hpp>
 #include <dlpar/comm/collectives/native_impl.hpp>
-#include <dlpar/comm/collectives/one_to_all.hpp>
+#include <dlpar/comm/collectives/policies.hpp>
 #include <dlpar/comm/collectives/shared_memory_impl.hpp>
 #include <dlpar/comm/group_impl.hpp>
 #include <dlpar/comm/launch_impl.hpp>
@@ -16,6 +15,9 @@ template struct Policy<Butterfly>;
 template struct Policy<HalvingDoubling>;
 template struct Policy<Native>;
 template struct Policy<OneToAll>;
+template struct Policy<ParameterServer>;
+template struct Policy<AsynchronousServer>;
+template struct Policy<ButterflyMixing>;
 template struct Policy<Ring>;
 template struct Policy<Tree>;
 

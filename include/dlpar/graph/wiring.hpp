@@ -102,7 +102,8 @@ concept Block = requires(const P block, const Wiring<detail::IgnoreLayers>& wiri
 };
 
 template <class P>
-concept LayerOrBlock = Layer<P> || Block<P> || (detail::HasLayerName<P> && detail::AlmostLayer<P>::is_explained);
+concept LayerOrBlock =
+    Layer<P> || Block<P> || (detail::HasLayerName<P> && detail::AlmostLayer<P>::is_explained);
 
 /// Gives a part a name in place of its position: `Named{"fc", Linear{10}}` has `fc.weight`.
 template <LayerOrBlock P>

@@ -56,7 +56,8 @@ class TransferCounter {
         return move(Collective::reduce_scatter, instruction);
       case Operation::all_to_all:
         return trade(instruction);
-      case Operation::measure_norms: return norms(instruction);
+      case Operation::measure_norms:
+        return norms(instruction);
       case Operation::push:
         return push(sharded_.buckets[instruction.subject]);
       case Operation::pull:

@@ -35,4 +35,8 @@ class AsynchronousServer : public Policy<AsynchronousServer> {
   AsynchronousServerOptions options_;
 };
 
+#ifdef DLPAR_COMPILED
+extern template struct Policy<AsynchronousServer>;
+#endif
+
 }  // namespace dlpar

@@ -26,4 +26,8 @@ struct ButterflyMixing : Policy<ButterflyMixing> {
   }
 };
 
+#ifdef DLPAR_COMPILED
+extern template struct Policy<ButterflyMixing>;
+#endif
+
 }  // namespace dlpar

@@ -54,4 +54,8 @@ class ParameterServer : public Policy<ParameterServer> {
   ParameterServerOptions options_;
 };
 
+#ifdef DLPAR_COMPILED
+extern template struct Policy<ParameterServer>;
+#endif
+
 }  // namespace dlpar

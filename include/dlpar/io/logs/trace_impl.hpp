@@ -71,7 +71,8 @@ DLPAR_INLINE void save_trace(const TrainerCore& trainer, const std::filesystem::
   for (int rank = 0; rank < group.size(); ++rank) {
     const std::string events = words_of(group, rank, own);
     if (group.rank() > 0) continue;
-    for (nlohmann::json& event : nlohmann::json::parse(events)) all["traceEvents"].push_back(std::move(event));
+    for (nlohmann::json& event : nlohmann::json::parse(events))
+      all["traceEvents"].push_back(std::move(event));
   }
   work_patiently<FileError>(group, [&] {
     if (group.rank() == 0) io::save_text(path, all.dump() + '\n');

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <dlpar/comm/transport/membership.hpp>
 #include <dlpar/runtime/sync/gradient_sync.hpp>
 
 namespace dlpar::detail {
