@@ -1,4 +1,4 @@
-foreach(benchmark layers train_step)
+foreach(benchmark deep_networks layers train_step)
   add_executable(${benchmark} ${benchmark}.cpp)
   target_link_libraries(${benchmark} PRIVATE dlpar_command_line dlpar::compiled)
 endforeach()

@@ -105,7 +105,7 @@ void fuzz_safetensors(const Path& path, std::string_view /*bytes*/) {
     for (const auto& [name, entry] : file.entries()) {
       if (entry.is_real()) file.read<double>(name);
     }
-    may_refuse([&] { detail::to_metadata(detail::model_info_of(file)); });
+    may_refuse([&] { detail::to_metadata(detail::model_info_of(file), {}); });
     detail::to_metadata(detail::checkpoint_header_of(file));
   });
 }

@@ -1,3 +1,4 @@
+#include <dlpar/data/batch.hpp>
 // Tables and their transforms, and the transforms of images.
 
 #include <dlpar/data/table/column_impl.hpp>
@@ -22,3 +23,10 @@ template void preprocess(const ImageView&, const ImageTransform&, std::span<long
                          const Augmentation&, Random);
 
 }  // namespace dlpar
+
+namespace dlpar::detail {
+
+template void divide_into(TensorView<const std::uint8_t>, double, float*);
+template void divide_into(TensorView<const std::uint8_t>, double, double*);
+
+}  // namespace dlpar::detail

@@ -2,12 +2,33 @@
 
 #include <algorithm>
 #include <concepts>
+#include <cstdint>
 #include <span>
 
 #include <dlpar/data/dataset.hpp>
 #include <dlpar/tensor/view.hpp>
 
 namespace dlpar {
+namespace detail {
+
+template <class Stored, std::floating_point Scalar>
+void divide_into(TensorView<const Stored> stored, double divisor, Scalar* next) {
+  if (std::same_as<Stored, Scalar> && divisor == 1 && stored.contiguous()) {
+    std::copy_n(reinterpret_cast<const Scalar*>(stored.data()), stored.size(), next);
+    return;
+  }
+  stored.for_each([next, by = static_cast<Scalar>(divisor)](Stored value) mutable {
+    *next++ = static_cast<Scalar>(value) / by;
+  });
+}
+
+#ifdef DLPAR_COMPILED
+// So that pixels are read at full speed in a Debug build.
+extern template void divide_into(TensorView<const std::uint8_t>, double, float*);
+extern template void divide_into(TensorView<const std::uint8_t>, double, double*);
+#endif
+
+}  // namespace detail
 
 /// Borrows inputs of shape [samples, ...]. They are divided by `divisor` as they are read.
 template <class Stored>
@@ -27,13 +48,7 @@ class InputBatch {
 
   template <std::floating_point Scalar>
   void read_input(Index sample, std::span<Scalar> input) const {
-    const TensorView<const Stored> stored = inputs_[sample];
-    if (std::same_as<Stored, Scalar> && divisor_ == 1 && stored.contiguous()) {
-      std::copy_n(reinterpret_cast<const Scalar*>(stored.data()), input.size(), input.data());
-      return;
-    }
-    stored.for_each([next = input.data(), divisor = static_cast<Scalar>(divisor_)](
-                        Stored value) mutable { *next++ = static_cast<Scalar>(value) / divisor; });
+    detail::divide_into(inputs_[sample], divisor_, input.data());
   }
 
  private:
