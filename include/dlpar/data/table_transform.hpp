@@ -152,6 +152,7 @@ class TableRegression : public TableInputs {
   TableRegression(const Table& rows, const TableTransform& transform)
       : TableInputs(rows, transform, true) {}
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it keeps the targets.
   TableRegression with_transform(const TableTransform& other) const {
     return other == table_transform() ? *this : TableRegression(table(), other);
   }
@@ -172,6 +173,7 @@ class TableClassification : public TableInputs {
         classes_(std::make_shared<const detail::TableClasses>(
             detail::ClassNumbering::of(rows.contents()))) {}
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it keeps the targets.
   TableClassification with_transform(const TableTransform& other) const {
     TableClassification same_labels = *this;
     static_cast<TableInputs&>(same_labels) = TableInputs::with_transform(other);

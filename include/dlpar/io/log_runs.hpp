@@ -6,6 +6,7 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <string_view>
 #include <vector>
 
@@ -63,8 +64,8 @@ class LoggedRuns {
     }
     std::vector<LogPlace>& possible = agreeing.empty() ? unknown : agreeing;
 
-    for (auto place = possible.rbegin(); place != possible.rend(); ++place) {
-      if (place->last_step <= start_.step) return {place->run, start_.step};
+    for (const LogPlace& place : std::views::reverse(possible)) {
+      if (place.last_step <= start_.step) return {place.run, start_.step};
     }
     if (possible.size() == 1 && start_.restored) {
       if (start_.retakes) possible[0].last_step = start_.step;
