@@ -33,7 +33,8 @@ int main() try {
     for (Index layers = 250; layers <= 4000; layers *= 2) {
       const Sequential net{Input{16}, Tower{layers}};
       const double trainer = median_seconds(5, [&] {
-        make_trainer<DataParallel<>, Cpu<float>>(world, net, SoftmaxCrossEntropy{}, Sgd{}).program(64);
+        make_trainer<DataParallel<>, Cpu<float>>(world, net, SoftmaxCrossEntropy{}, Sgd{})
+            .program(64);
       });
       const double model = median_seconds(5, [&] {
         perf::predict_step(net, ModelParallel<>{}, machine, {.batch = 64, .workers = 8});

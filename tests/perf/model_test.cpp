@@ -177,7 +177,7 @@ TEST_CASE("the model refuses what the trainer refuses, and nonsense") {
     check_throws<Error>([&] { predict_step(net, plan, k80s, job); }, {words});
   };
   refuses(Hybrid<>{.group_size = 3}, {8, 4}, "groups of 3 do not divide 4");
-  refuses(Hybrid<>{.scheme = Scheme::slices, .cut = 0}, {8, 4}, "in turns");
+  refuses(Hybrid<>{.scheme = Scheme::slices, .cut = 0}, {8, 4}, "in several passes");
   refuses(Hybrid<ButterflyMixing>{}, {8, 4}, "use DataParallel");
   refuses(DataParallel{ParameterServer({.servers = 4})}, {8, 4}, "cannot be servers");
   refuses(DataParallel<>{}, {0, 4}, "the batch must be from 1");

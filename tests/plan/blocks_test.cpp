@@ -102,7 +102,7 @@ TEST_CASE("micro-batches change global statistics, but not those of groups that 
 TEST_CASE("statistics are refused where workers do not see a batch together") {
   Run run{Layers(Sequential{Input{3}, Linear{4}, Named{"norm", BatchNorm{}}, Linear{2}})};
   check_throws<Error>([&] { run.on(2, Hybrid<>{.scheme = Scheme::slices}); },
-                      {"layer norm (BatchNorm)", "in turns"});
+                      {"layer norm (BatchNorm)", "in several passes"});
   check_throws<Error>([&] { run.on(2, DataParallel<AsynchronousServer>{}); }, {"do not wait"});
   run.parameters.frozen = {"norm"};
   check_equal(run.on(2, Hybrid<>{.scheme = Scheme::slices}), run.alone());

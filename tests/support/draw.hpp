@@ -84,7 +84,7 @@ struct AnyPlacement {
 };
 
 /// That is refused.
-inline bool measures_in_turns(const Arrangement& arrangement, std::span<const LayerInfo> layers) {
+inline bool measures_in_passes(const Arrangement& arrangement, std::span<const LayerInfo> layers) {
   return std::any_of(layers.begin() + detail::last_clean_cut(layers, arrangement.first_split()),
                      layers.end(),
                      [](const LayerInfo& layer) { return layer.has(Change::by_forward_pass); });
@@ -106,7 +106,7 @@ inline AnyPlan draw_plan(Draw& draw, Kind kind, std::span<const LayerInfo> layer
     plan = ModelParallel<>{.group_size = hybrid.group_size, .sharding = hybrid.sharding};
   const Index seed = kind == Kind::any ? draw.between(0, 1000) : 0;
   if (kind == Kind::any) plan = AnyPlacement{{}, hybrid, seed};
-  if (kind >= Kind::hybrid && measures_in_turns(plan.arrange(layers), layers)) {
+  if (kind >= Kind::hybrid && measures_in_passes(plan.arrange(layers), layers)) {
     hybrid.scheme = Scheme::all_at_once;
     plan = kind == Kind::any ? AnyPlan(AnyPlacement{{}, hybrid, seed}) : AnyPlan(hybrid);
   }

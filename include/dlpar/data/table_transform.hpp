@@ -127,6 +127,7 @@ class TableRegression : public TableInputs {
   TableRegression(const Table& rows, const TableTransform& transform)
       : TableInputs(rows, transform, true) {}
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it keeps the targets.
   TableRegression with_transform(const TableTransform& other) const;
 
   Shape target_shape() const;
@@ -140,6 +141,7 @@ class TableClassification : public TableInputs {
  public:
   TableClassification(const Table& rows, const TableTransform& transform);
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it keeps the targets.
   TableClassification with_transform(const TableTransform& other) const;
 
   const std::vector<std::string>& class_names() const { return classes_->names; }

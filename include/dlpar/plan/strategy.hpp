@@ -113,8 +113,8 @@ struct Strategy {
       }
       if (takes_passes && i >= first_in_passes) {
         throw Error(text(layers[i].title(),
-                         " takes statistics over the batch, but it would get that in "
-                         "turns; use Scheme::all_at_once or a later cut, or freeze it"));
+                         " takes statistics over the batch, but it would get that in several "
+                         "passes; use Scheme::all_at_once or a later cut, or freeze it"));
       }
     }
   }
