@@ -4,6 +4,7 @@
 #include <iomanip>
 #include <iostream>
 
+#include <dlpar/dlpar.hpp>
 #include <dlpar/perf.hpp>
 
 #include "timing.hpp"

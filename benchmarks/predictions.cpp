@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <dlpar/perf.hpp>
+#include <dlpar/perf/link_timer.hpp>
 
 #include "networks.hpp"
 #include "parallelism.hpp"

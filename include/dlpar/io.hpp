@@ -3,6 +3,7 @@
 #pragma once
 
 // IWYU pragma: begin_exports
+#include <dlpar/io/atomic_file.hpp>
 #include <dlpar/io/checkpoint/checkpoint.hpp>
 #include <dlpar/io/checkpoint/model.hpp>
 #include <dlpar/io/checkpoint/weights.hpp>
@@ -11,6 +12,7 @@
 #include <dlpar/io/datasets/mnist.hpp>
 #include <dlpar/io/datasets/npy_dataset.hpp>
 #include <dlpar/io/formats/npy.hpp>
+#include <dlpar/io/formats/safetensors.hpp>
 #include <dlpar/io/logs/csv_log.hpp>
 #include <dlpar/io/logs/tensorboard.hpp>
 #include <dlpar/io/logs/trace.hpp>

@@ -2,6 +2,7 @@
 #pragma once
 
 // IWYU pragma: begin_exports
+#include <dlpar/comm/collectives/policies.hpp>
 #include <dlpar/perf/calibrate.hpp>
 #include <dlpar/perf/catalog.hpp>
 #include <dlpar/perf/planner.hpp>

@@ -3,6 +3,8 @@
 #include <csignal>
 #include <thread>
 
+#include <dlpar/comm/patience.hpp>
+
 #include "io/small_run.hpp"
 
 namespace test_of_io_checkpoint {

@@ -1,5 +1,6 @@
 #include <sstream>
 
+#include <dlpar/io/checkpoint/checkpoint_metadata.hpp>
 #include <dlpar/io/logs/event_records.hpp>
 
 #include "io/small_run.hpp"

@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include <nlohmann/json.hpp>
+
 #include "io/small_run.hpp"
 
 namespace test_of_io_overwriting {

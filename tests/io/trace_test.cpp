@@ -1,3 +1,5 @@
+#include <nlohmann/json.hpp>
+
 #include "io/small_run.hpp"
 
 namespace test_of_io_trace {
@@ -16,20 +18,17 @@ TEST_CASE("a trace has the chosen steps of each worker's two threads") {
     trainer.fit(samples(), four_epochs());
     io::save_trace(trainer, folder.path() / "trace");
   });
-  const std::string trace = folder.read("trace");
-  const auto count = [&](const std::string& words) {
-    Index found = 0;
-    for (auto at = trace.find(words); at != std::string::npos; at = trace.find(words, at + 1))
-      ++found;
-    return found;
+  const nlohmann::json events = nlohmann::json::parse(folder.read("trace")).at("traceEvents");
+  const auto count = [&](const char* name, const char* category, int rank, int lane) {
+    return std::ranges::count_if(events, [&](const nlohmann::json& event) {
+      return event["name"] == name && event["cat"] == category && event["pid"] == rank &&
+             event["tid"] == lane;
+    });
   };
-  CHECK(nlohmann::json::accept(trace));
-  CHECK(count("\"ts\":-") == 0);
-  for (const char* pid : {"0", "1"}) {
-    CHECK(count(detail::text(R"x("layer 0 (Conv2d) backward","cat":"compute","pid":)x", pid,
-                             R"(,"tid":0)")) == 2);
-    CHECK(count(detail::text(R"("push gradients","cat":"communication","pid":)", pid,
-                             R"(,"tid":1)")) == 2);
+  for (const nlohmann::json& event : events) CHECK(event.value("ts", 0.0) >= 0);
+  for (const int rank : {0, 1}) {
+    CHECK(count("layer 0 (Conv2d) backward", "compute", rank, 0) == 2);
+    CHECK(count("push gradients", "communication", rank, 1) == 2);
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include <dlpar/io/checkpoint/weights.hpp>
+#include <dlpar/io.hpp>
 
 #include "support/temporary_folder.hpp"
 #include "support/training.hpp"

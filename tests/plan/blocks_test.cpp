@@ -145,7 +145,7 @@ TEST_CASE("parameters are named as in PyTorch and torchvision") {
   CHECK(models::resnet50().parameter_count() == 25'557'032);
   const Layers resnet(models::resnet50());
   std::set<std::string> names;
-  for (const LayerInfo& layer : resnet.info()) {
+  for (const LayerInfo& layer : resnet.layers()) {
     for (const ParameterSpec& spec : layer.parameters) names.insert(layer.name_of(spec));
   }
   CHECK(names.size() == 267);

@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include <dlpar/train/checks/data_description.hpp>
+
 #include "support/training.hpp"
 
 namespace test_of_train_agreement {

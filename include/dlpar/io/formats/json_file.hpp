@@ -15,14 +15,14 @@ namespace dlpar::detail {
 
 /// Comments are allowed. Throws `Error`.
 inline nlohmann::json parse_json(const std::string& content) {
-  using Event = nlohmann::json::parse_event_t;
+  using Kind = nlohmann::json::parse_event_t;
   constexpr int deepest = 100;
   std::vector<std::set<std::string>> keys;
-  const auto watch = [&](int depth, Event event, const nlohmann::json& value) {
+  const auto watch = [&](int depth, Kind event, const nlohmann::json& value) {
     if (depth > deepest) throw Error(text("is nested more than ", deepest, " deep"));
-    if (event == Event::object_start) keys.emplace_back();
-    if (event == Event::object_end) keys.pop_back();
-    if (event == Event::key && !keys.back().insert(value.get<std::string>()).second)
+    if (event == Kind::object_start) keys.emplace_back();
+    if (event == Kind::object_end) keys.pop_back();
+    if (event == Kind::key && !keys.back().insert(value.get<std::string>()).second)
       throw Error(text("has ", value.dump(), " twice in one object"));
     return true;
   };
