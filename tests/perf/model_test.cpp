@@ -1,5 +1,6 @@
 // The model on paper: against Paleo's figures, and against what must hold of any such model.
 
+#include <dlpar/comm.hpp>
 #include <dlpar/perf/planner.hpp>
 #include <dlpar/perf/unit_times.hpp>
 #include <dlpar/perf_networks.hpp>
@@ -80,7 +81,7 @@ TEST_CASE("a step by hand") {
   const double values = 2 * 200 + 2 * (200 + 100 + 5000) + 2 * 100 + 3 * 5000;
   CHECK(step.compute_seconds == near(flops / 1e3 + 4 * values / 1e2));
   // Six messages round the ring, and three butterflies of bookkeeping.
-  CHECK(step.sent_bytes == 6 * 5000 + 2 * (56 + 40));
+  CHECK(step.sent_bytes == 6 * 5000 + 2 * (16 + 56));
   CHECK(step.waiting_seconds() == near(12 * 0.5 + step.sent_bytes / 1e4));
 
   // The link saves up for a burst while the gradient is computed.
@@ -96,7 +97,8 @@ TEST_CASE("a step by hand") {
 
   const Prediction serving = predict_inference(net, machine.device);
   CHECK(serving.step_seconds == near(10'000 / 1e3 + 4 * (200 + 5150) / 1e2));
-  CHECK(serving.memory_bytes == 4 * 5150);
+  // The weights; and a sample, its output and its place, each in whole units of 256 bytes.
+  CHECK(serving.memory_bytes == 4 * 5000 + 512 + 256 + 256);
 }
 
 TEST_CASE("property: overlap hides communication and no more, and the layers add up") {
@@ -179,7 +181,7 @@ TEST_CASE("the model refuses what the trainer refuses, and nonsense") {
   refuses(Hybrid<>{.group_size = 3}, {8, 4}, "groups of 3 do not divide 4");
   refuses(Hybrid<>{.scheme = Scheme::slices, .cut = 0}, {8, 4}, "in several passes");
   refuses(Hybrid<ButterflyMixing>{}, {8, 4}, "use DataParallel");
-  refuses(DataParallel{ParameterServer({.servers = 4})}, {8, 4}, "cannot be servers");
+  refuses(DataParallel{ParameterServer({.servers = 4})}, {8, 4}, "ranks that only serve, not 4");
   refuses(DataParallel<>{}, {0, 4}, "the batch must be from 1");
   check_throws<Error>([&] { predict_inference(net, Device{}); }, {"flops_per_second"});
   check_throws<Error>([] { device_named("k90"); }, {"'k90'", "k80", "h100"});

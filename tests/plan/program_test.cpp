@@ -132,7 +132,7 @@ TEST_CASE("a trainer prints its own rank's program, and trains as if it had not"
     const std::string lines = trainer.program(64);
     INFO(lines);
     CHECK(lines.starts_with(detail::text("rank ", world.rank(), " of 2, batch 64, arena ")));
-    for (const char* words : {"forward 0 Conv2d+ReLU+MaxPool2d", "&   all-gather", "x7.1 <- x6",
+    for (const char* words : {"forward 0 Conv2d+ReLU+MaxPool2d", "&  all-gather", "x8.1 <- x7",
                               "backward 9 Linear+ReLU", "push gradients", "update 0.weight"})
       CHECK_MESSAGE(lines.find(words) != std::string::npos, words);
     trainer.step(data);

@@ -26,8 +26,8 @@ DLPAR_INLINE Prediction predict_step(const Network& network, const AnyPlan& plan
 
 DLPAR_INLINE Prediction predict_inference(const Network& network, const Device& device,
                                           Index batch) {
-  return detail::simulate(network.graph(), DataParallel<>{}, {device}, {batch},
-                          detail::Purpose::predict);
+  return detail::simulate(network.graph(), DataParallel<>{}, {device},
+                          {.batch = batch, .optimizer_states = 0}, detail::Purpose::predict);
 }
 
 }  // namespace perf

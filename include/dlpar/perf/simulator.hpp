@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include <dlpar/perf/prediction.hpp>
@@ -122,7 +123,7 @@ class Simulator {
       idle_since_ = std::max(idle_since_, at) + seconds;
     }
     result_.communication_seconds += seconds;
-    result_.sent_bytes += transfer.bytes;
+    result_.sent_bytes += std::round(transfer.bytes);
     row_->communication_seconds += seconds;
     return seconds;
   }

@@ -123,6 +123,7 @@ class ProgramPrinter {
     if (buffer.role == Role::output) return "x" + number;
     if (buffer.role == Role::input_gradient) return "dx" + number;
     if (buffer.role == Role::saved) return "saved" + number;
+    if (buffer.role == Role::scratch) return "term";
     if (buffer.role == Role::results) return "losses";
     return text(buffer.role == Role::gradient ? "bucket" : "total", buffer.subject);
   }

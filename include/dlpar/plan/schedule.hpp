@@ -118,6 +118,12 @@ class StepScheduler {
     const bool fetches_ahead = travel_lane() == Lane::background;
     Arrival next{};
     Index returning = ProgramWriter::none;
+    const bool gives_back =
+        trains() && graph_.hand_over && graph_.runs_backward(graph_.nodes[*graph_.hand_over]);
+    if (gives_back) {
+      const Index input = graph_.nodes[*graph_.hand_over].inputs[0];
+      gradients_[input] = allocate_like(Role::input_gradient, input);
+    }
     for (Index pass = 0; pass < passes; ++pass) {
       if (graph_.hand_over) {
         const Arrival now = pass > 0 && fetches_ahead ? next : fetch(pass);
@@ -128,7 +134,7 @@ class StepScheduler {
       }
       add_pass({of_micro_batch.first && pass == 0, of_micro_batch.last && pass + 1 == passes});
       if (!trains()) continue;
-      if (graph_.hand_over && graph_.runs_backward(graph_.nodes[*graph_.hand_over])) {
+      if (gives_back) {
         out_.wait_for(returning);
         returning = give_back();
       }
@@ -195,12 +201,9 @@ class StepScheduler {
   Index give_back() {
     const Node& node = graph_.nodes[*graph_.hand_over];
     const Index input = node.inputs[0];
-    if (!is_present(gradients_[input]))
-      gradients_[input] =
-          out_.allocate(Role::input_gradient, input, values_[input].elements.size());
     out_.emit({Operation::reduce_scatter, *graph_.hand_over, true, travel_lane(), out_.pass,
                workload_of(node.output)})
-        .writes(Role::input, gradients_[node.output])
+        .reads(Role::input, gradients_[node.output])
         .writes(Role::output, gradients_[input]);
     return travel_lane() == Lane::main ? ProgramWriter::none : out_.last_in_background();
   }
@@ -257,8 +260,9 @@ class StepScheduler {
     for (std::size_t k = 0; k < node.inputs.size(); ++k) {
       const Index input = node.inputs[k];
       if (!graph_.values[input].needs_gradient) continue;
-      made.at(k) = allocate_like(Role::input_gradient, input);
-      if (!is_present(gradients_[input])) gradients_[input] = made.at(k);
+      const bool is_first = !is_present(gradients_[input]);
+      made.at(k) = allocate_like(is_first ? Role::input_gradient : Role::scratch, input);
+      if (is_first) gradients_[input] = made.at(k);
     }
     if (node.kind == Node::Kind::redistribute) {
       redistribute(n, true, gradients_[node.output], made[0]);

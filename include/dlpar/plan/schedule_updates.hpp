@@ -52,7 +52,7 @@ class UpdateScheduler {
       } else if (term.first || shard.comes_in_pieces()) {
         out_.writes(term.first ? Role::gradient : Role::sum, sum_of(p), p);
       } else {
-        terms_[p] = out_.allocate(Role::gradient, shard.bucket, shard.stored.size());
+        terms_[p] = out_.allocate(Role::scratch, p, shard.stored.size());
         out_.writes(Role::gradient, terms_[p], p);
       }
     }
