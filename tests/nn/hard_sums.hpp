@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <list>
+#include <numbers>
 #include <vector>
 
 #include "support/training.hpp"
@@ -14,7 +15,9 @@ namespace dlpar::test {
 using Pattern = std::function<float(Index)>;
 
 inline Pattern noise(float mean, float deviation, std::uint64_t seed = 1) {
-  return [=](Index i) { return mean + deviation * 1.732F * (2 * Random(seed).uniform(i) - 1); };
+  return [=](Index i) {
+    return mean + deviation * std::numbers::sqrt3_v<float> * (2 * Random(seed).uniform(i) - 1);
+  };
 }
 
 /// White with 1 % of ink, as a padded convolution leaves it: the first pixel is darker.

@@ -24,11 +24,13 @@ DLPAR_INLINE std::vector<NamedPlan> candidate_plans(const Network& network, int 
   for (int size = 2; size < workers; size *= 2) {
     if (workers % size == 0) sizes.push_back(size);
   }
+  // Each pass reads all the split weights again, and lengthens the program.
+  constexpr int most_passes = 64;
   const std::array schemes{"", ", take turns", ", slices"};
   for (const int size : sizes) {
     const std::string groups = size == workers ? "" : text(", groups of ", size);
     for (const Index cut : cuts) {
-      for (std::size_t i = 0; i < schemes.size(); ++i) {
+      for (std::size_t i = 0; i < (size <= most_passes ? schemes.size() : 1); ++i) {
         plans.push_back({text("hybrid, cut ", cut, schemes.at(i), groups),
                          Hybrid<>{{}, static_cast<Scheme>(i), std::nullopt, cut, size}});
       }

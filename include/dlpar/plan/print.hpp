@@ -58,7 +58,7 @@ class ProgramPrinter {
   }
 
  private:
-  static std::string padded(std::string words, std::size_t width) {
+  static std::string padded(const std::string& words, std::size_t width) {
     return words + std::string(width - std::min(width, words.size()), ' ');
   }
 

@@ -80,8 +80,8 @@ class ValueSharder {
       source = append(Kind::hand_over, "hand over", source, shard_of(source).as(replicated));
     }
 
-    std::vector<Index> inputs;
-    for (const Index input : node.inputs) inputs.push_back(counterparts_[input]);
+    std::vector<Index> inputs = node.inputs;
+    for (Index& input : inputs) input = counterparts_[input];
     const LayerInfo& layer = graph_.layers()[first];
     Shard output = feed(inputs[0], layer, strategy.arrangement.placements[first]);
     output.sample = graph_.values()[last.output].shape;

@@ -62,6 +62,7 @@ class ParameterStore {
   /// In the order of the layers, and with running statistics, like a `state_dict`.
   std::vector<ParameterInfo> list() const {
     std::vector<ParameterInfo> all;
+    all.reserve(shards_.size());
     for (Index p = 0; p < size(); ++p) {
       all.push_back({graph_.parameters()[p].name, shape(p), shards_[p].rows, shards_[p].columns,
                      shards_[p].is_trained});

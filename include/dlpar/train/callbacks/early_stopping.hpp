@@ -1,9 +1,9 @@
 #pragma once
 
 #include <functional>
-#include <limits>
 #include <string>
 
+#include <dlpar/core/finite.hpp>
 #include <dlpar/core/number_text.hpp>
 #include <dlpar/train/callbacks/callback.hpp>
 
@@ -19,7 +19,7 @@ struct EarlyStopping {
   /// After an epoch that is the best so far: the place to save the weights.
   std::function<void(const Progress&)> on_best = {};
 
-  double best_score = std::numeric_limits<double>::infinity();
+  double best_score = detail::infinite<double>();
   Index epochs_since_best = 0;
 
   Control on_start(const Progress& progress) {
