@@ -72,12 +72,13 @@ DLPAR_HOST_DEVICE void keep_nan([[maybe_unused]] T& result, [[maybe_unused]] con
   }
 }
 
-/// The greater of the two. NaN passes through.
+/// Sets `result` to the greater of the two. NaN passes through. It is not returned, since under
+/// -ffast-math clang takes no argument or returned value for NaN, and drops the test.
 template <std::floating_point T>
-DLPAR_HOST_DEVICE T at_least(T value, T floor) {
-  T result = value < floor ? floor : value;
-  keep_nan(result, value);
-  return result;
+DLPAR_HOST_DEVICE void set_at_least(T& result, const T& value, T floor) {
+  T greater = value < floor ? floor : value;
+  keep_nan(greater, value);
+  result = greater;
 }
 
 }  // namespace dlpar::detail

@@ -42,7 +42,7 @@ class SumStage final : public Stage<B> {
     Values<B> y;
     T floor;
     DLPAR_HOST_DEVICE void operator()(Index i) const {
-      y[i] = at_least(first[i] + second[i], floor);
+      set_at_least(y[i], first[i] + second[i], floor);
     }
   };
 

@@ -197,7 +197,7 @@ class BatchNormStage final : public Stage<B> {
     Normaliser normaliser;
     Values<B> y;
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      y[c.index] = at_least(normaliser.y(c), normaliser.floor);
+      set_at_least(y[c.index], normaliser.y(c), normaliser.floor);
     }
   };
 

@@ -28,7 +28,7 @@ class ReluStage final : public Stage<B> {
   struct Forward {
     ConstValues<B> x;
     Values<B> y;
-    DLPAR_HOST_DEVICE void operator()(Index i) const { y[i] = at_least(x[i], T{}); }
+    DLPAR_HOST_DEVICE void operator()(Index i) const { set_at_least(y[i], x[i], T{}); }
   };
 
  private:
