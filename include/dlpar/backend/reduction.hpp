@@ -7,7 +7,6 @@
 #include <optional>
 
 #include <dlpar/backend/functors.hpp>
-
 #include <dlpar/tensor/buffer.hpp>
 
 namespace dlpar {
@@ -91,5 +90,22 @@ class Reduction {
   Apply apply_;
   std::optional<Combine> kind_;
 };
+
+// The sums that add up gradients. A file that calls `all_reduce` itself would else have a copy of
+// them, and in a Debug build the linker would give the library that slow one.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define DLPAR_SUMS(kind, loop)                                                                 \
+  kind void Reduction::loop<float, std::plus<>>(const void*, const Buffer&, const std::byte*,  \
+                                                const std::byte*);                             \
+  kind void Reduction::loop<double, std::plus<>>(const void*, const Buffer&, const std::byte*, \
+                                                 const std::byte*)
+// NOLINTEND(bugprone-macro-parentheses)
+
+#ifdef DLPAR_COMPILED
+DLPAR_SUMS(extern template, combine_all);
+#ifdef __x86_64__
+DLPAR_SUMS(extern template, combine_all_with_avx2);
+#endif
+#endif
 
 }  // namespace dlpar
