@@ -27,6 +27,12 @@ function(dlpar_test_program name)
   add_dependencies(unit_tests ${name}_test)
 endfunction()
 
+# The tests instantiate many of the library's templates again, unoptimised, and the linker keeps the
+# first copy that it sees. With the library's first, those that train run several times as fast.
+function(dlpar_link_library_first target)
+  target_link_options(${target} PRIVATE $<TARGET_OBJECTS:dlpar_compiled>)
+endfunction()
+
 function(dlpar_test name)
   dlpar_test_program(${name} ${ARGN})
   dlpar_unit_test(${name} ${name}_test)
@@ -55,6 +61,7 @@ if(NOT TARGET dlpar::images)
 endif()
 dlpar_test_program(unit ${sources})
 dlpar_batch(unit_test 16)
+dlpar_link_library_first(unit_test)
 # It has no namespace of its own.
 set_source_files_properties(io/images_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(unit_test PRIVATE dlpar_mpi_if_found dlpar_unoptimised)

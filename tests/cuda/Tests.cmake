@@ -20,6 +20,7 @@ endif()
 
 dlpar_test(cuda cuda/cuda_test.cpp)
 target_link_libraries(cuda_test PRIVATE cuda_stand_in dlpar_mpi_if_found dlpar_unoptimised)
+dlpar_link_library_first(cuda_test)
 if(COMMAND dlpar_mpi_test)
   foreach(processes 2 3)
     dlpar_mpi_test(cuda_${processes} ${on} ${processes} $<TARGET_FILE:cuda_test> -ts=everywhere)
