@@ -13,11 +13,10 @@ target_link_libraries(linking_test PRIVATE shared_library headers_alone dlpar_un
 if(DLPAR_SANITIZE MATCHES thread)
   return()
 endif()
-# Not with dlpar::compiled: the kernels too are to be built with these flags. And without
-# sanitizers, which would hinder the optimisations that it looks for.
+# Not with dlpar::compiled: the kernels too are to be built with these flags.
 add_executable(fast_math_test package/fast_math_test.cpp)
 target_link_libraries(fast_math_test PRIVATE test_main)
-target_compile_options(fast_math_test PRIVATE -O2 -ffast-math -fno-sanitize=all)
+target_compile_options(fast_math_test PRIVATE -O2 -ffast-math)
 target_link_options(fast_math_test PRIVATE -ffast-math)
 add_dependencies(unit_tests fast_math_test)
 dlpar_unit_test(fast_math fast_math_test)
