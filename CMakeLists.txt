@@ -37,6 +37,11 @@ if(NOT TARGET dlpar::images)
   message(STATUS "dlpar: leaving out dlpar::images, which needs ${dlpar_images_MISSING}")
 endif()
 
+dlpar_add_tokenizer(GLOBAL)
+if(NOT TARGET dlpar::tokenizer)
+  message(STATUS "dlpar: leaving out dlpar::tokenizer, which needs ${dlpar_tokenizer_MISSING}")
+endif()
+
 include(cmake/dlparMpi.cmake)
 dlpar_add_mpi(${PROJECT_SOURCE_DIR}/include GLOBAL)
 if(NOT TARGET dlpar::mpi)

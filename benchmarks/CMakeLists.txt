@@ -1,4 +1,4 @@
-foreach(benchmark deep_networks layers train_step)
+foreach(benchmark deep_networks layers long_run train_step)
   add_executable(${benchmark} ${benchmark}.cpp)
   target_link_libraries(${benchmark} PRIVATE dlpar_command_line dlpar::compiled)
 endforeach()
@@ -7,8 +7,10 @@ target_link_libraries(train_step PRIVATE dlpar_mpi_if_found)
 add_executable(predictions predictions.cpp)
 target_link_libraries(predictions PRIVATE dlpar_command_line dlpar::compiled dlpar_mpi_if_found)
 
-add_executable(searches searches.cpp)
-target_link_libraries(searches PRIVATE dlpar::io dlpar_command_line dlpar::compiled)
+foreach(benchmark latency searches)
+  add_executable(${benchmark} ${benchmark}.cpp)
+  target_link_libraries(${benchmark} PRIVATE dlpar::io dlpar_command_line dlpar::compiled)
+endforeach()
 
 if(TARGET dlpar::mpi)
   foreach(benchmark all_reduce overlap)

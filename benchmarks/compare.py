@@ -21,6 +21,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import kinds
+
 Figures = dict[str, Any]
 
 HERE = Path(__file__).resolve().parent
@@ -35,7 +37,11 @@ STEPS = {
     "vgg16": (8, 1),
     "resnet18": (32, 2),
     "mlp": (128, 100),
+    "mobilenet_v2": (16, 3),
+    "convnext_tiny": (8, 2),
 }
+KIND_STEPS = {"table": 100, "signal": 15, "resnet50": 2}
+KINDS = {name: (kind.batch, KIND_STEPS.get(name, 5)) for name, kind in kinds.KINDS.items()}
 LAYERS = {
     "fashion": (128, 15),
     "alexnet": (64, 3),
@@ -43,6 +49,11 @@ LAYERS = {
     "mlp": (128, 25),
     "other": (16, 5),
 }
+
+
+def words_for(net: str) -> str:
+    """What both sides take as --net."""
+    return net if net in STEPS else str(kinds.network(net))
 
 
 def start(command: Sequence[object], cores: int, **environment: str) -> subprocess.Popen[str]:
@@ -101,6 +112,7 @@ class Comparison:
     build: Path
     rounds: int
     nets: list[str] | None
+    first_seed: int
 
     def dlpar(self, program: str, flags: Sequence[object], cores: int = 1) -> Figures:
         return finish(start([self.build / "benchmarks" / program, *flags, "--json"], cores))
@@ -108,7 +120,7 @@ class Comparison:
     def our_steps(
         self, net: str, batch: int, runs: int, *more: str, workers: int = 1, threads: int = 1
     ) -> Figures:
-        flags = ["--net", net, "--batch", batch, "--steps", runs, *more]
+        flags = ["--net", words_for(net), "--batch", batch, "--steps", runs, *more]
         return self.dlpar(
             "train_step", [*flags, "--workers", workers, "--threads", threads], workers * threads
         )
@@ -130,7 +142,7 @@ class Comparison:
         return [(net, *known[net]) for net in known if self.nets is None or net in self.nets]
 
     def step_row(self, net: str, batch: int, runs: int) -> Figures:
-        flags = ["--net", net, "--batch", batch, "--runs", runs]
+        flags = ["--net", words_for(net), "--batch", batch, "--runs", runs]
         speeds = self.speeds(
             {
                 "PyTorch, 1 core": lambda: pytorch(flags),
@@ -153,6 +165,19 @@ class Comparison:
 
     def steps(self) -> list[Figures]:
         return [self.step_row(*setup) for setup in self.chosen(STEPS)]
+
+    def kinds(self) -> list[Figures]:
+        rows = [self.step_row(*setup) for setup in self.chosen(KINDS)]
+        return [*rows, summary(rows, "geometric mean", statistics.geometric_mean)]
+
+    def draws(self) -> list[Figures]:
+        rows = []
+        for seed in range(self.first_seed, self.first_seed + 30):
+            family = kinds.family_of(seed).__name__.removeprefix("draw_")
+            runs = 50 if family == "table" else 5
+            row = self.step_row(str(seed), kinds.network(str(seed)).batch, runs)
+            rows.append(row | {"images/s": f"{family} {row['images/s']}"})
+        return [*rows, summary(rows, "median", statistics.median), summary(rows, "worst", min)]
 
     def link(self) -> list[Figures]:
         setup = ["--net=alexnet", "--batch=64"]
@@ -188,7 +213,7 @@ class Comparison:
                 command: list[object] = [
                     self.build / "benchmarks" / "train_step",
                     "--net",
-                    net,
+                    words_for(net),
                     "--json",
                 ]
                 command += ["--batch", batch, "--steps", runs, "--workers", 1]
@@ -199,10 +224,12 @@ class Comparison:
             turns = self.take_turns(
                 {
                     "1 worker": lambda: self.our_steps(net, batch, runs),
-                    "2 hybrid workers": lambda: self.our_steps(net, batch, runs, workers=2),
+                    "2 workers": lambda: self.our_steps(net, batch, runs, workers=2),
                     "2 separate runs": apart,
                 }
             )
+            pairs_of_two = zip(turns["2 workers"], turns["2 separate runs"], strict=True)
+            shares = [a["images_per_second"] / b["images_per_second"] for a, b in pairs_of_two]
             alone = turns.pop("1 worker")
             figures = {"speed over 1 worker's": f"{net}, batch {batch}"}
             for name, rounds in turns.items():
@@ -210,9 +237,11 @@ class Comparison:
                 ratios = [two["images_per_second"] / one["images_per_second"] for two, one in pairs]
                 extremes = f"{min(ratios):.2f} to {max(ratios):.2f}"
                 figures[name] = f"{statistics.median(ratios):.2f} ({extremes})"
-            return figures
+            return figures | {"share": f"{statistics.median(shares):.2f}"}
 
-        return [row(net, batch, max(runs // 3, 2)) for net, batch, runs in self.chosen(STEPS)]
+        return [
+            row(net, batch, max(runs // 3, 2)) for net, batch, runs in self.chosen(STEPS | KINDS)
+        ]
 
     def memory(self) -> list[Figures]:
         rows = []
@@ -240,25 +269,6 @@ class Comparison:
             )
 
         return [row(*setup) for setup in self.chosen(STEPS)]
-
-    def latency(self) -> list[Figures]:
-        def row(net: str, runs: int) -> Figures:
-            flags = ["--net", net, "--batch", 1, "--runs", runs, "--forward-only"]
-            speeds = self.speeds(
-                {
-                    "PyTorch, 1 thread": lambda: pytorch(flags),
-                    "dlpar, 1 thread": lambda: self.our_steps(net, 1, runs, "--forward-only"),
-                    "PyTorch, 2 threads": lambda: pytorch(flags, threads=2),
-                    "dlpar, 2 threads": lambda: self.our_steps(
-                        net, 1, runs, "--forward-only", threads=2
-                    ),
-                }
-            )
-            return {"ms, forward, batch 1": net} | {
-                name: 1e3 / speed for name, speed in speeds.items()
-            }
-
-        return [row(net, 5 * runs) for net, _, runs in self.chosen(STEPS)]
 
     def layer_row(self, net: str, batch: int, runs: int, index: int) -> Figures:
         sizes = ["--batch", batch, "--runs", runs]
@@ -307,6 +317,12 @@ class Comparison:
         ]
 
 
+def summary(rows: list[Figures], name: str, combine: Callable[[list[float]], float]) -> Figures:
+    """A row that has only the leads."""
+    leads = {key: combine([row[key] for row in rows]) for key in rows[0] if key.startswith("lead")}
+    return dict.fromkeys(rows[0], "") | {"images/s": name} | leads
+
+
 def show(value: object) -> str:
     if not isinstance(value, float):
         return str(value)
@@ -329,10 +345,13 @@ def main() -> None:
     parser.add_argument(
         "tables",
         nargs="+",
-        choices=["steps", "scaling", "memory", "batches", "latency", "layers", "link"],
+        choices=["steps", "kinds", "draws", "scaling", "memory", "batches", "layers", "link"],
     )
-    parser.add_argument("--nets", nargs="+", choices=[*STEPS | LAYERS], help="by default, all")
+    parser.add_argument(
+        "--nets", nargs="+", choices=[*STEPS | KINDS | LAYERS], help="by default, all"
+    )
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--first-seed", type=int, default=0, help="of the 30 draws")
     parser.add_argument("--build", type=Path, default=HERE.parent / "build")
     parser.add_argument("--json", type=Path, help="also write the tables here, for plot.py")
     args = parser.parse_args()
@@ -341,7 +360,7 @@ def main() -> None:
     if not (args.build / "benchmarks" / "train_step").exists():
         parser.error(f"{args.build} has no benchmarks; run scripts/test.sh first")
 
-    comparison = Comparison(args.build, args.rounds, args.nets)
+    comparison = Comparison(args.build, args.rounds, args.nets, args.first_seed)
     tables = {}
     for name in args.tables:
         tables[name] = getattr(comparison, name)()

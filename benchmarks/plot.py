@@ -1,4 +1,4 @@
-"""Draws the steps table of compare.py: python benchmarks/plot.py tables.json docs/speed.svg"""
+"""Draws compare.py's steps and kinds: python benchmarks/plot.py tables.json docs/speed.svg"""
 
 import argparse
 import json
@@ -16,9 +16,10 @@ def main() -> None:
     parser.add_argument("tables", type=Path)
     parser.add_argument("picture", type=Path)
     args = parser.parse_args()
-    rows = json.loads(args.tables.read_text())["steps"]
+    tables = json.loads(args.tables.read_text())
+    rows = sorted(tables["steps"] + tables["kinds"][:-1], key=lambda row: -row["lead, 1 core"])
 
-    figure, axes = plt.subplots(figsize=(7, 3), layout="constrained")
+    figure, axes = plt.subplots(figsize=(7, 6), layout="constrained")
     for shift, (key, (label, colour)) in zip((-0.2, 0.2), BARS.items(), strict=True):
         places = [place + shift for place in range(len(rows))]
         bars = axes.barh(places, [row[key] for row in rows], 0.38, label=label, color=colour)

@@ -6,6 +6,7 @@ environment.
 """
 
 import argparse
+import importlib
 import json
 import os
 import resource
@@ -16,6 +17,7 @@ from collections.abc import Callable
 import torch
 from torch import nn
 
+from described import Described, make_layer
 from resnet import ResNet18
 
 WARM_UP_RUNS = 2
@@ -33,16 +35,6 @@ def median_seconds(runs: int, work: Callable[[], object]) -> float:
 def random_batch(batch: int, sample: list[int]) -> torch.Tensor:
     values = torch.randn(batch, *sample)
     return values.contiguous(memory_format=torch.channels_last) if len(sample) == 3 else values
-
-
-def make_layer(description: str, inputs: int) -> nn.Module:
-    """Builds a layer from words such as 'Conv2d 64 k11 s4 p2'."""
-    kind, *words = description.split()
-    width = [int(word) for word in words if word.isdigit()]
-    names = {"k": "kernel_size", "s": "stride", "p": "padding", "d": "dilation", "g": "groups"}
-    options = {names[word[0]]: int(word[1:]) for word in words if not word.isdigit()}
-    layer: nn.Module = getattr(nn, kind)(*([inputs, *width] if width else []), **options)
-    return layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return,unused-ignore]
 
 
 def convolutions(*widths: int) -> list[str]:
@@ -66,21 +58,20 @@ NETWORKS = {
     "mlp": ([784], [*["Linear 1024", "ReLU"] * 3, "Linear 10"]),
 }
 # fmt: on
+TORCHVISION = ["mobilenet_v2", "convnext_tiny"]
 
 
 def make_network(name: str) -> tuple[nn.Module, list[int], int]:
     """Returns the network, the shape of a sample and the number of classes."""
     if name == "resnet18":
         return ResNet18(), [3, 224, 224], 1000
-    sample, descriptions = NETWORKS[name]
-    network = nn.Sequential()
-    probe = torch.zeros(1, *sample)
-    for description in descriptions:
-        layer = nn.ReLU(True) if description == "ReLU" else make_layer(description, probe.shape[1])
-        with torch.no_grad():
-            probe = layer(probe)
-        network.append(layer)
-    return network, sample, probe.shape[1]
+    if name in TORCHVISION:
+        return importlib.import_module("torchvision.models").get_model(name), [3, 224, 224], 1000
+    if name in NETWORKS:
+        sample, phrases = NETWORKS[name]
+        name = ", ".join([" ".join(["Input", *map(str, sample)]), *phrases])
+    network = Described(name)
+    return network, network.sample, network.classes
 
 
 def time_steps(args: argparse.Namespace) -> dict[str, float]:
@@ -129,7 +120,7 @@ def time_steps(args: argparse.Namespace) -> dict[str, float]:
 
 def time_layer(args: argparse.Namespace) -> dict[str, float]:
     sample = json.loads(args.input)
-    layer = make_layer(args.layer, sample[0])
+    layer = make_layer(args.layer, sample, keeps_input=True)
     weights = list(layer.parameters())
     images = random_batch(args.batch, sample)
     inputs = [] if args.first else [images.requires_grad_()]
@@ -156,7 +147,7 @@ def time_layer(args: argparse.Namespace) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     subject = parser.add_mutually_exclusive_group(required=True)
-    subject.add_argument("--net", choices=[*NETWORKS, "resnet18"])
+    subject.add_argument("--net", help="as train_step takes it")
     subject.add_argument("--layer", help="as the layers benchmark prints it")
     parser.add_argument("--input", help="the shape of a sample for --layer, as JSON")
     parser.add_argument("--first", action="store_true", help="the input needs no gradient")

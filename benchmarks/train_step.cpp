@@ -5,6 +5,7 @@
 #include <iostream>
 #include <string>
 
+#include "described.hpp"
 #include "device.hpp"
 #include "networks.hpp"
 #include "timing.hpp"
@@ -12,6 +13,9 @@
 using namespace dlpar;
 
 namespace {
+
+constexpr const char* choices =
+    "fashion, alexnet, vgg16, resnet18, mlp, mobilenet_v2, convnext_tiny, or what kinds.py prints";
 
 struct Settings {
   Parallelism parallelism;
@@ -68,13 +72,21 @@ Result time_steps(const Network& network, const Settings& settings) {
   return result;
 }
 
+Result time_named(const Settings& settings) {
+  if (settings.net == "fashion") return time_steps(networks::fashion, settings);
+  if (settings.net == "alexnet") return time_steps(networks::alexnet, settings);
+  if (settings.net == "vgg16") return time_steps(networks::vgg16, settings);
+  if (settings.net == "resnet18") return time_steps(networks::resnet18, settings);
+  if (settings.net == "mlp") return time_steps(networks::mlp, settings);
+  if (settings.net == "mobilenet_v2") return time_steps(models::mobilenet_v2(), settings);
+  if (settings.net == "convnext_tiny") return time_steps(models::convnext_tiny(), settings);
+  if (settings.net.starts_with("Input"))
+    return time_steps(networks::described(settings.net), settings);
+  throw Error(std::string("--net must be ") + choices);
+}
+
 void measure(const Settings& settings) {
-  Result result;
-  if (settings.net == "fashion") result = time_steps(networks::fashion, settings);
-  if (settings.net == "alexnet") result = time_steps(networks::alexnet, settings);
-  if (settings.net == "vgg16") result = time_steps(networks::vgg16, settings);
-  if (settings.net == "resnet18") result = time_steps(networks::resnet18, settings);
-  if (settings.net == "mlp") result = time_steps(networks::mlp, settings);
+  const Result result = time_named(settings);
   if (result.workers == 0) return;
   const double speed = static_cast<double>(settings.batch) / result.seconds;
   const std::string isa = instruction_set();
@@ -103,8 +115,7 @@ int main(int argc, char** argv) {
   CommandLine command_line("Times training steps on random data.");
   settings.parallelism.add_to(command_line);
   settings.device.add_to(command_line);
-  command_line.choice("--net", settings.net, {"fashion", "alexnet", "vgg16", "resnet18", "mlp"},
-                      "The network");
+  command_line.word("--net", settings.net, choices);
   command_line.count("--batch", settings.batch, 1, million, "Images a step, of all workers");
   command_line.count("--steps", settings.steps, 1, million, "Timed steps, after two that are not");
   command_line.choice("--convolution", settings.convolution, {"automatic", "direct", "winograd"},

@@ -1,5 +1,5 @@
-# Defines dlpar::io and dlpar::images where their libraries are found, and else lists those in
-# dlpar_io_MISSING and dlpar_images_MISSING. The source tree and the installed package both call
+# Defines dlpar::io, dlpar::images and dlpar::tokenizer where their libraries are found, and else lists
+# those in dlpar_io_MISSING and its kin. The source tree and the installed package both call
 # this, so a component depends on what the user's machine has, and not on what the packager's had.
 
 # dlpar_need(TARGET WORDS FIND_PACKAGE_ARGUMENT...): adds to `libraries`, or to `missing`.
@@ -23,21 +23,23 @@ macro(dlpar_define component)
   endif()
 endmacro()
 
-# Not by its package file, which on Debian stops with an error unless libzip's programs are there.
-function(dlpar_find_libzip)
-  find_path(LIBZIP_INCLUDE_DIR zip.h)
-  find_library(LIBZIP_LIBRARY zip)
-  if(LIBZIP_INCLUDE_DIR AND LIBZIP_LIBRARY AND NOT TARGET dlpar::libzip)
-    add_library(dlpar::libzip UNKNOWN IMPORTED ${ARGN})
-    set_target_properties(dlpar::libzip PROPERTIES IMPORTED_LOCATION "${LIBZIP_LIBRARY}"
-      INTERFACE_INCLUDE_DIRECTORIES "${LIBZIP_INCLUDE_DIR}")
+# dlpar_find_library(NAME HEADER LIBRARY [GLOBAL]): defines dlpar::NAME. On Debian, PCRE2 has no
+# package file, and libzip's stops with an error unless libzip's programs are there.
+function(dlpar_find_library name header library)
+  string(TOUPPER ${name} prefix)
+  find_path(${prefix}_INCLUDE_DIR ${header})
+  find_library(${prefix}_LIBRARY ${library})
+  if(${prefix}_INCLUDE_DIR AND ${prefix}_LIBRARY AND NOT TARGET dlpar::${name})
+    add_library(dlpar::${name} UNKNOWN IMPORTED ${ARGN})
+    set_target_properties(dlpar::${name} PROPERTIES IMPORTED_LOCATION "${${prefix}_LIBRARY}"
+      INTERFACE_INCLUDE_DIRECTORIES "${${prefix}_INCLUDE_DIR}")
   endif()
 endfunction()
 
 function(dlpar_add_io)
   set(libraries "")
   set(missing "")
-  dlpar_find_libzip(${ARGN})
+  dlpar_find_library(libzip zip.h zip ${ARGN})
   dlpar_need(dlpar::libzip "libzip (Debian: libzip-dev)")
   dlpar_need(ZLIB::ZLIB "zlib (Debian: zlib1g-dev)" ZLIB)
   dlpar_need(nlohmann_json::nlohmann_json "nlohmann/json (Debian: nlohmann-json3-dev)"
@@ -54,4 +56,14 @@ function(dlpar_add_images)
   # 1.6.32 is the first that reads EXIF data.
   dlpar_need(PNG::PNG "libpng (Debian: libpng-dev)" PNG 1.6.32)
   dlpar_define(images ${ARGN})
+endfunction()
+
+# After dlpar_add_io.
+function(dlpar_add_tokenizer)
+  set(libraries "")
+  set(missing "")
+  dlpar_need(dlpar::io "${dlpar_io_MISSING}")
+  dlpar_find_library(pcre2 pcre2.h pcre2-8 ${ARGN})
+  dlpar_need(dlpar::pcre2 "PCRE2 (Debian: libpcre2-dev)")
+  dlpar_define(tokenizer ${ARGN})
 endfunction()

@@ -29,6 +29,11 @@ if(TARGET dlpar::images)
   target_link_libraries(own_data PRIVATE dlpar::io dlpar::images dlpar::compiled dlpar_unoptimised)
 endif()
 
+if(TARGET dlpar::tokenizer)
+  add_executable(own_text own_text.cpp)
+  target_link_libraries(own_text PRIVATE dlpar::tokenizer dlpar::compiled dlpar_unoptimised)
+endif()
+
 add_executable(tour tour.cpp)
 target_link_libraries(tour PRIVATE dlpar::io dlpar::compiled dlpar_unoptimised)
 

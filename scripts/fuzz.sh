@@ -7,7 +7,7 @@
 source "$(dirname "$0")/common.sh"
 folder=build/fuzz
 files=$root/tests/fixtures/files
-all=(numpy csv cifar idx safetensors image json journal transform)
+all=(numpy csv cifar idx safetensors image json journal transform tokens tokenizer text)
 
 seconds=600
 if [[ ${1:-} =~ ^[1-9][0-9]*$ ]]; then
@@ -66,6 +66,24 @@ make_seeds() {
     printf '%s\n' 'table 1 named' 'numbers "a" 1 2 0 3 1' 'categories "b" "" 0.5 "c%20" 0.5' \
       'unused "d"' 'target "y" 0 1' >table
     ;;
+  tokens)
+    printf '\1\0\2\0\3\0\4\0' >bare
+    { printf '\x88\xd8\x34\1\1\0\0\0\4\0\0\0' && head -c 1012 /dev/zero && cat bare; } >llmc
+    printf '\x93NUMPY\1\0\x37\0%s\n\1\2\3' "{'descr':'|u1','fortran_order':False,'shape':(3,),}   " >numpy
+    ;;
+  tokenizer)
+    local vocabulary='{"a":0,"b":1,"Ġ":2,"ab":3,"Ġab":4,"1":5,"2":6,"Ã":7,"©":8,"l":9,"Ċ":10,"\u0027":11}'
+    printf '%s' '{"model":{"type":"BPE","ignore_merges":true,"merges":["a b",["Ġ","ab"]],"vocab":' \
+      "$vocabulary"'},"added_tokens":[{"id":12,"content":"<s>","lstrip":true},{"id":13,"content":"<e>"}],' \
+      '"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"Digits"},{"type":"Split",' \
+      '"behavior":"Isolated","pattern":{"Regex":"[^\\s\\p{L}]+|\\S"}},{"type":"ByteLevel"}]},' \
+      '"post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"s"}},' \
+      '{"Sequence":{}}],"special_tokens":{"s":{"ids":[12]}}}}' >whole
+    printf '%s\0' "$vocabulary" $'#version: 0.2\na b\nĠ ab' \
+      '{"add_bos_token":true,"bos_token":"<s>","added_tokens_decoder":{"12":{"content":"<s>"}}}' \
+      '{"<e>":13}' '{"eos_token":{"content":"b"},"additional_special_tokens":["a"]}' >folder
+    ;;
+  text) printf "It's 12 o'clock  in 東京.\r\n<|endoftext|>" >plain ;;
   esac
 }
 

@@ -38,7 +38,7 @@ foreach(header IN LISTS headers)
   if(NOT header MATCHES "^(io|perf/files|tune/files)/")
     list(REMOVE_ITEM allowed io)
     file(STRINGS ${INCLUDE}/dlpar/${header} libraries
-      REGEX "^#include <(nlohmann|zlib|zip|minizip|iconv|png|jpeglib|mpi|cu[bd]|nccl|thrust)")
+      REGEX "^#include <(nlohmann|zlib|zip|minizip|iconv|pcre2|png|jpeglib|mpi|cu[bd]|nccl|thrust)")
     if(libraries AND NOT header MATCHES "^(backend/cuda|comm/mpi|comm/nccl)/")
       message(SEND_ERROR "${header} is of the core, which may need only Eigen: ${libraries}")
     endif()

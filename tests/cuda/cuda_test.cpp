@@ -50,7 +50,8 @@ CudaConvolution way_number(Index number) {
 constexpr auto odd = Sequential{Input{4, 9, 11},
     Conv2d{6, {2, 3}, {2, 1}, {1, 2}, {1, 2}, 2}, AvgPool2d{{3, 2}, {1, 2}, 1}, ReLU{},
     MaxPool2d{{1, 2}, 1}, Conv2d{.channels = 6, .kernel = 3, .padding = 1, .groups = 6, .bias = false},
-    LocalResponseNorm{4, 1, 0.6}, Conv2d{3, 1}, MaxPool2d{3, 2, 1}, ReLU{}, Flatten{}, Linear{7}};
+    LocalResponseNorm{4, 1, 0.6}, PixelLinear{5}, SiLU{}, LayerScale{3}, StochasticDepth{0.3}, ReLU6{},
+    Conv2d{3, 1}, MaxPool2d{3, 2, 1}, ReLU{}, Flatten{}, Linear{7}};
 // clang-format on
 
 template <Backend B>

@@ -21,9 +21,12 @@
 #include <dlpar/perf/files/network_file.hpp>
 #include <dlpar/perf/files/profile.hpp>
 #include <dlpar/perf/predict.hpp>
+#include <dlpar/tokenizer.hpp>
 #include <dlpar/tune/bohb.hpp>
 #include <dlpar/tune/files/journal_file.hpp>
 #include <dlpar/tune/scheduler.hpp>
+
+#include "support/temporary_folder.hpp"
 
 using namespace dlpar;
 using Path = std::filesystem::path;
@@ -164,20 +167,62 @@ void fuzz_journal(const Path& path, std::string_view bytes) {
   });
 }
 
+void fuzz_tokens(const Path& path, std::string_view bytes) {
+  may_refuse<Error>([&] {
+    const Index width = bytes.size() % 3 == 0 ? 4 : 0;
+    const TokenDataset data = io::open_tokens(path, 2, {.token_bytes = width});
+    std::array<Index, 2> target{};
+    std::array<float, 2> input{};
+    data.read_target(data.size() - 1, std::span<Index>(target));
+    data.read_input(data.size() - 1, std::span<float>(input));
+    require(static_cast<Index>(input[1]) == target[0]);
+  });
+}
+
+void encode_sample(const Path& path) {
+  may_refuse<Error>([&] {
+    const io::Tokenizer tokenizer(path);
+    tokenizer.decode(tokenizer.encode("ab  <s> 12 b\u00e9'll\n\n<e>aab "));
+  });
+}
+
+/// As tokenizer.json; or as the files of an older folder, with a zero byte between two.
+void fuzz_tokenizer(const Path& path, std::string_view bytes) {
+  if (bytes.find('\0') == std::string_view::npos) return encode_sample(path);
+  const test::TemporaryFolder folder;
+  for (const char* const name : {"vocab.json", "merges.txt", "tokenizer_config.json",
+                                 "added_tokens.json", "special_tokens_map.json"}) {
+    const std::string_view content = bytes.substr(0, bytes.find('\0'));
+    if (!content.empty()) folder.write(name, std::string(content));
+    bytes.remove_prefix(std::min(content.size() + 1, bytes.size()));
+  }
+  encode_sample(folder.path());
+}
+
+void fuzz_text(const Path& path, std::string_view /*bytes*/) {
+  static const io::Tokenizer tokenizer(DLPAR_FIXTURES "/files/tokenizer.json");
+  std::string content;
+  may_refuse([&] { content = io::read_text(path); });
+  require(tokenizer.decode(tokenizer.encode(content)) == content);
+}
+
 struct Target {
   std::string_view flag;
   void (*read)(const Path&, std::string_view);
 };
 
-constexpr std::array<Target, 9> targets{{{"--target=numpy", fuzz_numpy},
-                                         {"--target=csv", fuzz_csv},
-                                         {"--target=cifar", fuzz_cifar},
-                                         {"--target=idx", fuzz_idx},
-                                         {"--target=safetensors", fuzz_safetensors},
-                                         {"--target=image", fuzz_image},
-                                         {"--target=json", fuzz_json},
-                                         {"--target=journal", fuzz_journal},
-                                         {"--target=transform", fuzz_transform}}};
+constexpr std::array<Target, 12> targets{{{"--target=numpy", fuzz_numpy},
+                                          {"--target=csv", fuzz_csv},
+                                          {"--target=cifar", fuzz_cifar},
+                                          {"--target=idx", fuzz_idx},
+                                          {"--target=safetensors", fuzz_safetensors},
+                                          {"--target=image", fuzz_image},
+                                          {"--target=json", fuzz_json},
+                                          {"--target=journal", fuzz_journal},
+                                          {"--target=transform", fuzz_transform},
+                                          {"--target=tokens", fuzz_tokens},
+                                          {"--target=tokenizer", fuzz_tokenizer},
+                                          {"--target=text", fuzz_text}}};
 const Target* chosen = nullptr;
 
 }  // namespace

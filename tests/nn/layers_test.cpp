@@ -84,6 +84,8 @@ TEST_CASE("the ready-made networks have their published sizes") {
   CHECK(models::lenet().parameter_count() == 61'706);
   CHECK(models::alexnet().parameter_count() == 61'100'840);
   CHECK(models::vgg16().parameter_count() == 138'357'544);
+  CHECK(models::mobilenet_v2().parameter_count() == 3'504'872);
+  CHECK(models::convnext_tiny().parameter_count() == 28'589'128);
   CHECK(models::alexnet(22'000).output_shape() == Shape{22'000});
 }
 
@@ -126,10 +128,34 @@ TEST_CASE("every layer passes the gradient check") {
   CHECK(check_layer(BatchNorm{}, image).passed);
   CHECK(check_layer(LayerNorm{}, image).passed);
   CHECK(check_layer(Concat{GELU{}, Residual{Tanh{}, Sigmoid{}}}, image).passed);
+  CHECK(check_layer(Sequential{PixelLinear{5}, SiLU{}, LayerScale{20}, ReLU6{}}, image).passed);
+  CHECK(check_layer(StochasticDepth{0.4}, image).passed);
   CHECK(check_layer(GlobalAvgPool{}, image).passed);
   CHECK(check_gradients(Sequential{Input{image}, Conv2d{3, 3}, ReLU{}, MaxPool2d{2}, Flatten{},
                                    Dropout{}, Linear{4}, Square{}})
             .passed);
+}
+
+TEST_CASE("ReLU6 and SiLU have their values") {
+  const Tensor<double> x({1, 3}, {-1, 2, 7});
+  CHECK(outputs_of(Sequential{Input{3}, ReLU6{}}, x) == Tensor<double>({1, 3}, {0, 2, 6}));
+  CHECK(relative_error(outputs_of(Sequential{Input{3}, SiLU{}}, x),
+                       std::array{-0.268941421369995, 1.761594155955765, 6.993622641639195}) <
+        1e-14);
+}
+
+TEST_CASE("stochastic depth drops whole samples in training, and none otherwise") {
+  constexpr auto net = Sequential{Input{2, 3, 3}, StochasticDepth{0.25}};
+  Tensor<double> ones({4000, 2, 3, 3});
+  std::fill(ones.begin(), ones.end(), 1);
+  CHECK(outputs_of(net, ones) == ones);
+  on_one_worker([&](Group& world) {
+    auto trainer = make_trainer<DataParallel<>, Cpu<double>>(world, net, MeanSquaredError{}, Sgd{});
+    // A sample that is dropped is off by 1, and one that is kept by 1/3.
+    const double dropped = (trainer.step(Batch{ones, ones}).loss() * 9 - 1) / 8 * 4000;
+    CHECK(dropped == doctest::Approx(std::round(dropped)).epsilon(1e-9));
+    CHECK(std::abs(dropped - 1000) < 100);
+  });
 }
 
 TEST_CASE("the gradient check finds a wrong backward pass") {

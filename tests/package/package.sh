@@ -27,6 +27,11 @@ if [[ -e installed/photo ]]; then
 else
   echo "dlpar::images is not tested: there are no decoders."
 fi
+if [[ -e installed/own_text ]]; then
+  succeeds installed/own_text "$source_folder"/{tests/fixtures/files/tokenizer.json,README.md}
+else
+  echo "dlpar::tokenizer is not tested: there is no PCRE2."
+fi
 make_split data train 10
 succeeds installed/quick_start data
 [[ -s model.safetensors ]] || fail "the quick start saved nothing"
@@ -77,6 +82,7 @@ refuses "no component 'audio'" consumer unknown "${installed[@]}" -DCOMPONENTS=a
 refuses "dlpar::images needs libpng" consumer no-images "${installed[@]}" -DCOMPONENTS=images \
   -DCMAKE_DISABLE_FIND_PACKAGE_PNG=ON
 without_zlib=("${installed[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_ZLIB=ON)
+refuses "dlpar::tokenizer needs zlib" consumer no-tokenizer "${without_zlib[@]}" -DCOMPONENTS=tokenizer
 refuses "dlpar::io needs zlib" consumer no-io "${without_zlib[@]}" -DCOMPONENTS=io
 succeeds consumer only-core "${without_zlib[@]}"
 

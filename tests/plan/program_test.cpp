@@ -34,10 +34,9 @@ void check_order(const Program& program) {
       if (operand.buffer == Operand::absent || operand.access == Access::none) continue;
       REQUIRE(operand.elements.end <= program.buffers[operand.buffer].count);
       if (instruction.lane == Lane::main) REQUIRE(written_in_background[operand.buffer] <= awaited);
-      if (operand.access == Access::read) {
+      if (operand.access != Access::write)
         REQUIRE((is_written[operand.buffer] || operand.elements.empty()));
-        continue;
-      }
+      if (operand.access == Access::read) continue;
       is_written[operand.buffer] = true;
       if (instruction.lane == Lane::background) written_in_background[operand.buffer] = i;
     }
@@ -132,8 +131,9 @@ TEST_CASE("a trainer prints its own rank's program, and trains as if it had not"
     const std::string lines = trainer.program(64);
     INFO(lines);
     CHECK(lines.starts_with(detail::text("rank ", world.rank(), " of 2, batch 64, arena ")));
-    for (const char* words : {"forward 0 Conv2d+ReLU+MaxPool2d", "&  all-gather", "x8.1 <- x7",
-                              "backward 9 Linear+ReLU", "push gradients", "update 0.weight"})
+    for (const char* words :
+         {"forward 0 Conv2d+ReLU+MaxPool2d", "&  all-gather", "x8.1, saved7.1 <- x7.1",
+          "backward 9 Linear+ReLU", "push gradients", "update 0.weight"})
       CHECK_MESSAGE(lines.find(words) != std::string::npos, words);
     trainer.step(data);
     for (int step = 0; step < 2; ++step) twin.step(data);

@@ -48,4 +48,25 @@ TEST_CASE("a model keeps what it was saved with, and serves many callers at once
                           {"the network takes [2, 4, 4]"});
 }
 
+TEST_CASE_TEMPLATE("a model with BatchNorm folded into its weights gives the trainer's outputs", T,
+                   float, double) {
+  const TemporaryFolder folder;
+  // clang-format off
+  constexpr auto normalising = Sequential{Input{2, 9, 9},
+      Conv2d{6, 3}, BatchNorm{.momentum = 0.9, .eps = 0.01}, ReLU{}, MaxPool2d{2, 1},
+      models::InvertedResidual{6}, Conv2d{5, 1}, ReLU{}, BatchNorm{}, Flatten{},
+      Linear{7}, BatchNorm{}, BatchNorm{}, GELU{}, Linear{4}};
+  // clang-format on
+  const auto data = random_samples(normalising.input_shape(), 4, 18);
+  on_one_worker([&](Group& world) {
+    auto trainer = make_trainer<DataParallel<>, Cpu<T>>(world, normalising, SoftmaxCrossEntropy{},
+                                                        Sgd{.lr = 0.1});
+    trainer.fit(data, {.epochs = 3, .batch = 6});
+    io::save_model(trainer, folder.path() / "model");
+    const auto model = io::load_model<Cpu<T>>(normalising, folder.path() / "model");
+    CHECK(relative_error(model.predict(data), trainer.predict(data)) <
+          (std::same_as<T, float> ? 1e-5 : 1e-12));
+  });
+}
+
 }  // namespace test_of_serve_model

@@ -57,6 +57,7 @@ class AnyBackend {
 
   virtual DeviceStream* stream() = 0;
   virtual std::unique_ptr<AnyBackend> for_second_thread() const = 0;
+  virtual Index elements_at_once() const = 0;
   /// With any padding.
   virtual Index stored_size(const WeightFormat& format) const = 0;
   /// Zeroed.

@@ -48,6 +48,7 @@ concept Backend =
       { B::layout(ParameterRole{}, shape, n).offset(n, n) } -> std::same_as<Index>;
       { backend.stream() } -> std::convertible_to<detail::DeviceStream*>;
       { backend.options_for_second_thread() } -> std::same_as<typename B::Options>;
+      { backend.elements_at_once() } -> std::same_as<Index>;
       backend.write(values, on_host);
       backend.read(values, on_host);
       backend.begin_batch();

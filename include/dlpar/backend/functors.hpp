@@ -25,7 +25,7 @@ struct Sum {
 struct MaxOrNan {
   template <class T>
   DLPAR_HOST_DEVICE T operator()(T a, T b) const {
-    return a < b || b != b ? b : a;
+    return ((a < b) | (b != b)) ? b : a;  // Without a branch, so that loops are vectorised.
   }
 };
 

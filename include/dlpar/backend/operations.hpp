@@ -5,6 +5,7 @@
 #include <optional>
 
 #include <dlpar/core/error.hpp>
+#include <dlpar/core/function_ref.hpp>
 #include <dlpar/core/shape.hpp>
 #include <dlpar/core/window.hpp>
 
@@ -19,14 +20,20 @@ struct Needs {
   Index backward_scratch = 0;
   bool reads_input = true;   ///< In the backward pass; if not, the buffer is reused sooner.
   bool reads_output = true;  ///< Likewise.
+
+  // For the library.
+  bool can_accumulate = false;  ///< See `Buffers::accumulates`.
+  bool asks_for_rows = false;   ///< See `Buffers::on_rows`.
+  bool surveys = false;         ///< See `RowStage`.
 };
 
 namespace detail {
 
-/// Following layers that a product applies to its result while that is still in cache.
+/// Following layers that a layer applies to its own result, in the same loop.
 struct Epilogue {
   bool relu = false;
   std::optional<Window> max_pool = std::nullopt;
+  bool at_most_6 = false;  ///< With `relu`.
 };
 
 struct ConvProblem {
@@ -38,6 +45,9 @@ struct ConvProblem {
   Epilogue epilogue = {};
 
   constexpr Size2 output() const { return window.output(image); }
+  constexpr bool is_depthwise() const {
+    return groups > 1 && groups == in_channels && groups == out_channels;
+  }
 
   /// PyTorch's.
   constexpr Shape weight_shape() const {
@@ -68,7 +78,7 @@ struct PoolProblem {
   Window window = {};
 };
 
-/// The buffers of one pass over `samples` samples. Gradients are overwritten, never added to.
+/// The buffers of one pass over `samples` samples.
 template <class B>
 struct Buffers {
   using Values = typename B::template Span<typename B::Scalar>;
@@ -80,7 +90,20 @@ struct Buffers {
   Values saved = {};
   Values scratch = {};
   Values output_gradient = {};  ///< Nobody reads it afterwards, so it may be spoilt.
-  Values input_gradient = {};   ///< Empty when nobody needs it.
+  Values input_gradient = {};   ///< To overwrite. Empty when nobody needs it.
+
+  // For the library.
+  /// Only for an operation that `can_accumulate`: it is to add to the input's gradient.
+  bool accumulates = false;
+  /// Lets the layers that are fused with a product work on its rows while those are in cache. A row
+  /// is a pixel or a flat sample. In the forward pass a product may call it, with the rows of its
+  /// output that are done so far. In the backward pass one that `asks_for_rows` must call it,
+  /// before it reads that many of the output's gradient.
+  FunctionRef<void(Index rows)> on_rows = {};
+
+  void reach(Index rows) const {
+    if (on_rows) on_rows(rows);
+  }
 };
 
 /// Takes a weight's gradient in pieces and updates the weight at once, so that the whole gradient

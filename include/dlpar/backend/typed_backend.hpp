@@ -55,6 +55,7 @@ class TypedBackend final : public AnyBackend {
     return std::make_unique<TypedBackend>(backend.options_for_second_thread(), local_rank_);
   }
 
+  Index elements_at_once() const override { return backend.elements_at_once(); }
   Index stored_size(const WeightFormat& format) const override { return layout(format).size(); }
 
   Memory allocate(Index count, NumberType type) override {

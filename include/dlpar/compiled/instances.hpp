@@ -11,10 +11,13 @@
 #include <dlpar/nn/layers/flatten.hpp>
 #include <dlpar/nn/layers/global_avg_pool.hpp>
 #include <dlpar/nn/layers/layer_norm.hpp>
+#include <dlpar/nn/layers/layer_scale.hpp>
 #include <dlpar/nn/layers/linear.hpp>
 #include <dlpar/nn/layers/local_response_norm.hpp>
+#include <dlpar/nn/layers/pixel_linear.hpp>
 #include <dlpar/nn/layers/pooling.hpp>
 #include <dlpar/nn/layers/relu.hpp>
+#include <dlpar/nn/layers/stochastic_depth.hpp>
 #include <dlpar/nn/losses/any_loss.hpp>
 #include <dlpar/nn/losses/independent_logistic.hpp>
 #include <dlpar/nn/losses/mean_squared_error.hpp>
@@ -37,11 +40,16 @@
   kind void add_layer<B>(Graph&, const GELU&, const Site&);                 \
   kind void add_layer<B>(Graph&, const GlobalAvgPool&, const Site&);        \
   kind void add_layer<B>(Graph&, const LayerNorm&, const Site&);            \
+  kind void add_layer<B>(Graph&, const LayerScale&, const Site&);           \
   kind void add_layer<B>(Graph&, const Linear&, const Site&);               \
   kind void add_layer<B>(Graph&, const LocalResponseNorm&, const Site&);    \
   kind void add_layer<B>(Graph&, const MaxPool2d&, const Site&);            \
+  kind void add_layer<B>(Graph&, const PixelLinear&, const Site&);          \
   kind void add_layer<B>(Graph&, const ReLU&, const Site&);                 \
+  kind void add_layer<B>(Graph&, const ReLU6&, const Site&);                \
   kind void add_layer<B>(Graph&, const Sigmoid&, const Site&);              \
+  kind void add_layer<B>(Graph&, const SiLU&, const Site&);                 \
+  kind void add_layer<B>(Graph&, const StochasticDepth&, const Site&);      \
   kind void add_layer<B>(Graph&, const SumOfTwo&, const Site&);             \
   kind void add_layer<B>(Graph&, const Tanh&, const Site&)
 

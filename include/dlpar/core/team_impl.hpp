@@ -9,6 +9,7 @@
 #include <dlpar/core/error.hpp>
 #include <dlpar/core/event.hpp>
 #include <dlpar/core/partition.hpp>
+#include <dlpar/core/subnormals.hpp>
 #include <dlpar/core/team.hpp>
 #include <dlpar/core/watchdog.hpp>
 
@@ -35,6 +36,7 @@ class Team::Threads {
 
   void split(Index count, Task task) {
     task_ = task;
+    flushes_ = FlushSubnormals::is_on();
     shares_ = {count, size_};
     unfinished_ = size_ - 1;
     start_.notify();
@@ -66,6 +68,7 @@ class Team::Threads {
     for (std::uint64_t round = 1;; ++round) {
       start_.wait_for([&] { return start_.count() >= round; });
       if (dismissed_) return;
+      const FlushSubnormals as_the_caller(flushes_);
       run_share(thread);
       if (--unfinished_ == 0) done_.notify();
     }
@@ -95,6 +98,7 @@ class Team::Threads {
   std::vector<std::thread> helpers_;
   std::atomic<int> unfinished_ = 0;
   int size_;
+  bool flushes_ = false;
   bool dismissed_ = false;
 };
 

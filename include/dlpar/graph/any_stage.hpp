@@ -11,7 +11,7 @@
 
 #include <dlpar/backend/typed_backend.hpp>
 #include <dlpar/graph/layer.hpp>
-#include <dlpar/graph/stage.hpp>
+#include <dlpar/graph/row_stage.hpp>
 
 namespace dlpar::detail {
 
@@ -19,8 +19,8 @@ inline constexpr int max_layer_inputs = 2;
 
 /// Like `Pass`.
 struct AnyPass {
-  Workload workload;
-  Random random;
+  Workload workload = {};
+  Random random{};
   Buffer places = {};
   std::array<Buffer, max_layer_inputs> inputs = {};
   std::array<Buffer, max_layer_inputs> input_gradients = {};
@@ -28,6 +28,8 @@ struct AnyPass {
   Buffer output_gradient = {};
   Buffer saved = {};
   Buffer scratch = {};
+  bool accumulates = false;
+  FunctionRef<void(Index)> on_rows = {};
 };
 
 /// Like `GradientSink`.
@@ -61,6 +63,8 @@ class AnyStage {
   virtual Needs prepare(const Workload& workload) = 0;
   virtual void forward(const AnyPass& pass) = 0;
   virtual void backward(const AnyPass& pass) = 0;
+  /// Only of a `RowStage`.
+  virtual void take(RowStep /*step*/, const AnyPass& /*pass*/, Range /*rows*/) {}
   /// Where the next backward pass leaves a parameter's gradient: in `sink`, unless that is null.
   virtual void direct_gradient(Index parameter, const Buffer& gradient, AnyGradientSink* sink) = 0;
 };
@@ -93,6 +97,9 @@ class TypedStage final : public AnyStage {
   Needs prepare(const Workload& workload) override { return stage_->prepare(workload); }
   void forward(const AnyPass& pass) override { stage_->forward(with_type(pass)); }
   void backward(const AnyPass& pass) override { stage_->backward(with_type(pass)); }
+  void take(RowStep step, const AnyPass& pass, Range rows) override {
+    static_cast<RowStage<B>&>(*stage_).take(step, with_type(pass), rows);
+  }
 
   void direct_gradient(Index parameter, const Buffer& gradient, AnyGradientSink* sink) override {
     sinks_[parameter].target = sink;
@@ -112,7 +119,7 @@ class TypedStage final : public AnyStage {
   static Pass<B> with_type(const AnyPass& pass) {
     return {{pass.workload.samples, typed<B>(pass.inputs[0]), typed<B>(pass.output),
              typed<B>(pass.saved), typed<B>(pass.scratch), typed<B>(pass.output_gradient),
-             typed<B>(pass.input_gradients[0])},
+             typed<B>(pass.input_gradients[0]), pass.accumulates, pass.on_rows},
             pass.workload,
             typed<B, const Index>(pass.places),
             pass.random,

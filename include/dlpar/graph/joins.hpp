@@ -2,38 +2,21 @@
 #pragma once
 
 #include <array>
-
-#include <dlpar/graph/fused_relu.hpp>
+#include <dlpar/graph/clamp.hpp>
 #include <dlpar/graph/layer.hpp>
-#include <dlpar/graph/stage.hpp>
+#include <dlpar/graph/row_stage.hpp>
 
 namespace dlpar::detail {
 
 template <Backend B>
-class SumStage final : public Stage<B> {
+class SumStage final : public RowStage<B> {
   using T = typename B::Scalar;
 
  public:
-  explicit SumStage(const StageSetup<B>& setup)
-      : backend_(setup.backend), relu_(setup.epilogue.relu) {}
+  explicit SumStage(const StageSetup<B>& setup) : RowStage<B>(setup), relu_(setup.epilogue.relu) {}
 
   Needs prepare(const Workload& /*workload*/) override {
     return {.reads_input = false, .reads_output = relu_};
-  }
-
-  void forward(const Pass<B>& pass) override {
-    backend_.for_each(std::ssize(pass.output),
-                      Forward{pass.input, pass.other_input, pass.output, floor_of<T>(relu_)});
-  }
-
-  void backward(const Pass<B>& pass) override {
-    for (const Values<B> dx : std::array{pass.input_gradient, pass.other_gradient}) {
-      if (relu_) {
-        backend_.for_each(std::ssize(dx), ReluSlope<B>{pass.output, pass.output_gradient, dx});
-      } else {
-        backend_.copy_rows(1, std::ssize(dx), pass.output_gradient, 0, dx, 0);
-      }
-    }
   }
 
   struct Forward {
@@ -41,19 +24,45 @@ class SumStage final : public Stage<B> {
     ConstValues<B> second;
     Values<B> y;
     T floor;
+    std::array<const T*, 2> streams() const { return {first.data(), second.data()}; }
     DLPAR_HOST_DEVICE void operator()(Index i) const {
       set_at_least(y[i], first[i] + second[i], floor);
     }
   };
 
+  struct ThroughRelu {
+    ConstValues<B> y;
+    Values<B> dy;
+    std::array<const T*, 2> streams() const { return {y.data(), dy.data()}; }
+    DLPAR_HOST_DEVICE void operator()(Index i) const {
+      const T gradient = dy[i];  // Read either way, or the loop is not vectorised.
+      dy[i] = y[i] <= 0 ? 0 : gradient;
+    }
+  };
+
  private:
-  B& backend_;
+  void forward_rows(const Pass<B>& pass, Range rows) override {
+    const Values<B> y = this->part(pass.output, rows);
+    this->backend_.for_each(
+        std::ssize(y), Forward{this->part(pass.input, rows), this->part(pass.other_input, rows), y,
+                               Clamp<T>::of({relu_}).floor});
+  }
+
+  void backward_rows(const Pass<B>& pass, Range rows) override {
+    const Values<B> dy = this->part(pass.output_gradient, rows);
+    if (relu_)
+      this->backend_.for_each(std::ssize(dy), ThroughRelu{this->part(pass.output, rows), dy});
+    this->copy(pass.output_gradient, pass.input_gradient, rows);
+    this->copy(pass.output_gradient, pass.other_gradient, rows);
+  }
+
   bool relu_;
 };
 
 struct SumOfTwo {
   static constexpr std::string_view name = "Sum";
   static constexpr Divisible divisible = Divisible::channelwise;
+  static constexpr FusionOf<SumOfTwo> fusion{Fusion::rows};
 
   Shape other;
 
@@ -63,7 +72,9 @@ struct SumOfTwo {
   }
 
   static constexpr Index flops(const Shape& input) { return input.elements(); }
-  static constexpr bool absorbs(const Epilogue& epilogue) { return !epilogue.max_pool; }
+  static constexpr bool absorbs(const Shape& /*input*/, const Epilogue& epilogue) {
+    return !epilogue.max_pool && !epilogue.at_most_6;
+  }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

@@ -35,9 +35,10 @@ struct ParameterSpec {
 
 /// How the weight and bias of a `Conv2d` or a `Linear` start.
 enum class Init : std::uint8_t {
-  uniform,         ///< PyTorch's default: both within 1 / sqrt(fan in) of 0.
-  kaiming_normal,  ///< A variance of 2 / fan out, for deep networks with ReLU. The bias is 0.
-  small_normal     ///< A standard deviation of 0.01. The bias is 0.
+  uniform,            ///< PyTorch's default: both within 1 / sqrt(fan in) of 0.
+  kaiming_normal,     ///< A variance of 2 / fan out, for deep networks with ReLU. The bias is 0.
+  small_normal,       ///< A standard deviation of 0.01. The bias is 0.
+  transformer_normal  ///< One of 0.02, as in transformers and ConvNeXt. The bias is 0.
 };
 
 /// How a layer can be divided among workers, besides by samples. That goes along the first axis of
@@ -76,6 +77,19 @@ concept Layer = std::copy_constructible<L> && requires(const L layer, const Shap
 };
 
 namespace detail {
+
+/// What a layer of the library can be in a run of fused layers.
+enum class Fusion : std::uint8_t {
+  none,
+  product,  ///< Its first.
+  rows      ///< Any part of it, since its stage is a `RowStage`.
+};
+
+/// It names the layer, since one that is derived from that may have another stage.
+template <class L>
+struct FusionOf {
+  Fusion part;
+};
 
 template <Layer L>
 constexpr std::vector<ParameterSpec> parameters_of(const L& layer, const Shape& input) {
@@ -116,6 +130,7 @@ constexpr std::vector<ParameterSpec> weight_and_bias(const Shape& weight, Parame
   const Index fan_out = weight.elements() / weight[1];
   if (init == Init::kaiming_normal) specs[0].variance = 2 / static_cast<double>(fan_out);
   if (init == Init::small_normal) specs[0].variance = 1e-4;
+  if (init == Init::transformer_normal) specs[0].variance = 4e-4;
   if (bias) specs.push_back({"bias", {weight[0]}, init == Init::uniform ? fan_in : 0});
   return specs;
 }

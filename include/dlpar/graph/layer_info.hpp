@@ -30,7 +30,9 @@ struct LayerInfo {
   std::optional<detail::ConvProblem> convolution;
   /// For fusion: a layer may add itself to the epilogue of an earlier one that absorbs it.
   std::function<bool(detail::Epilogue&)> join;
-  bool (*absorbs)(const detail::Epilogue&) = nullptr;
+  std::function<bool(const detail::Epilogue&)> absorbs = {};
+  detail::Fusion fusion = detail::Fusion::none;
+  std::optional<double> eps_of_fold = std::nullopt;  ///< Of a `BatchNorm`.
   std::string settings = {};
   std::string training_settings = {};
   bool acts_only_in_training = false;
@@ -72,7 +74,11 @@ LayerInfo info_of(const L& layer, const Site& site) {
   if constexpr (requires { layer.convolution(input); }) info.convolution = layer.convolution(input);
   if constexpr (requires(Epilogue epilogue) { layer.join(epilogue); })
     info.join = [layer](Epilogue& epilogue) { return layer.join(epilogue); };
-  if constexpr (requires { L::absorbs(Epilogue{}); }) info.absorbs = &L::absorbs;
+  if constexpr (requires { layer.absorbs(input, Epilogue{}); })
+    info.absorbs = [layer, input](const Epilogue& more) { return layer.absorbs(input, more); };
+  if constexpr (requires { requires std::same_as<decltype(L::fusion), const FusionOf<L>>; })
+    info.fusion = L::fusion.part;
+  if constexpr (requires { layer.eps_of_fold(); }) info.eps_of_fold = layer.eps_of_fold();
   info.settings = settings_of(layer);
   info.training_settings = training_settings_of(layer);
   info.acts_only_in_training = requires { requires L::acts_only_in_training; };

@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include <dlpar/core/math.hpp>
 #include <dlpar/core/settings.hpp>
 #include <dlpar/optim/optimizer.hpp>
 
@@ -29,7 +30,7 @@ struct AdamWStep {
   DLPAR_HOST_DEVICE void operator()(Index i) const {
     m[i] += new_in_m * (g[i] - m[i]);
     v[i] += new_in_v * (g[i] * g[i] - v[i]);
-    w[i] = kept * w[i] - rate * m[i] / (std::sqrt(v[i] * unbias) + eps);
+    w[i] = kept * w[i] - rate * m[i] / (math::sqrt(v[i] * unbias) + eps);
   }
 };
 

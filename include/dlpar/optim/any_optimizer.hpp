@@ -8,6 +8,7 @@
 
 #include <dlpar/backend/typed_backend.hpp>
 #include <dlpar/core/settings.hpp>
+#include <dlpar/core/subnormals.hpp>
 #include <dlpar/optim/optimizer.hpp>
 
 namespace dlpar::detail {
@@ -47,6 +48,7 @@ AnyOptimizer erase_optimizer(const O& optimizer) {
         typed<B>(given.weights), typed<B>(given.gradient), {},         given.lr_factor, given.step,
         given.is_bias,           given.decay_factor,       given.norms};
     for (int i = 0; i < max_optimizer_states; ++i) piece.state[i] = typed<B>(given.state[i]);
+    const FlushSubnormals flush;
     optimizer.update(native<B>(backend), piece);
   };
   return any;

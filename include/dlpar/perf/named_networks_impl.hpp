@@ -4,7 +4,9 @@
 #include <string_view>
 
 #include <dlpar/nn/models/classics.hpp>
+#include <dlpar/nn/models/convnext.hpp>
 #include <dlpar/nn/models/inception.hpp>
+#include <dlpar/nn/models/mobilenet.hpp>
 #include <dlpar/perf/catalog.hpp>
 #include <dlpar/perf/named_networks.hpp>
 
@@ -52,7 +54,7 @@ struct ListedNetwork {
   perf::Network (*make)();
 };
 
-inline constexpr std::array<ListedNetwork, 10> listed_networks{{
+inline constexpr std::array<ListedNetwork, 12> listed_networks{{
     {"alexnet-v2", [] { return alexnet_v2(384); }},
     {"alexnet-v2-hybrid", [] { return alexnet_v2(256); }},
     {"vgg16", [] { return perf::Network(models::vgg16()); }},
@@ -63,6 +65,8 @@ inline constexpr std::array<ListedNetwork, 10> listed_networks{{
     {"alexnet", [] { return perf::Network(models::alexnet()); }},
     {"resnet18", [] { return perf::Network(models::resnet18()); }},
     {"resnet50", [] { return perf::Network(models::resnet50()); }},
+    {"mobilenet-v2", [] { return perf::Network(models::mobilenet_v2()); }},
+    {"convnext-tiny", [] { return perf::Network(models::convnext_tiny()); }},
 }};
 
 }  // namespace dlpar::detail

@@ -15,13 +15,25 @@ namespace dlpar::detail {
 inline Needs estimate_needs(const Graph& graph, const ShardedGraph& sharded, Index n,
                             const Workload& workload) {
   const ShardedGraph::Node& node = sharded.nodes[n];
-  const LayerInfo& layer = graph.layers()[node.layers.begin];
-  const bool keeps_input = layer.flops > 0 && !layer.parameters.empty();
-  const bool keeps_winners = node.epilogue.max_pool && workload.mode == Mode::training;
-  return {
-      .saved = keeps_winners ? sharded.output_of(node).region(workload.batch).size() : 0,
-      .reads_input = keeps_input,
-      .reads_output = layer.flops > 0 && !keeps_winners && (!keeps_input || node.epilogue.relu)};
+  const Index value =
+      workload.mode == Mode::training ? sharded.output_of(node).region(workload.batch).size() : 0;
+  Needs needs{.reads_output = false};
+  for (const LayerWithEpilogue& fused : node.fused) {
+    const LayerInfo& layer = graph.layers()[fused.layers.begin];
+    const bool keeps_input = layer.flops > 0 && !layer.parameters.empty();
+    const bool keeps_winners = fused.epilogue.max_pool.has_value();
+    if (fused.layers.begin == node.layers.begin) {
+      needs.reads_input = keeps_input;
+      needs.can_accumulate = layer.convolution.has_value();
+    } else if (keeps_input || needs.reads_output) {
+      needs.saved += value;
+    }
+    if (keeps_winners) needs.saved += value;
+    const bool is_linear = keeps_input || layer.other_source;
+    needs.reads_output = layer.flops > 0 && !keeps_winners &&
+                         (!is_linear || (fused.epilogue.relu && !layer.eps_of_fold));
+  }
+  return needs;
 }
 
 inline Strategy strategy_for(const Graph& graph, const AnyPlan& plan, const perf::Machine& machine,

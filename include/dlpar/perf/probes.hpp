@@ -34,11 +34,16 @@ struct Probe {
       add(conv(2 * width, 3, 1), ReLU{}, conv(2 * width, 3, 1), ReLU{}, MaxPool2d{2});
       add(conv(3 * width, 3, 2), ReLU{}, conv(3 * width, 1, 1), ReLU{}, Flatten{}, Linear{16});
     } else if (kind == Kind::odd_layers) {
-      add(conv(width, first_kernel, 1), BatchNorm{}, ReLU{}, MaxPool2d{3, 2, 1});
-      add(models::ResNetStage{1, width}, models::ResNetStage{1, 2 * width, 2});
-      add(Conv2d{2 * width, 3, 1, 1, 1, 2 * width}, Dropout{}, AvgPool2d{2}, GlobalAvgPool{});
+      // Only layers that are not fused can be timed apart.
+      const AvgPool2d apart{1};
+      add(conv(width, first_kernel, 1), apart, BatchNorm{}, ReLU{}, MaxPool2d{3, 2, 1});
+      const Node shortcut = x;
+      add(conv(width, 3, 1), apart, BatchNorm{}, ReLU{}, conv(width, 1, 1), apart);
+      x = w.sum(x, shortcut);
+      add(ReLU{}, conv(2 * width, 3, 2), apart, BatchNorm{}, ReLU{});
+      add(Conv2d{2 * width, 3, 1, 1, 1, 2 * width}, AvgPool2d{2}, Dropout{}, GlobalAvgPool{});
     } else {
-      add(Linear{width}, ReLU{}, Linear{size}, ReLU{}, Dropout{}, Linear{width / 8});
+      add(Linear{width}, ReLU{}, Linear{size}, ReLU{}, Flatten{}, Dropout{}, Linear{width / 8});
     }
     return x;
   }

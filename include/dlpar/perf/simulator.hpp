@@ -54,8 +54,11 @@ class Simulator {
       node_rows_.push_back(std::ssize(result_.layers));
       if (node.layers.empty()) continue;
       const LayerInfo& layer = graph.layers()[node.layers.begin];
-      layer_rows_[node.layers.begin] = node_rows_.back();
-      result_.layers.push_back({layer.path + " (" + std::string(layer.name) + ')'});
+      std::fill_n(layer_rows_.begin() + node.layers.begin, node.layers.size(), node_rows_.back());
+      std::string names;
+      for (const LayerWithEpilogue& fused : node.fused)
+        names += text(names.empty() ? "" : "+", graph.layers()[fused.layers.begin].name);
+      result_.layers.push_back({layer.path + " (" + names + ')'});
     }
     row_ = &result_.layers.emplace_back(perf::LayerCost{
         program.purpose == Purpose::predict ? "input and output" : "input and loss"});
@@ -65,10 +68,15 @@ class Simulator {
     const MicroBatch samples = program_.micro_batch(section);
     std::vector<Price> prices;
     for (Index i = section.instructions.begin; i < section.instructions.end; ++i) {
-      const Work work = work_.of(program_.instructions[i]);
-      prices.push_back({work.kernel.empty() ? 0 : seconds_of(work, machine_, result_.workers),
-                        work.flops, work.bytes + work.weight_bytes + work.inner_bytes,
-                        transfers_.of(program_.instructions[i], samples)});
+      std::vector<Work> all = work_.of_followers(program_.instructions[i]);
+      all.push_back(work_.of(program_.instructions[i]));
+      Price& price =
+          prices.emplace_back(Price{0, 0, 0, transfers_.of(program_.instructions[i], samples)});
+      for (const Work& work : all) {
+        price.seconds += work.kernel.empty() ? 0 : seconds_of(work, machine_, result_.workers);
+        price.flops += work.flops;
+        price.bytes += work.bytes + work.weight_bytes + work.inner_bytes;
+      }
     }
     for (Index repetition = 0; repetition < section.times; ++repetition) {
       for (Index i = section.instructions.begin; i < section.instructions.end; ++i)

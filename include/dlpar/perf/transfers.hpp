@@ -95,13 +95,16 @@ class TransferCounter {
   /// Rough means and then two sums at once forward, and two sums backward.
   Transfer statistics(const Instruction& instruction) const {
     const ShardedGraph::Node& node = sharded_.nodes[instruction.subject];
-    if (program_.purpose != Purpose::train || !sharded_.has_stage(node) ||
-        !graph_.layers()[node.layers.begin].has(Change::by_forward_pass))
-      return {};
+    if (program_.purpose != Purpose::train || !sharded_.has_stage(node)) return {};
     const Axis axis = sharded_.statistics_axis(node);
     const Index channels = sharded_.rows_of(node).size();
     const Transfer two_sums = exact_sum(axis, 2 * channels);
-    return instruction.is_backward ? two_sums : exact_sum(axis, channels) + two_sums;
+    Transfer all;
+    for (Index layer = node.layers.begin; layer < node.layers.end; ++layer) {
+      if (graph_.layers()[layer].has(Change::by_forward_pass))
+        all = all + (instruction.is_backward ? two_sums : exact_sum(axis, channels) + two_sums);
+    }
+    return all;
   }
 
   Transfer move(Collective kind, const Instruction& instruction) const {

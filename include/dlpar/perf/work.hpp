@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <numeric>
 #include <string>
+#include <vector>
 
+#include <dlpar/backend/cpu/conv/line_tiling.hpp>
 #include <dlpar/backend/cpu/conv/winograd_tiling.hpp>
 #include <dlpar/nn/layers/flatten.hpp>
 #include <dlpar/perf/machine.hpp>
@@ -67,7 +69,7 @@ class WorkCounter {
       case Operation::loss:
         return {"loss", 4 * inputs, 2 * scalar_ * inputs};
       case Operation::compute:
-        return compute(instruction, scalar_ * (inputs + outputs), direction);
+        return compute(instruction, direction);
       case Operation::all_gather:
       case Operation::reduce_scatter:
       case Operation::all_to_all:
@@ -84,6 +86,23 @@ class WorkCounter {
     }
   }
 
+  /// Of the layers that take turns with the first of a node. Each counts as if it ran alone.
+  std::vector<Work> of_followers(const Instruction& instruction) const {
+    if (instruction.operation != Operation::compute) return {};
+    const Node& node = sharded_.nodes[instruction.subject];
+    const double outputs = count(instruction, Role::output);
+    std::vector<Work> all;
+    for (std::size_t i = 1; i < node.fused.size(); ++i) {
+      const LayerInfo& layer = graph_.layers()[node.fused[i].layers.begin];
+      const double passes = instruction.is_backward && layer.has(Change::by_optimizer) ? 2 : 1;
+      all.push_back({text(layer.name, instruction.is_backward ? " backward" : " forward"),
+                     passes * outputs * static_cast<double>(layer.flops) /
+                         static_cast<double>(layer.output.elements()),
+                     passes * (layer.other_source ? 3 : 2) * scalar_ * outputs});
+    }
+    return all;
+  }
+
  private:
   double count(const Instruction& instruction, Role role) const {
     double elements = 0;
@@ -98,8 +117,12 @@ class WorkCounter {
     return {"update", (4 + 2 * states()) * weights, 0, (3 + 2 * states()) * scalar_ * weights};
   }
 
-  Work compute(const Instruction& instruction, double bytes, const std::string& direction) const {
+  Work compute(const Instruction& instruction, const std::string& direction) const {
     const Node& node = sharded_.nodes[instruction.subject];
+    const bool joins = !node.layers.empty() && graph_.layers()[node.layers.begin].other_source;
+    const Index inputs = program_.find(instruction, Role::input).elements.size() +
+                         (joins ? program_.find(instruction, Role::input, 1).elements.size() : 0);
+    const double bytes = scalar_ * (static_cast<double>(inputs) + count(instruction, Role::output));
     if (node.layers.empty()) return {"reorder" + direction, 0, bytes};
     Work work = one_product(node, instruction.workload.samples, bytes);
     work.kernel += direction;
@@ -107,8 +130,7 @@ class WorkCounter {
 
     // A layer with weights makes their gradient and its input's, each for the cost of its output.
     const auto operands = program_.operands_of(instruction);
-    const bool is_trained = std::ranges::any_of(
-        operands, [](const Operand& operand) { return operand.role >= Role::gradient; });
+    const bool is_trained = graph_.layers()[node.layers.begin].has(Change::by_optimizer);
     if (is_trained && sharded_.values[node.inputs[0]].needs_gradient)
       work = {work.kernel, 2 * work.flops, 2 * work.bytes, 2 * work.weight_bytes,
               2 * work.inner_bytes};
@@ -133,17 +155,17 @@ class WorkCounter {
                             static_cast<double>(features_of(part.sample));
     Work work{layer.name == Flatten::name ? "reorder" : std::string(layer.name),
               portions * static_cast<double>(layer.flops), bytes};
-    for (Index p = node.parameters.begin; p < node.parameters.end; ++p)
+    for (Index p = node.parameters.begin; p < graph_.nodes()[node.layers.begin].parameters.end; ++p)
       work.weight_bytes += scalar_ * static_cast<double>(sharded_.parameters[p].size);
     if (layer.convolution)
       choose_algorithm(*layer.convolution, samples, sharded_.rows_of(node).size(), work);
-    if (node.epilogue.max_pool)
+    if (node.fused[0].epilogue.max_pool)
       work.inner_bytes += 2 * scalar_ * portions * static_cast<double>(layer.output.elements());
     return work;
   }
 
   void choose_algorithm(const ConvProblem& whole, Index samples, Index outputs, Work& work) const {
-    if (cpu::is_depthwise(whole)) {
+    if (whole.is_depthwise()) {
       work.kernel = "depthwise";
       return;
     }
@@ -152,19 +174,25 @@ class WorkCounter {
                                whole.in_channels / whole.groups, outputs / groups};
     const auto images = static_cast<double>(samples * groups);
     if (device_.is_cpu) work.flops = 2 * images * group.multiplications();
-    const auto tiling = cpu::cheapest_tiling(group, samples, group.multiplications());
-    if (!device_.winograd || !tiling) return;
+    const auto lines = device_.is_cpu ? cpu::cheapest_lines(group, samples, group.multiplications())
+                                      : std::nullopt;
+    const auto tiling = cpu::cheapest_tiling(
+        group, samples, lines ? lines->cost(group.out_channels, samples) : group.multiplications());
+    if (!device_.winograd || (!tiling && !lines)) return;
 
-    const auto points = static_cast<double>(tiling->positions());
-    const double tiles = images * static_cast<double>(tiling->tiles.area());
-    const auto inputs = static_cast<double>(tiling->channels);
+    const cpu::LineTiling along_rows = lines.value_or(cpu::LineTiling{});
+    const Index depth = tiling ? tiling->channels : along_rows.depth;
+    const auto points = static_cast<double>(tiling ? tiling->positions() : cpu::line_points);
+    const double tiles =
+        images * static_cast<double>(tiling ? tiling->tiles.area() : along_rows.tiles());
+    const auto inputs = static_cast<double>(depth);
     const auto padded_outputs = static_cast<double>(cpu::whole_panels(group.out_channels));
     work.kernel = "Winograd";
     work.flops = 2 * points * tiles * inputs * padded_outputs;
     work.weight_bytes =
         2 * scalar_ * points * inputs * padded_outputs * static_cast<double>(groups);
     work.inner_bytes = 2 * scalar_ * points * tiles *
-                       (static_cast<double>(cpu::whole_panels(tiling->channels)) + padded_outputs);
+                       (static_cast<double>(cpu::whole_panels(depth)) + padded_outputs);
   }
 
   const Graph& graph_;

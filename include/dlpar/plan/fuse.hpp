@@ -1,47 +1,74 @@
-// Finds the layers that a product can apply to its result while that is still in cache.
+// Finds the layers that can work on a value while it is still in cache. They do so in two ways. A
+// layer applies its epilogue in its own loops; and layers whose stages work on any rows take turns
+// on a few, with each other and with the product before them.
 #pragma once
 
 #include <vector>
 
-#include <dlpar/graph/graph.hpp>
-#include <dlpar/plan/strategy.hpp>
+#include <dlpar/plan/sharded_graph.hpp>
 
 namespace dlpar::detail {
 
-struct FusedLayers {
-  Range layers;
-  Epilogue epilogue = {};  ///< All but the first.
-};
+/// Consecutive layers, of which each but the last is read only by the next.
+using FusedLayers = std::vector<LayerWithEpilogue>;
 
-/// Every layer is in one of them.
-inline std::vector<FusedLayers> fuse(const Graph& graph, const Strategy& strategy) {
-  const std::span<const LayerInfo> layers = graph.layers();
-  const std::vector<Placement>& placements = strategy.arrangement.placements;
-  const bool is_alone = strategy.mesh.tensor_size == 1;
+class Fuser {
+ public:
+  Fuser(const Graph& graph, const Strategy& strategy) : graph_(graph), strategy_(strategy) {}
 
-  const auto absorb_next = [&](FusedLayers& fused) {
-    const auto [first, next] = fused.layers;
-    if (next == std::ssize(layers) || layers[first].absorbs == nullptr || !layers[next].join)
-      return false;
-    const std::vector<Index>& readers = graph.values()[graph.nodes()[next - 1].output].readers;
-    if (readers.size() != 1 || readers[0] != next) return false;
-    // A term of an output is not the output.
-    const bool stays =
-        placements[next] == placements[first] && placements[first] != Placement::by_inputs;
-    Epilogue longer = fused.epilogue;
-    if (!(is_alone || stays) || !layers[next].join(longer) || !layers[first].absorbs(longer))
-      return false;
-    fused = {{first, next + 1}, longer};
-    return true;
-  };
-
-  std::vector<FusedLayers> all;
-  for (Index layer = 0; layer < std::ssize(layers); layer = all.back().layers.end) {
-    all.push_back({{layer, layer + 1}});
-    while (absorb_next(all.back())) {
+  /// Every layer is in one of them.
+  std::vector<FusedLayers> run() const {
+    std::vector<FusedLayers> all;
+    for (Index next = 0; next < std::ssize(graph_.layers()); ++next) {
+      const bool follows = next > 0 && follows_in_place(next);
+      if (follows && absorb(all.back().back(), next)) continue;
+      if (!follows || !can_take_turns(all.back(), next)) all.emplace_back();
+      all.back().push_back({{next, next + 1}});
     }
+    return all;
   }
-  return all;
-}
+
+ private:
+  const LayerInfo& layer(Index number) const { return graph_.layers()[number]; }
+
+  /// Whether it alone reads the layer before, and on the same worker.
+  bool follows_in_place(Index next) const {
+    const std::vector<Index>& readers = graph_.values()[graph_.nodes()[next - 1].output].readers;
+    if (readers.size() != 1 || readers[0] != next) return false;
+    if (strategy_.takes_passes && next == strategy_.first_in_passes) return false;
+    const std::vector<Placement>& placements = strategy_.arrangement.placements;
+    // A term of an output is not the output.
+    return strategy_.mesh.tensor_size == 1 ||
+           (placements[next] == placements[next - 1] && placements[next] != Placement::by_inputs);
+  }
+
+  bool absorb(LayerWithEpilogue& last, Index next) const {
+    const LayerInfo& first = layer(last.layers.begin);
+    if (strategy_.circumstances.folds_norms && layer(next).eps_of_fold && last.layers.size() == 1 &&
+        first.fusion == Fusion::product) {
+      last.layers.end = next + 1;
+      return last.is_folded = true;
+    }
+    Epilogue longer = last.epilogue;
+    if (!first.absorbs || !layer(next).join || !layer(next).join(longer) || !first.absorbs(longer))
+      return false;
+    last.layers.end = next + 1;
+    last.epilogue = longer;
+    return true;
+  }
+
+  /// A node has at most two inputs.
+  bool can_take_turns(const FusedLayers& fused, Index next) const {
+    if (layer(next).fusion != Fusion::rows || layer(fused[0].layers.begin).fusion == Fusion::none)
+      return false;
+    for (const LayerWithEpilogue& earlier : fused) {
+      if (layer(next).other_source && layer(earlier.layers.begin).other_source) return false;
+    }
+    return true;
+  }
+
+  const Graph& graph_;
+  const Strategy& strategy_;
+};
 
 }  // namespace dlpar::detail

@@ -109,7 +109,8 @@ class ProgramPrinter {
                             operand.role == Role::scratch;
       const bool updates = operand.role == Role::streamed && access == Access::write;
       std::string word = updates ? printable(graph_.parameters()[operand.slot].name) : "";
-      if (operand.access == access && operand.buffer != Operand::absent && !is_minor)
+      if ((operand.access == access || operand.access == Access::add) &&
+          operand.buffer != Operand::absent && !is_minor)
         word = label_of(program_.buffers[operand.buffer]);
       if (!word.empty() && !words.ends_with(word)) words += (words.empty() ? "" : ", ") + word;
     }

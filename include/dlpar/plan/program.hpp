@@ -61,7 +61,7 @@ enum class Role : std::uint8_t {
 };
 
 /// With `none`, an instruction may look at a buffer's size, but the memory may be another's.
-enum class Access : std::uint8_t { none, read, write };
+enum class Access : std::uint8_t { none, read, write, add };
 
 struct Operand {
   static constexpr Index absent = -1;

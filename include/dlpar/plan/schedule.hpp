@@ -232,7 +232,7 @@ class StepScheduler {
                .workload = workload});
     for (Index k = 0; k < std::ssize(node.inputs); ++k)
       out_.uses(Role::input, values_[node.inputs[k]],
-                if_read(!is_backward || needs_[n].reads_input), k);
+                if_read(!is_backward || (k == 0 && needs_[n].reads_input)), k);
     out_.uses(Role::output, values_[node.output],
               is_backward ? if_read(needs_[n].reads_output) : Access::write)
         .uses(Role::saved, saved_[n], to_results)
@@ -252,12 +252,16 @@ class StepScheduler {
     compute(n, false, places);
   }
 
-  /// Where branches part, the gradient from each but the first is a term that must be added.
+  /// Where branches part, the gradient from each but the first is a term. Its node adds it if it
+  /// can.
   void backward(Index n, const Operand& places, Term term) {
     const Node& node = graph_.nodes[n];
     if (!graph_.runs_backward(node)) return;
     std::array<Operand, max_layer_inputs> made{};
-    for (std::size_t k = 0; k < node.inputs.size(); ++k) {
+    const bool accumulates = node.kind == Node::Kind::layers && needs_[n].can_accumulate &&
+                             is_present(gradients_[node.inputs[0]]);
+    if (accumulates) made[0] = gradients_[node.inputs[0]];
+    for (std::size_t k = accumulates ? 1 : 0; k < node.inputs.size(); ++k) {
       const Index input = node.inputs[k];
       if (!graph_.values[input].needs_gradient) continue;
       const bool is_first = !is_present(gradients_[input]);
@@ -270,7 +274,8 @@ class StepScheduler {
       compute(n, true, places);
       out_.reads(Role::output_gradient, gradients_[node.output]);
       for (Index k = 0; k < std::ssize(node.inputs); ++k)
-        out_.writes(Role::input_gradient, made.at(k), k);
+        out_.uses(Role::input_gradient, made.at(k),
+                  k == 0 && accumulates ? Access::add : Access::write, k);
       updates_.direct(node.parameters, term);
     }
     for (std::size_t k = 0; k < node.inputs.size(); ++k) {

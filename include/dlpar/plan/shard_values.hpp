@@ -71,9 +71,10 @@ class ValueSharder {
 
   void add_layers(const FusedLayers& fused) {
     const Strategy& strategy = sharded_.strategy;
-    const Index first = fused.layers.begin;
+    const Range layers{fused.front().layers.begin, fused.back().layers.end};
+    const Index first = layers.begin;
     const Graph::Node& node = graph_.nodes()[first];
-    const Graph::Node& last = graph_.nodes()[fused.layers.end - 1];
+    const Graph::Node& last = graph_.nodes()[layers.end - 1];
     if (strategy.takes_passes && first == strategy.first_in_passes) {
       Index& source = counterparts_[node.inputs[0]];
       sharded_.hand_over = std::ssize(sharded_.nodes);
@@ -81,17 +82,26 @@ class ValueSharder {
     }
 
     std::vector<Index> inputs = node.inputs;
+    for (Index later = first + 1; later < layers.end; ++later) {
+      for (const Index input : graph_.nodes()[later].inputs) {
+        if (input != graph_.nodes()[later - 1].output) inputs.push_back(input);
+      }
+    }
     for (Index& input : inputs) input = counterparts_[input];
     const LayerInfo& layer = graph_.layers()[first];
     Shard output = feed(inputs[0], layer, strategy.arrangement.placements[first]);
     output.sample = graph_.values()[last.output].shape;
-    const Shard lead = shard_of(inputs[0]);
     for (Index& other : std::span(inputs).subspan(1))
-      other = move(other, lead.distribution, lead.unit);
+      other = move(other, output.distribution, output.unit);
 
     counterparts_[last.output] = std::ssize(sharded_.values);
-    sharded_.nodes.push_back({Kind::layers, std::move(inputs), std::ssize(sharded_.values),
-                              layer.title(), fused.layers, fused.epilogue, node.parameters});
+    sharded_.nodes.push_back({Kind::layers,
+                              std::move(inputs),
+                              std::ssize(sharded_.values),
+                              layer.title(),
+                              layers,
+                              fused,
+                              {node.parameters.begin, last.parameters.end}});
     sharded_.values.push_back({output});
   }
 

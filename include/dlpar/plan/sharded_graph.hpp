@@ -16,6 +16,14 @@ namespace dlpar::detail {
 /// When a parameter is updated. Only a variable batch has the second.
 enum class Cadence : std::uint8_t { each_step, each_pass };
 
+/// What one stage computes.
+struct LayerWithEpilogue {
+  Range layers;
+  Epilogue epilogue = {};
+  bool is_folded =
+      false;  ///< Whether the second layer is a `BatchNorm` inside the first's weights.
+};
+
 /// It takes, and gives, samples in PyTorch's order of elements. In between, images are
 /// channels-last.
 struct ShardedGraph {
@@ -37,8 +45,8 @@ struct ShardedGraph {
     std::vector<Index> inputs;
     Index output;
     std::string name;
-    Range layers = {};  ///< The first, and those that are its epilogue.
-    Epilogue epilogue = {};
+    Range layers = {};
+    std::vector<LayerWithEpilogue> fused = {};  ///< The same layers.
     Range parameters = {};
   };
 

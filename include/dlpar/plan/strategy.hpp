@@ -22,6 +22,7 @@ struct Circumstances {
   bool needs_norms = false;  ///< For clipping, or for the optimizer.
   int optimizer_states = 0;
   Index scalar_bytes = sizeof(float);
+  bool folds_norms = false;  ///< Only where the weights never change.
 };
 
 struct Strategy {

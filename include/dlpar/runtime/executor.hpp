@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include <dlpar/core/subnormals.hpp>
 #include <dlpar/data/loader.hpp>
 #include <dlpar/plan/print.hpp>
 #include <dlpar/plan/schedule.hpp>
@@ -104,13 +105,13 @@ class Executor {
       case Operation::list_places:
         return list_places(instruction);
       case Operation::loss:
-        return scorer_->apply_loss(instruction, arena_, samples_, places_, program_.batch);
+        return apply_loss(instruction);
       case Operation::read_metrics:
         return scorer_->read_metrics();
       case Operation::read_outputs:
         return read_outputs(instruction);
       case Operation::compute:
-        return stages_.compute(instruction, arena_, request_.random, updater_);
+        return compute(instruction);
       case Operation::all_gather:
       case Operation::reduce_scatter:
       case Operation::all_to_all:
@@ -139,6 +140,16 @@ class Executor {
   void meet() const {
     Group& world = lanes_.group(Axis::world);
     world.collective({.operation = "training step"}, [&] { world.meet(); });
+  }
+
+  void compute(const Instruction& instruction) {
+    const FlushSubnormals flush;
+    stages_.compute(instruction, arena_, request_.random, updater_);
+  }
+
+  void apply_loss(const Instruction& instruction) {
+    const FlushSubnormals flush;
+    scorer_->apply_loss(instruction, arena_, samples_, places_, program_.batch);
   }
 
   void load_inputs(const Instruction& instruction) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <dlpar/comm/collectives/automatic.hpp>
+#include <dlpar/runtime/fused_stage.hpp>
 #include <dlpar/runtime/updater.hpp>
 
 namespace dlpar::detail {
@@ -21,14 +22,7 @@ class Stages {
     for (std::size_t n = 0; n < slots_.size(); ++n) {
       const Node& node = sharded.nodes[n];
       if (!sharded.has_stage(node)) continue;
-      const LayerInfo& layer = graph.layers()[node.layers.begin];
-      std::vector<Buffer> weights;
-      for (Index p = node.parameters.begin; p < node.parameters.end; ++p)
-        weights.push_back(store.array(p));
-      slots_[n].stage = graph.nodes()[node.layers.begin].make_stage(
-          {backend_, layer.name, layer.input, sharded.input_of(node).features(),
-           sharded.rows_of(node), layer.parameters, weights, node.epilogue,
-           sharded.is_split_by_inputs(node), summation(lanes, sharded.statistics_axis(node))});
+      slots_[n].stage = make_stage(graph, store, lanes, node);
     }
   }
 
@@ -47,10 +41,11 @@ class Stages {
                Updater* updater) {
     const Node& node = sharded_.nodes[instruction.subject];
     AnyStage* const stage = slots_[instruction.subject].stage.get();
-    AnyPass pass{instruction.workload, random.fork(node.layers.begin)};
+    AnyPass pass{instruction.workload, random};
     for (const Operand& operand : arena.operands_of(instruction)) {
       if (Buffer* const place = place_in(pass, operand)) {
         *place = arena[operand];
+        if (operand.access == Access::add) pass.accumulates = true;
       } else if (stage != nullptr) {
         const bool is_whole = operand.role == Role::gradient;
         stage->direct_gradient(operand.slot - node.parameters.begin,
@@ -70,6 +65,48 @@ class Stages {
     std::optional<Workload> workload;
     Needs needs;
   };
+
+  std::unique_ptr<AnyStage> make_stage(const Graph& graph, const ParameterStore& store,
+                                       const Lanes& lanes, const Node& node) const {
+    std::vector<FusedStage::Member> members;
+    bool passes_gradient = sharded_.values[node.inputs[0]].needs_gradient;
+    for (const LayerWithEpilogue& fused : node.fused) {
+      const Index number = fused.layers.begin;
+      const LayerInfo& layer = graph.layers()[number];
+      const Range own = graph.nodes()[number].parameters;
+      const bool joins = layer.other_source.has_value();
+      bool runs_backward =
+          passes_gradient || (joins && sharded_.values[node.inputs[1]].needs_gradient);
+      std::vector<ParameterSpec> specs = layer.parameters;
+      std::vector<Buffer> weights;
+      for (Index p = own.begin; p < own.end; ++p) {
+        weights.push_back(store.array(p));
+        runs_backward = runs_backward || sharded_.parameters[p].is_trained;
+      }
+      if (fused.is_folded) {  // Its bias is where the norm's was.
+        specs = {specs[0], graph.parameters()[own.end + 1].spec};
+        weights = {weights[0], store.array(own.end + 1)};
+      }
+      const Shard& input = members.empty() ? sharded_.input_of(node) : sharded_.output_of(node);
+      members.push_back(
+          {graph.nodes()[number].make_stage({backend_, layer.name, layer.input, input.features(),
+                                             sharded_.rows_of(node), specs, weights, fused.epilogue,
+                                             sharded_.is_split_by_inputs(node),
+                                             summation(lanes, sharded_.statistics_axis(node))}),
+           number,
+           {own.begin - node.parameters.begin, own.end - node.parameters.begin},
+           layer.fusion == Fusion::rows,
+           joins,
+           passes_gradient,
+           runs_backward});
+      passes_gradient = runs_backward;
+    }
+    const Shard& output = sharded_.output_of(node);
+    const Index rows = rows_in(output.sample);
+    return std::make_unique<FusedStage>(std::move(members), rows,
+                                        output.features().size() * output.pixels() / rows,
+                                        backend_.elements_at_once());
+  }
 
   /// It is exact whatever the plan's policy does.
   std::function<void(const Buffer&)> summation(const Lanes& lanes, Axis axis) const {

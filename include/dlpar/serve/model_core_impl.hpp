@@ -9,6 +9,7 @@
 #include <dlpar/data/learnt_names.hpp>
 #include <dlpar/plan/lower.hpp>
 #include <dlpar/runtime/executor.hpp>
+#include <dlpar/serve/fold.hpp>
 #include <dlpar/serve/model_core.hpp>
 #include <dlpar/train/checks/input_checks.hpp>
 
@@ -64,7 +65,11 @@ struct ModelCore::Shared {
     check_integer_inputs(graph, backend);
     graph.apply({.frozen = {"*"}});
     ShardedGraph alone =
-        lower(graph, {graph.layers(), DataParallel<>{}, {.scalar_bytes = backend.scalar.size}},
+        lower(graph,
+              {graph.layers(),
+               DataParallel<>{},
+               {.scalar_bytes = backend.scalar.size,
+                .folds_norms = backend.scalar.size <= Index{sizeof(double)}}},
               [&](const WeightFormat& format) { return backend.stored_size(format); });
     require_host_memory(backend, parameter_bytes(alone), "the model's weights");
     return alone;
@@ -102,6 +107,7 @@ DLPAR_INLINE ModelCore::ModelCore(Graph graph, ModelInfo info, BackendMaker make
     : shared_(
           std::make_shared<Shared>(std::move(graph), std::move(info), std::move(make_backend))) {
   fill(shared_->weights);
+  fold_norms(shared_->graph, shared_->sharded, shared_->weights);
   shared_->owner->drain();  // Callers have streams of their own.
 }
 

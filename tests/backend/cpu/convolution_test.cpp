@@ -51,6 +51,7 @@ struct Case {
 
   detail::ConvProblem problem;
   Index samples;
+  bool accumulates = false;  ///< Onto a gradient that equals the input.
   Exact input, weight, bias, gradient;
   Results exact;
 };
@@ -66,19 +67,33 @@ Results run(const Case& test, const detail::cpu::KernelTable<T>& kernels,
   const Tensor<T> x(test.input.view());
   const Tensor<T> w = packed<T>(test.weight, ParameterRole::conv_weight, test.problem.groups);
   const Tensor<T> b(test.bias.view());
-  Tensor<T> dy(test.gradient.view());
+  auto dy = poisoned<T>(test.gradient.size());
   auto y = poisoned<T>(dy.size());
   auto saved = poisoned<T>(needs.saved);
   auto scratch = poisoned<T>(needs.forward_scratch);
-  convolution.forward({test.samples, x, y, saved, scratch}, {w, b});
-  const Exact output(y.view());
+  // Rows are taken as soon as they are said to be done, and given only when they are asked for.
+  const Index width = test.problem.out_channels;
+  Exact output({y.size()});
+  Index done = 0;
+  const auto take = [&](Index rows) {
+    for (; done < rows * width; ++done) output(done) = y(done);
+  };
+  convolution.forward({test.samples, x, y, saved, scratch, {}, {}, false, take}, {w, b});
+  take(y.size() / width);
 
   auto dx = poisoned<T>(x.size());
+  if (test.accumulates) std::copy(x.begin(), x.end(), dx.begin());
   auto dw = poisoned<T>(w.size());
   auto db = poisoned<T>(b.size());
   scratch = poisoned<T>(needs.backward_scratch);
   if (!needs.reads_output) y = poisoned<T>(y.size());
-  convolution.backward({test.samples, x, y, saved, scratch, dy, dx}, {w, b, dw, db});
+  done = 0;
+  const auto give = [&](Index rows) {
+    for (; done < rows * width; ++done) dy(done) = static_cast<T>(test.gradient.data()[done]);
+  };
+  convolution.backward({test.samples, x, y, saved, scratch, dy, dx, test.accumulates, give},
+                       {w, b, dw, db});
+  for (Index i = 0; i < dx.size() && test.accumulates; ++i) dx(i) -= x.data()[i];
   return {output, Exact(dx.view()), Exact(dw.view()), Exact(db.view())};
 }
 
@@ -100,6 +115,10 @@ void check_every_way(const Case& test, int threads = 1) {
   for (const KernelSet<T>& set : kernel_sets<T>()) {
     INFO(set.name);
     check(test, set.table, {threads, ConvolutionAlgorithm::direct});
+    if (test.problem.is_depthwise()) continue;
+    auto only_lines = set.table;
+    only_lines.winograd = {};
+    check(test, only_lines, {threads, ConvolutionAlgorithm::prefer_winograd});
     for (const auto& tile : set.table.winograd) {
       const detail::cpu::ConvGroup group{test.problem.image, test.problem.output(),
                                          test.problem.window};
@@ -147,8 +166,54 @@ TEST_CASE("property: every convolution kernel matches the definition") {
     INFO("seed ", seed);
     Draw draw(seed);
     const detail::ConvProblem problem = draw_problem(draw);
-    const Case test(problem, draw.between(1, 4), draw);
+    Case test(problem, draw.between(1, 4), draw);
     check_every_way<float>(test, seed % 4 == 0 ? 3 : 1);
+    test.accumulates = seed % 3 == 0;
+    check_every_way<double>(test);
+  }
+}
+
+TEST_CASE("property: long kernels on signals, lying or upright, match the definition") {
+  for (Index seed = 2000; seed < 2050; ++seed) {
+    INFO("seed ", seed);
+    Draw draw(seed);
+    const auto along = [&](Index size, Index across) {
+      return seed % 5 == 0 ? Size2{size, across} : Size2{across, size};
+    };
+    const Index taps = draw.between(2, draw.one_in(3) ? 40 : 11);
+    const Index stride = draw.one_in(3) ? draw.between(2, 5) : 1;
+    const Index dilation = draw.one_in(3) ? draw.between(2, 6) : 1;
+    const auto channels = [&] {
+      return draw.one_in(2) ? 16 * draw.between(1, 2) : draw.between(1, 30);
+    };
+    Case test(
+        {along(taps * dilation + draw.between(0, 150), 1),
+         channels(),
+         channels(),
+         1,
+         {along(taps, 1), along(stride, 1), along(draw.between(0, taps), 0), along(dilation, 1)}},
+        draw.between(1, 3), draw);
+    check_every_way<float>(test, seed % 4 == 0 ? 3 : 1);
+    test.accumulates = seed % 3 == 0;
+    check_every_way<double>(test);
+  }
+}
+
+TEST_CASE("property: depthwise convolutions of any window and width match the definition") {
+  for (Index seed = 3000; seed < 3080; ++seed) {
+    INFO("seed ", seed);
+    Draw draw(seed);
+    const auto sizes = [&](Index least, Index most) {
+      return Size2{draw.between(least, most), draw.between(least, most)};
+    };
+    const detail::Window window{sizes(1, draw.one_in(4) ? 15 : 7), sizes(1, 4), sizes(0, 4),
+                                draw.one_in(2) ? 1 : sizes(1, 3)};
+    const Index channels = draw.between(2, 70);
+    const Size2 image{window.reach().height + draw.between(0, 9),
+                      window.reach().width + draw.between(0, 30)};
+    Case test({image, channels, channels, channels, window}, draw.between(1, 3), draw);
+    check_every_way<float>(test, seed % 4 == 0 ? 3 : 1);
+    test.accumulates = seed % 3 == 0;
     check_every_way<double>(test);
   }
 }
@@ -165,7 +230,7 @@ TEST_CASE("property: fused bias, ReLU and pooling match the separate steps") {
     problem.epilogue.relu = !draw.one_in(3);
     const Index kernel =
         std::min({draw.between(2, 3), problem.output().height, problem.output().width});
-    if (!draw.one_in(4)) {
+    if (!draw.one_in(4) && !problem.is_depthwise()) {
       problem.epilogue.max_pool =
           detail::Window{kernel, draw.between(1, 3), draw.between(0, kernel / 2)};
     }
@@ -181,6 +246,12 @@ TEST_CASE("convolutions that are cut into several blocks") {
   SUBCASE("large images") { check_every_way<float>(Case({{90, 101}, 3, 5, 1, same}, 2, draw)); }
   SUBCASE("many images") { check_every_way<float>(Case({14, 3, 5, 1, same}, 77, draw)); }
   SUBCASE("many depthwise") { check_every_way<float>(Case({14, 20, 20, 20, same}, 31, draw)); }
+  SUBCASE("large depthwise") {
+    check_every_way<float>(Case({{41, 70}, 90, 90, 90, {5, 2, 2}}, 2, draw));
+  }
+  SUBCASE("long signals") {
+    check_every_way<float>(Case({{1, 5000}, 16, 16, 1, {{1, 7}}}, 8, draw));
+  }
   SUBCASE("wide pointwise") { check_every_way<float>(Case({{15, 31}, 300, 40, 1, {1}}, 2, draw)); }
   SUBCASE("grouped pointwise") { check_every_way<float>(Case({9, 512, 40, 2, {1}}, 5, draw)); }
   SUBCASE("narrow groups") { check_every_way<float>(Case({9, 36, 48, 12, same}, 3, draw)); }
@@ -190,7 +261,11 @@ TEST_CASE("convolutions that are cut into several blocks") {
 
 TEST_CASE("a convolution gives the same bits on any number of threads") {
   Draw draw(0);
-  const Case test({{20, 23}, 20, 40, 1, {3, 1, 1}, {true, detail::Window{3, 2}}}, 23, draw);
+  detail::ConvProblem problem{{20, 23}, 20, 40, 1, {3, 1, 1}, {true, detail::Window{3, 2}}};
+  SUBCASE("square") {}
+  SUBCASE("along rows") { problem.window = {{2, 7}}; }
+  SUBCASE("depthwise") { problem = {{20, 23}, 60, 60, 60, {3, 2, 1}}; }
+  const Case test(problem, 23, draw);
   const auto kernels = detail::cpu::kernels_for<float>(supported_isas().back());
   for (const auto way : {ConvolutionAlgorithm::direct, ConvolutionAlgorithm::prefer_winograd}) {
     const Results one = run(test, kernels, {1, way});

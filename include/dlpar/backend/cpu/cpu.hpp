@@ -42,6 +42,9 @@ class Cpu {
   /// None: its work is done when a call returns.
   static detail::DeviceStream* stream() { return nullptr; }
 
+  /// How many elements several layers should work on in turn, so that those stay in cache.
+  Index elements_at_once() const { return context_.team.size() * least_shared_elements; }
+
   /// Zeroed.
   template <class U>
   Array<U> allocate(Index size) {
@@ -88,7 +91,13 @@ class Cpu {
   /// Calls `function(i)` for i in [0, count), in any order and at the same time.
   template <std::invocable<Index> Function>
   void for_each(Index count, const Function& function) {
-    split(count, 1, [&](Range part, int) { detail::cpu::for_each(context_.isa, part, function); });
+    // Threads take whole blocks, so that the same elements are left over on any number of them.
+    constexpr Index block = detail::cpu::element_block;
+    split(detail::ceil_div(count, block), block, [&](Range blocks, int) {
+      detail::cpu::run_loop(context_.isa,
+                            detail::piece(blocks.begin * block, blocks.size() * block, count),
+                            detail::cpu::EachElement<Function>{function});
+    });
   }
 
   /// Likewise for each cell.
@@ -115,10 +124,11 @@ class Cpu {
   void reduce_rows(Index columns, const Term& term, const Operation& combine, T initial,
                    Span<T> results) {
     split(std::ssize(results), columns, [&](Range rows, int) {
-      for (Index row = rows.begin; row < rows.end; ++row) {
-        if constexpr (detail::Addition<Operation, T>) {
-          results[row] = initial + detail::cpu::sum_row<T>(row, columns, term);
-        } else {
+      if constexpr (detail::Addition<Operation, T> || std::same_as<Operation, detail::MaxOrNan>) {
+        using Loop = detail::cpu::ReduceRows<T, Term, Operation>;
+        detail::cpu::run_loop(context_.isa, rows, Loop{columns, term, initial, results.data()});
+      } else {
+        for (Index row = rows.begin; row < rows.end; ++row) {
           T result = initial;
           for (Index column = 0; column < columns; ++column)
             result = combine(result, term(row, column));

@@ -5,7 +5,16 @@
 #include <dlpar/backend/cpu/isa.hpp>
 #include <dlpar/backend/cpu/kernels/simd.hpp>
 
+#ifdef __clang__
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wpass-failed"
+#endif
+
 namespace dlpar::detail::cpu {
+
+/// A function says so to get fused multiply-adds and the widest vectors, for a longer build.
+template <class Function>
+concept ComputeBound = requires { requires Function::is_compute_bound; };
 
 /// Visits as many whole blocks as `indices` holds, and returns the first index that is left.
 template <Index Block, class Function>
@@ -13,7 +22,9 @@ DLPAR_ALWAYS_INLINE inline Index visit_blocks(Range indices, const Function& fun
   // At -O2 g++ vectorises only loops that need no remainder and no test for overlap.
   Index first = indices.begin;
   for (; first + Block <= indices.end; first += Block) {
-#ifndef __clang__
+#ifdef __clang__
+#pragma clang loop vectorize(assume_safety) unroll(disable)
+#else
 #pragma GCC ivdep
 #endif
     for (Index i = 0; i < Block; ++i) function(first + i);
@@ -21,24 +32,47 @@ DLPAR_ALWAYS_INLINE inline Index visit_blocks(Range indices, const Function& fun
   return first;
 }
 
-template <Index Block, class Function>
+/// Channels often come in eights.
+template <bool IsWide = false, class Function>
 DLPAR_ALWAYS_INLINE inline void visit_each(Range indices, const Function& function) {
-  for (Index i = visit_blocks<Block>(indices, function); i < indices.end; ++i) function(i);
+  if constexpr (IsWide) indices.begin = visit_blocks<16>(indices, function);
+  for (Index i = visit_blocks<8>(indices, function); i < indices.end; ++i) function(i);
 }
 
+/// A function whose time goes on reading arrays in the order of its cells names them as `streams`.
 template <class Function>
-struct EachBlock {
-  static constexpr Index block = 32;
+DLPAR_ALWAYS_INLINE inline void fetch_ahead_of(Range cells, const Function& function) {
+  if constexpr (requires { function.streams(); }) {
+    constexpr Index line = 64 / sizeof(*function.streams()[0]);
+    for (Index cell = (cells.begin + line - 1) & -line; cell < cells.end; cell += line) {
+      DLPAR_UNROLL
+      for (const auto* stream : function.streams()) fetch_ahead_of(stream + cell);
+    }
+  }
+}
+
+inline constexpr Index element_block = 32;
+
+template <class Function>
+struct EachElement {
+  static constexpr bool is_compute_bound = ComputeBound<Function>;
   Function function;
 
   DLPAR_ALWAYS_INLINE void operator()(Range indices) const {
-    visit_blocks<block>(indices, function);
+    Index i = indices.begin;
+    for (; i + element_block <= indices.end; i += element_block) {
+      fetch_ahead_of({i, i + element_block}, function);
+      visit_blocks<element_block>({0, element_block},
+                                  [&](Index j) DLPAR_ALWAYS_INLINE { function(i + j); });
+    }
+    for (; i < indices.end; ++i) function(i);
   }
 };
 
 /// Over some rows, which are counted through all matrices.
 template <class Function>
 struct EachCell {
+  static constexpr bool is_compute_bound = ComputeBound<Function>;
   Stack stack;
   Function function;
 
@@ -46,7 +80,8 @@ struct EachCell {
     if (rows.empty()) return;
     Index matrix = rows.begin / stack.rows;
     for (Index all = rows.begin, row = all % stack.rows; all < rows.end; ++all) {
-      visit_each<16>({0, stack.columns}, [&](Index column) {
+      fetch_ahead_of({all * stack.columns, (all + 1) * stack.columns}, function);
+      visit_each<is_compute_bound>({0, stack.columns}, [&](Index column) DLPAR_ALWAYS_INLINE {
         function(Cell{matrix, row, column, all * stack.columns + column});
       });
       if (++row < stack.rows) continue;
@@ -65,24 +100,37 @@ template <class Loop>
   const Loop local = loop;
   local(range);
 }
+
+template <class Loop>
+[[gnu::target("avx2,fma"), gnu::flatten]] void run_with_fma(Range range, const Loop& loop) {
+  const Loop local = loop;
+  local(range);
+}
+
+template <class Loop>
+[[gnu::target("avx512f,avx512dq,avx512vl,avx2,fma"), gnu::flatten]] void run_with_avx512(
+    Range range, const Loop& loop) {
+  const Loop local = loop;
+  local(range);
+}
 #endif
 
 template <class Loop>
 void run_loop([[maybe_unused]] Isa isa, Range range, const Loop& loop) {
 #ifdef __x86_64__
-  if (isa != Isa::portable) return run_with_avx2(range, loop);
+  if constexpr (ComputeBound<Loop>) {
+    if (isa == Isa::avx512) return run_with_avx512(range, loop);
+    if (isa == Isa::avx2) return run_with_fma(range, loop);
+  } else {
+    if (isa != Isa::portable) return run_with_avx2(range, loop);
+  }
 #endif
   const Loop local = loop;
   local(range);
 }
 
-template <class Function>
-void for_each(Isa isa, Range indices, const Function& function) {
-  run_loop(isa, indices, EachBlock<Function>{function});
-  // What is left takes no vectors, so one loop serves every instruction set.
-  const Function local = function;
-  const Index left_over = indices.size() % EachBlock<Function>::block;
-  for (Index i = indices.end - left_over; i < indices.end; ++i) local(i);
-}
-
 }  // namespace dlpar::detail::cpu
+
+#ifdef __clang__
+#pragma clang diagnostic pop
+#endif

@@ -40,7 +40,7 @@ class Linear {
     // A worker that has no inputs of a split layer.
     if (inputs_ == 0) return std::fill(buffers.output.begin(), buffers.output.end(), T{});
     const T* const bias = weights.bias.empty() ? nullptr : weights.bias.data();
-    const Index unit = whole_panels(context_.kernels.strip_width);
+    const Index unit = context_.kernels.column_unit();
     context_.team.split(ceil_div(outputs_, unit), [&](Range units, int thread) {
       const Range outputs = piece(units.begin * unit, units.size() * unit, outputs_);
       const Images<T> packed = paneled(buffers.scratch.data() + thread * block_size());

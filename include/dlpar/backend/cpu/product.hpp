@@ -49,6 +49,13 @@ struct Upcoming {
   Index offset = 0;
   Index size = 0;
   Index item_stride = 0;
+
+  /// The share of it that belongs to `part` of `whole`.
+  Upcoming share(Range part, Index whole) const {
+    return {data, offset + size * part.begin / whole, size * part.size() / whole};
+  }
+
+  Upcoming over_items(Index items) const { return {data, offset, size / items, size / items}; }
 };
 
 template <class T>
@@ -85,14 +92,14 @@ struct Product {
   bool accumulate = false;
   Activation<T> activation = {};
   Index items = 1;
-  UpcomingPair<T> upcoming = {};
+  std::array<Upcoming<T>, 3> upcoming = {};
 };
 
 /// One thread's part of a product.
 template <class T>
 class Multiplication {
  public:
-  /// With these, a panel of the right operand stays in L1 and a block of the left one in L2.
+  /// With these, a strip of the right operand stays in or near L1, and a block of the left in L2.
   static constexpr Index max_rows = 192;
   static constexpr Index max_depth = 256;
 
@@ -103,12 +110,11 @@ class Multiplication {
     const Index block_rows = round_up(even_length(rows.size(), max_rows), tile_rows);
     const Index block_depth = even_length(p_.depth, max_depth);
     const Index tiles = ceil_div(rows.size(), tile_rows) * ceil_div(p_.depth, block_depth) *
-                        ceil_div(columns.size(), kernels_.strip_width);
+                        ceil_div(columns.size(), kernels_.strip_width());
     for (Index item = items.begin; item < items.end; ++item) {
-      for (std::size_t i = 0; i < p_.upcoming.size(); ++i) {
-        const auto& [data, offset, size, item_stride] = p_.upcoming[i];
-        lookaheads_[i] = Lookahead(data, offset + item * item_stride, size, tiles);
-      }
+      lookaheads_.keep_first(0);
+      for (const auto& [data, offset, size, item_stride] : p_.upcoming)
+        lookaheads_.add(Lookahead(data, offset + item * item_stride, size, tiles));
       for (Index row = rows.begin; row < rows.end; row += block_rows) {
         list_rows(piece(row, block_rows, rows.end));
         // Once even for a depth of zero, which makes a result of zeros.
@@ -139,19 +145,20 @@ class Multiplication {
            panel_offset(column, p_.right.panel_stride);
   }
 
-  /// The panel of the right operand that follows the strip at `column`.
-  Lookahead panel_after(Index item, Index column, Range columns) const {
+  /// A panel of the right operand in the strip that follows the one at `column`.
+  Lookahead panel_after(Index item, Index column, Range columns, Index panel) const {
     const Index tiles = ceil_div(rows_.size(), tile_rows);
     // A lone tile streams at the speed of memory anyway, and the processor sees that coming.
     if (tiles < 2 || p_.right.depth_stride != panel_width) return {};
-    const Index next = column + std::max(kernels_.strip_width, panel_width);
+    const Index next = column + std::max(kernels_.strip_width(), panel_width);
     Index offset = right_offset(item, depths_.begin, next);
     if (next >= columns.end && depths_.end < p_.depth) {
       offset = right_offset(item, depths_.end, columns.begin);
     } else if (next >= columns.end && item + 1 < p_.items) {
       offset = right_offset(item + 1, 0, columns.begin);
     }
-    return {p_.right.data, offset, depths_.size() * panel_width, tiles};
+    return {p_.right.data, offset + panel * p_.right.panel_stride, depths_.size() * panel_width,
+            tiles};
   }
 
   void run_block(Index item, Range columns) {
@@ -168,23 +175,35 @@ class Multiplication {
                    .result_panel_stride = p_.result.panel_stride,
                    .accumulate = p_.accumulate || depths_.begin > 0,
                    .lookaheads = &lookaheads_};
-    for (Index column = columns.begin; column < columns.end; column += kernels_.strip_width) {
-      lookaheads_.back() = panel_after(item, column, columns);
+    const int lasting = lookaheads_.size();
+    for (Index column = columns.begin; column < columns.end;) {
+      const StripKernel<T>& kernel = kernel_for(columns.end - column);
+      for (Index panel = 0; panel < panels_in(kernel.width); ++panel)
+        lookaheads_.add(panel_after(item, column, columns, panel));
       strip.right = p_.right.data + right_offset(item, depths_.begin, column);
       strip.result = p_.result.data + item * p_.result.item_stride +
                      panel_offset(column, p_.result.panel_stride);
       strip.activation = activation.from(column);
-      if (columns.end - column >= kernels_.strip_width) {
-        kernels_.strip(strip);
+      if (columns.end - column >= kernel.width) {
+        kernel.run(strip);
       } else {
-        run_narrow(strip, columns.end - column);
+        run_narrow(kernel, strip, columns.end - column);
       }
+      lookaheads_.keep_first(lasting);
+      column += kernel.width;
     }
   }
 
+  /// One that wastes less than the narrowest is wide.
+  const StripKernel<T>& kernel_for(Index columns) const {
+    const auto& [widest, wide, middle, narrow] = kernels_.strips;
+    if (columns >= widest.width) return widest;
+    return columns >= wide.width ? wide : columns > middle.width - narrow.width ? middle : narrow;
+  }
+
   /// A strip of fewer columns than the kernel writes goes through a buffer.
-  void run_narrow(const Strip<T>& strip, Index columns) const {
-    constexpr Index max_width = 2 * panel_width;
+  void run_narrow(const StripKernel<T>& kernel, const Strip<T>& strip, Index columns) const {
+    constexpr Index max_width = panel_width;
     constexpr Index height = 8 * Index{tile_rows};
     std::array<T, height * max_width> sums;
     std::array<Index, height> sum_rows;
@@ -196,23 +215,17 @@ class Multiplication {
     Strip<T> wide = strip;
     wide.result = sums.data();
     wide.result_rows = sum_rows.data();
-    wide.result_panel_stride = panel_width;
     // Rows of the result may overlap, so each is added to it in its turn.
     wide.accumulate = false;
     wide.activation = {strip.activation.bias == nullptr ? nullptr : bias.data(),
                        strip.activation.relu && !strip.accumulate};
-    if (columns <= panel_width) wide.right_panel_stride = 0;  // There is no second panel to read.
 
     for (Index first = 0; first < strip.rows; first += height) {
       wide.rows = std::min(height, strip.rows - first);
       wide.left_rows = strip.left_rows + first;
-      kernels_.strip(wide);
-      for (Index j = 0; j < columns; j += panel_width) {
-        T* const panel = strip.result + panel_offset(j, strip.result_panel_stride);
-        const Index width = std::min(columns - j, panel_width);
-        for (Index i = 0; i < wide.rows; ++i)
-          deliver(strip, &sums[i * max_width + j], width, panel + strip.result_rows[first + i]);
-      }
+      kernel.run(wide);
+      for (Index i = 0; i < wide.rows; ++i)
+        deliver(strip, &sums[i * max_width], columns, strip.result + strip.result_rows[first + i]);
     }
   }
 
@@ -254,7 +267,7 @@ template <class T>
 [[gnu::noinline]] void multiply(Context<T>& context, const Product<T>& product) {
   const bool by_items = product.items > 1;
   const bool by_rows = product.rows > product.columns;
-  const Index unit = by_items ? 1 : by_rows ? tile_rows : whole_panels(context.kernels.strip_width);
+  const Index unit = by_items ? 1 : by_rows ? tile_rows : context.kernels.column_unit();
   std::array<Range, 3> whole{{{0, product.items}, {0, product.rows}, {0, product.columns}}};
   const int side = by_items ? 0 : by_rows ? 1 : 2;
 

@@ -22,7 +22,7 @@ class WeightLayout {
   constexpr WeightLayout(ParameterRole role, const Shape& shape, Index groups)
       : role_(role), rows_(shape[0]), columns_(shape.without_first().elements()) {
     if (role != ParameterRole::conv_weight) return;
-    taps_ = shape[2] * shape[3];
+    taps_ = columns_ / shape[1];
     // Depthwise filters share panels, so that one vector serves many groups.
     const bool depthwise = groups == rows_ && shape[1] == 1;
     groups_ = depthwise ? 1 : groups;

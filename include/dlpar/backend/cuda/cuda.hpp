@@ -21,7 +21,7 @@ class WeightLayout {
   constexpr WeightLayout(ParameterRole role, const Shape& shape)
       : rows_(shape[0]),
         columns_(shape.without_first().elements()),
-        taps_(role == ParameterRole::conv_weight ? shape[2] * shape[3] : 1) {}
+        taps_(role == ParameterRole::conv_weight ? columns_ / shape[1] : 1) {}
 
   constexpr Index size() const { return rows_ * columns_; }
   DLPAR_HOST_DEVICE Index offset(Index row, Index column) const {
@@ -86,6 +86,9 @@ class Cuda {
   int device() const { return context_.stream.device(); }
   Options options_for_second_thread() const { return context_.options; }
   detail::DeviceStream* stream() { return &context_.stream; }
+
+  /// All: a launch costs more than a cache saves.
+  static constexpr Index elements_at_once() { return Shape::max_elements; }
 
   template <class U>
   Array<U> allocate(Index size) {

@@ -13,21 +13,54 @@
 
 namespace dlpar::detail {
 
+/// Refuses deep nesting and repeated keys. The parser's own callback could, but it takes quadratic
+/// time on a long list of objects.
+class JsonWatch final : public nlohmann::json::json_sax_t {
+ public:
+  bool start_object(std::size_t /*size*/) override { return enter(); }
+  bool start_array(std::size_t /*size*/) override { return enter(); }
+  bool end_object() override { return leave(); }
+  bool end_array() override { return leave(); }
+  bool key(std::string& name) override {
+    if (keys_.back().insert(name).second) return true;
+    throw Error(text("has ", nlohmann::json(name).dump(), " twice in one object"));
+  }
+
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(number_integer_t /*value*/) override { return true; }
+  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
+  bool number_float(number_float_t /*value*/, const std::string& /*text*/) override { return true; }
+  bool string(std::string& /*value*/) override { return true; }
+  bool binary(binary_t& /*value*/) override { return true; }
+  /// The parse that follows names it.
+  bool parse_error(std::size_t /*place*/, const std::string& /*token*/,
+                   const nlohmann::json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  bool enter() {
+    constexpr std::size_t deepest = 100;
+    if (keys_.size() == deepest) throw Error(text("is nested more than ", deepest, " deep"));
+    keys_.emplace_back();
+    return true;
+  }
+
+  bool leave() {
+    keys_.pop_back();
+    return true;
+  }
+
+  std::vector<std::set<std::string>> keys_;
+};
+
 /// Comments are allowed. Throws `Error`.
 inline nlohmann::json parse_json(const std::string& content) {
-  using Kind = nlohmann::json::parse_event_t;
-  constexpr int deepest = 100;
-  std::vector<std::set<std::string>> keys;
-  const auto watch = [&](int depth, Kind event, const nlohmann::json& value) {
-    if (depth > deepest) throw Error(text("is nested more than ", deepest, " deep"));
-    if (event == Kind::object_start) keys.emplace_back();
-    if (event == Kind::object_end) keys.pop_back();
-    if (event == Kind::key && !keys.back().insert(value.get<std::string>()).second)
-      throw Error(text("has ", value.dump(), " twice in one object"));
-    return true;
-  };
   try {
-    return nlohmann::json::parse(content, watch, true, true);
+    JsonWatch watch;
+    nlohmann::json::sax_parse(content, &watch, nlohmann::json::input_format_t::json, true, true);
+    return nlohmann::json::parse(content, nullptr, true, true);
   } catch (const nlohmann::json::exception& error) {
     const std::string_view cause = error.what();
     throw Error(text("is not valid JSON: ", cause.substr(cause.find(' ') + 1)));
@@ -45,6 +78,8 @@ class JsonPlace {
   }
 
   bool is_list() const { return value_->is_array(); }
+  bool is_text() const { return value_->is_string(); }
+  bool is_null() const { return value_->is_null(); }
 
   std::optional<JsonPlace> find(const std::string& key) const {
     require(value_->is_object(), "an object");
@@ -118,11 +153,18 @@ class JsonPlace {
   std::string place_;
 };
 
+inline void require_at_most(const std::filesystem::path& path, Index mebibytes) {
+  if (InputFile(path).size() > mebibytes << 20)
+    reject_file(path, "is larger than ", mebibytes, " MiB");
+}
+
 /// Gives `use` the top level, and puts the path before any `Error`.
-inline void read_json(const std::filesystem::path& path, FunctionRef<void(const JsonPlace&)> use) {
-  constexpr Index largest = 16 << 20;
-  if (InputFile(path).size() > largest) reject_file(path, "is larger than 16 MiB");
+inline void read_json(const std::filesystem::path& path, FunctionRef<void(const JsonPlace&)> use,
+                      Index most_mebibytes = 16) {
+  require_at_most(path, most_mebibytes);
   const std::string content = read_text(path);
+  if (std::ssize(content) > most_mebibytes << 20)
+    reject_file(path, "is larger than ", most_mebibytes, " MiB when it is unpacked");
   try {
     use(JsonPlace(parse_json(content)));
   } catch (const Error& error) {

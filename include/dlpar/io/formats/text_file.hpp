@@ -70,13 +70,12 @@ inline std::string to_utf8(const std::filesystem::path& path, std::string bytes,
 }
 
 /// A byte-order mark overrules `encoding`.
-inline std::string read_text(const std::filesystem::path& path, std::string encoding = "UTF-8") {
-  std::string bytes = read_decompressed(path);
+inline std::string decode_text(const std::filesystem::path& path, std::string bytes,
+                               std::string encoding) {
   if (bytes.starts_with("PK\3\4")) {
     reject_file(path, "is a ZIP archive or a spreadsheet; unpack it, or save it as text");
   }
-  if (bytes.starts_with("version https://") || bytes.starts_with("<!") ||
-      bytes.starts_with("<html")) {
+  if (bytes.starts_with("version https://")) {
     reject_file(path, "is not the data", guess_content(bytes));
   }
   if (bytes.starts_with(utf8_mark)) encoding = "UTF-8";
@@ -93,11 +92,26 @@ inline std::string read_text(const std::filesystem::path& path, std::string enco
                   " has a zero byte: the file is not text, or its encoding must be given, such as "
                   "UTF-16LE");
     }
+    // glibc's iconv lets numbers beyond Unicode through.
+    if (static_cast<unsigned char>(c) >= 0xF4 &&
+        utf8_length(std::string_view(content).substr(next)) == 0) {
+      reject_file(path, "line ", std::count(content.data(), content.data() + kept, '\n') + 1,
+                  " is not UTF-8 text; give its encoding, such as CP1252");
+    }
     if (c != '\r' || content[next + 1] != '\n') content[kept++] = c == '\r' ? '\n' : c;
   }
   content.resize(kept);
   if (content.ends_with('\x1A')) content.pop_back();  // DOS's end of file
   return content;
+}
+
+/// For formats that are never HTML, where a web page is a download that went wrong.
+inline std::string read_text(const std::filesystem::path& path, std::string encoding = "UTF-8") {
+  std::string bytes = read_decompressed(path);
+  if (bytes.starts_with("<!") || bytes.starts_with("<html")) {
+    reject_file(path, "is not the data", guess_content(bytes));
+  }
+  return decode_text(path, std::move(bytes), std::move(encoding));
 }
 
 }  // namespace dlpar::detail

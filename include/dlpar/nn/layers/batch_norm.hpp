@@ -11,6 +11,7 @@ namespace dlpar {
 struct BatchNorm {
   static constexpr std::string_view name = "BatchNorm";
   static constexpr Divisible divisible = Divisible::channelwise;
+  static constexpr detail::FusionOf<BatchNorm> fusion{detail::Fusion::rows};
 
   /// If positive, each run of this many samples has statistics of its own, and moves the running
   /// ones in its turn.
@@ -40,7 +41,11 @@ struct BatchNorm {
   }
 
   static constexpr Index flops(const Shape& input) { return 7 * input.elements(); }
-  static constexpr bool absorbs(const detail::Epilogue& epilogue) { return !epilogue.max_pool; }
+  static constexpr bool absorbs(const Shape& /*input*/, const detail::Epilogue& epilogue) {
+    return !epilogue.max_pool;
+  }
+  /// When serving, it is folded into the product before it.
+  constexpr double eps_of_fold() const { return eps; }
 
   std::string settings() const { return detail::list_settings({{"eps", eps}}); }
   std::string training_settings() const {

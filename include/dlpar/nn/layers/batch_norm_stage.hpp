@@ -2,157 +2,78 @@
 //
 //   y = weight z + bias        dx = weight (dy - mean(dy) - z mean(dy z)) / sqrt(variance + eps)
 //
-// The statistics come from the corrected two-pass algorithm (Chan, Golub and LeVeque, 1983): a
-// rough mean first, and then the means of the distance from it and of that distance's square.
-// Neither a large mean nor an untypical pixel can then drown the variance.
+// Each pass surveys its rows, which can happen while the layer beside it has them in cache, and
+// then finishes them.
 #pragma once
 
-#include <cmath>
-
-#include <dlpar/backend/long_sum.hpp>
-#include <dlpar/nn/layers/relu.hpp>
-#include <dlpar/nn/layers/variance.hpp>
+#include <dlpar/core/math.hpp>
+#include <dlpar/graph/clamp.hpp>
+#include <dlpar/nn/layers/batch_statistics.hpp>
 
 namespace dlpar::detail {
 
-/// Two numbers for each channel of each sample or group: [item][part][channel].
 template <Backend B>
-struct Pairs {
-  Values<B> values;
-  Index channels;
-
-  DLPAR_HOST_DEVICE typename B::Scalar& operator()(Index item, Index part, Index channel) const {
-    return values[(2 * item + part) * channels + channel];
-  }
-};
-
-/// The groups into which the samples of all workers fall, and this worker's samples in them.
-struct SampleGroups {
-  Index size;
-  Index total;
-  Range own;
-
-  constexpr Index count() const { return ceil_div(total, size); }
-  constexpr Range all_in(Index group) const { return piece(group * size, size, total); }
-  constexpr Index of(Index own_sample) const { return (own.begin + own_sample) / size; }
-  /// Counted from its first.
-  constexpr Range own_in(Index group) const {
-    const Range common = overlap(all_in(group), own);
-    return {common.begin - own.begin, common.end - own.begin};
-  }
-};
-
-template <Backend B>
-class BatchNormStage final : public Stage<B> {
+class BatchNormStage final : public RowStage<B> {
   using T = typename B::Scalar;
+  using RowStage<B>::backend_, RowStage<B>::width_, RowStage<B>::part;
 
  public:
   BatchNormStage(const StageSetup<B>& setup, Index group, double momentum, double eps)
-      : backend_(setup.backend),
+      : RowStage<B>(setup),
         sum_over_workers_(setup.sum_over_workers),
         parameters_(setup.parameters),
-        pixels_(setup.input.without_first().elements()),
-        channels_(setup.outputs.size()),
         group_(group),
         momentum_(momentum),
         eps_(static_cast<T>(eps)),
-        floor_(floor_of<T>(setup.epilogue.relu)) {}
+        clamp_(Clamp<T>::of(setup.epilogue)) {}
 
   Needs prepare(const Workload& workload) override {
-    const Index of_samples = 2 * workload.samples * channels_;
-    const Index of_groups = groups_of(workload).count() * channels_;
-    return {of_samples, of_samples + 3 * of_groups, of_samples + 2 * of_groups, true, false};
+    const SampleGroups groups = groups_of(workload);
+    const Index of_groups = groups.count() * width_;
+    return {.saved = 3 * of_groups,
+            .forward_scratch = measures(workload) ? BatchStatistics<B>::size(groups, width_) : 0,
+            .backward_scratch = 2 * (2 * of_groups + groups.blocks() * width_),
+            .reads_output = false,
+            .surveys = workload.mode == Mode::training};
   }
 
-  void forward(const Pass<B>& pass) override {
-    const Normaliser normaliser = normaliser_of(pass);
-    const Stack per_sample{1, pass.samples, channels_};
-    if (measures(pass.workload)) {
-      const Moments moments = measure(pass);
-      backend_.for_each_cell(per_sample, Deal{moments, normaliser.statistics, eps_});
-      backend_.for_each(
-          channels_, Track{moments, parameters_[2].statistic, parameters_[3].statistic, momentum_});
-    } else {
-      backend_.for_each_cell(per_sample, DealRunning{parameters_[2].values, parameters_[3].values,
-                                                     normaliser.statistics, eps_});
-    }
-    backend_.for_each_cell(cells_of(pass), Forward{normaliser, pass.output});
-  }
-
-  void backward(const Pass<B>& pass) override {
-    const Slopes slopes{normaliser_of(pass), pass.output_gradient};
-    const Pairs<B> sums{sample_scratch(pass), channels_};
-    backend_.sum_columns(cells_of(pass), slopes, sums.values);
-    backend_.for_each(channels_, SumSamples{sums, pass.samples, parameters_[0].gradient,
-                                            parameters_[1].gradient});
-    if (measures(pass.workload)) {
-      const SampleGroups groups = groups_of(pass.workload);
-      const Pairs<B> means{group_scratch(pass).first(2 * groups.count() * channels_), channels_};
-      average_groups(groups, 2 * channels_, sums.values, means.values);
-      backend_.for_each_cell({pass.samples, 2, channels_}, CopyFromGroup{means, groups, sums});
-    } else {
-      zero(backend_, sums.values);
-    }
-    if (pass.input_gradient.empty()) return;
-    backend_.for_each_cell(cells_of(pass), Backward{slopes, sums, pass.input_gradient});
-  }
-
+  /// Of one group, for each channel.
   struct Normaliser {
-    ConstValues<B> x;
-    Pairs<B> statistics;  ///< Of each sample's group: the mean, and 1 / sqrt(variance + eps).
-    ConstValues<B> weight;
+    Values<B> mean;
+    Values<B> scale;  ///< 1 / sqrt(variance + eps)
+    Values<B> gain;   ///< That times the weight.
     ConstValues<B> bias;
-    T floor;
+    Clamp<T> clamp;
 
-    DLPAR_HOST_DEVICE T z(Cell c) const {
-      return (x[c.index] - statistics(c.matrix, 0, c.column)) * statistics(c.matrix, 1, c.column);
-    }
-    DLPAR_HOST_DEVICE T y(Cell c) const { return weight[c.column] * z(c) + bias[c.column]; }
+    DLPAR_HOST_DEVICE T y(T centred, Index c) const { return gain[c] * centred + bias[c]; }
   };
 
-  /// From the mean that `statistics` has so far, and its square.
-  struct Distance {
-    ConstValues<B> x;
-    Pairs<B> statistics;
-    DLPAR_HOST_DEVICE std::array<T, 2> operator()(Cell c) const {
-      const T distance = x[c.index] - statistics(c.matrix, 0, c.column);
-      return {distance, distance * distance};
-    }
-  };
-
-  struct Moments {
-    SampleGroups groups;
-    Index pixels;
-    Values<B> rough_means;  ///< [group][channel]
-    Pairs<B> of_distance;   ///< The means of `Distance` in each group.
-
-    DLPAR_HOST_DEVICE Index count(Index group) const {
-      return groups.all_in(group).size() * pixels;
-    }
-    DLPAR_HOST_DEVICE T rough_mean(Index group, Index channel) const {
-      return rough_means[group * of_distance.channels + channel];
-    }
-    DLPAR_HOST_DEVICE T mean(Index group, Index channel) const {
-      return rough_mean(group, channel) + of_distance(group, 0, channel);
-    }
-    DLPAR_HOST_DEVICE T variance(Index group, Index channel) const {
-      return variance_from(of_distance(group, 0, channel), of_distance(group, 1, channel));
+  struct SetNormaliser {
+    Normaliser n;
+    ConstValues<B> mean;
+    ConstValues<B> variance;
+    ConstValues<B> weight;
+    T eps;
+    DLPAR_HOST_DEVICE void operator()(Index c) const {
+      n.mean[c] = mean[c];
+      n.scale[c] = 1 / math::sqrt(variance[c] + eps);
+      n.gain[c] = weight[c] * n.scale[c];
     }
   };
 
   /// The running variance is unbiased, so a single value says nothing about it. It would also make
   /// the mean far noisier than whole groups do, unless those are only pairs.
   struct Track {
-    Moments m;
-    Values<B> mean;
-    Values<B> variance;
+    ConstValues<B> mean;
+    ConstValues<B> variance;
+    Values<B> running_mean;
+    Values<B> running_variance;
     Wide<T> momentum;
-    DLPAR_HOST_DEVICE void operator()(Index channel) const {
-      for (Index group = 0; group < m.groups.count(); ++group) {
-        const auto count = static_cast<T>(m.count(group));
-        if (count > 1 || m.groups.size == 2) move(mean[channel], m.mean(group, channel));
-        if (count > 1) move(variance[channel], m.variance(group, channel) * (count / (count - 1)));
-      }
+    T count;
+    bool comes_in_pairs;
+    DLPAR_HOST_DEVICE void operator()(Index c) const {
+      if (count > 1 || comes_in_pairs) move(running_mean[c], mean[c]);
+      if (count > 1) move(running_variance[c], variance[c] * (count / (count - 1)));
     }
 
     /// A step that is rounded away would leave the mean of a constant channel short for ever, by an
@@ -163,112 +84,119 @@ class BatchNormStage final : public Stage<B> {
     }
   };
 
-  struct DealRoughMean {
-    Moments m;
-    Pairs<B> statistics;
-    DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      statistics(c.row, 0, c.column) = m.rough_mean(m.groups.of(c.row), c.column);
-    }
-  };
-
-  struct Deal {
-    Moments m;
-    Pairs<B> statistics;
-    T eps;
-    DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      const Index group = m.groups.of(c.row);
-      statistics(c.row, 0, c.column) = m.mean(group, c.column);
-      statistics(c.row, 1, c.column) = 1 / std::sqrt(m.variance(group, c.column) + eps);
-    }
-  };
-
-  struct DealRunning {
-    ConstValues<B> mean;
-    ConstValues<B> variance;
-    Pairs<B> statistics;
-    T eps;
-    DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      statistics(c.row, 0, c.column) = mean[c.column];
-      statistics(c.row, 1, c.column) = 1 / std::sqrt(variance[c.column] + eps);
-    }
-  };
-
   struct Forward {
-    Normaliser normaliser;
+    static constexpr bool is_compute_bound = true;
+    Normaliser n;
+    ConstValues<B> x;
     Values<B> y;
+    std::array<const T*, 2> streams() const { return {x.data(), y.data()}; }
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      set_at_least(y[c.index], normaliser.y(c), normaliser.floor);
+      n.clamp.set(y[c.index], n.y(x[c.index] - n.mean[c.column], c.column));
     }
   };
 
   /// dy before any ReLU, and that times z.
   struct Slopes {
-    Normaliser normaliser;
+    static constexpr bool is_compute_bound = true;
+    Normaliser n;
+    ConstValues<B> x;
     ConstValues<B> dy;
+    std::array<const T*, 2> streams() const { return {x.data(), dy.data()}; }
+    DLPAR_HOST_DEVICE T centred(Cell c) const { return x[c.index] - n.mean[c.column]; }
+    DLPAR_HOST_DEVICE T z(Cell c) const { return centred(c) * n.scale[c.column]; }
     DLPAR_HOST_DEVICE T slope(Cell c) const {
-      const T given = dy[c.index];  // Read either way, or the loop is not vectorised.
-      return normaliser.y(c) <= normaliser.floor ? T{} : given;
+      return n.clamp.through(n.y(centred(c), c.column), dy[c.index]);
     }
     DLPAR_HOST_DEVICE std::array<T, 2> operator()(Cell c) const {
       const T own = slope(c);
-      return {own, own * normaliser.z(c)};
-    }
-  };
-
-  struct SumSamples {
-    Pairs<B> sums;
-    Index samples;
-    Values<B> weight_gradient;
-    Values<B> bias_gradient;
-    DLPAR_HOST_DEVICE void operator()(Index channel) const {
-      LongSum<T> of_bias;
-      LongSum<T> of_weight;
-      for (Index n = 0; n < samples; ++n) {
-        of_bias.add(sums(n, 0, channel));
-        of_weight.add(sums(n, 1, channel));
-      }
-      if (!weight_gradient.empty()) weight_gradient[channel] = of_weight.total();
-      if (!bias_gradient.empty()) bias_gradient[channel] = of_bias.total();
-    }
-  };
-
-  /// This worker's term of the means over each group.
-  struct AverageGroup {
-    ConstValues<B> sums;  ///< A row for each sample.
-    Index width;
-    SampleGroups groups;
-    Index pixels;
-    Values<B> means;  ///< A row for each group.
-    DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      const Range own = groups.own_in(c.row);
-      LongSum<T> sum;
-      for (Index n = own.begin; n < own.end; ++n) sum.add(sums[n * width + c.column]);
-      means[c.index] = sum.total() / static_cast<T>(groups.all_in(c.row).size() * pixels);
-    }
-  };
-
-  struct CopyFromGroup {
-    Pairs<B> of_groups;
-    SampleGroups groups;
-    Pairs<B> of_samples;
-    DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      of_samples.values[c.index] = of_groups(groups.of(c.matrix), c.row, c.column);
+      return {own, own * z(c)};
     }
   };
 
   struct Backward {
+    static constexpr bool is_compute_bound = true;
     Slopes slopes;
-    Pairs<B> means;
+    ConstValues<B> mean_slope;
+    ConstValues<B> mean_slope_times_z;
     Values<B> dx;
+    std::array<const T*, 2> streams() const { return slopes.streams(); }
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      const Normaliser& n = slopes.normaliser;
-      dx[c.index] =
-          n.weight[c.column] * n.statistics(c.matrix, 1, c.column) *
-          (slopes.slope(c) - means(c.matrix, 0, c.column) - n.z(c) * means(c.matrix, 1, c.column));
+      dx[c.index] = slopes.n.gain[c.column] * (slopes.slope(c) - mean_slope[c.column] -
+                                               slopes.z(c) * mean_slope_times_z[c.column]);
     }
   };
 
  private:
+  void survey_input(const Pass<B>& pass, Range rows) override {
+    if (measures(pass.workload)) statistics_of(pass).survey(pass.input, rows);
+  }
+
+  /// Collective.
+  void begin_forward(const Pass<B>& pass) override {
+    if (!measures(pass.workload)) return set(pass, 0, parameters_[2].values, parameters_[3].values);
+    const SampleGroups groups = groups_of(pass.workload);
+    const BatchStatistics<B> statistics = statistics_of(pass);
+    statistics.conclude(sum_over_workers_);
+    for (Index group = 0; group < groups.count(); ++group) {
+      set(pass, group, statistics.mean(group), statistics.variance(group));
+      backend_.for_each(width_, Track{statistics.mean(group), statistics.variance(group),
+                                      parameters_[2].statistic, parameters_[3].statistic, momentum_,
+                                      static_cast<T>(groups.all_rows(group)), groups.size == 2});
+    }
+  }
+
+  void forward_rows(const Pass<B>& pass, Range rows) override {
+    groups_of(pass.workload).for_each_in(rows, [&](Index group, Range own) {
+      backend_.for_each_cell(
+          {1, own.size(), width_},
+          Forward{normaliser(pass, group), part(pass.input, own), part(pass.output, own)});
+    });
+  }
+
+  // The backward pass's scratch has the two sums of `Slopes` for each group, then their means, and
+  // then the sums for each block.
+
+  void survey_gradient(const Pass<B>& pass, Range rows) override {
+    const SampleGroups groups = groups_of(pass.workload);
+    groups.for_each_stack_ending_in(rows, width_, [&](const BlockStack& blocks) {
+      backend_.sum_columns(blocks.stack, slopes(pass, blocks.group, blocks.rows),
+                           pairs(pass, 2 * groups.count() + blocks.first, blocks.stack.matrices));
+    });
+  }
+
+  /// Collective.
+  void begin_backward(const Pass<B>& pass) override {
+    const SampleGroups groups = groups_of(pass.workload);
+    for (Index group = 0; group < groups.count(); ++group) {
+      const Range blocks = groups.blocks_of(group);
+      SumOfBlocks<B>::into(backend_, pairs(pass, group),
+                           pairs(pass, 2 * groups.count() + blocks.begin, blocks.size()), 0, 1);
+    }
+    const Values<B> sums = pairs(pass, 0, groups.count());
+    SumOfBlocks<B>::into(backend_, parameters_[1].gradient, sums, 0, 2);
+    SumOfBlocks<B>::into(backend_, parameters_[0].gradient, sums, 1, 2);
+
+    const Values<B> means = pairs(pass, groups.count(), groups.count());
+    if (!measures(pass.workload)) return zero(backend_, means);
+    backend_.copy_rows(1, std::ssize(sums), sums, 0, means, 0);
+    for (Index group = 0; group < groups.count(); ++group) {
+      backend_.for_each(2 * width_, ScaleBy<Values<B>>{pairs(pass, groups.count() + group),
+                                                       1 / static_cast<T>(groups.all_rows(group))});
+    }
+    sum_over_workers_(means);
+  }
+
+  void backward_rows(const Pass<B>& pass, Range rows) override {
+    if (pass.input_gradient.empty()) return;
+    const SampleGroups groups = groups_of(pass.workload);
+    groups.for_each_in(rows, [&](Index group, Range own) {
+      const Values<B> means = pairs(pass, groups.count() + group);
+      backend_.for_each_cell({1, own.size(), width_},
+                             Backward{slopes(pass, group, own), means, means.subspan(width_),
+                                      part(pass.input_gradient, own)});
+    });
+  }
+
   bool measures(const Workload& workload) const {
     return workload.mode == Mode::training && !parameters_[2].statistic.empty() &&
            !parameters_[3].statistic.empty();
@@ -276,61 +204,42 @@ class BatchNormStage final : public Stage<B> {
 
   SampleGroups groups_of(const Workload& workload) const {
     const Index all = std::max<Index>(workload.total, 1);
+    if (!measures(workload))
+      return {workload.samples + 1, workload.samples + 1, {0, workload.samples}, this->pixels_};
     return {group_ > 0 ? std::min(group_, all) : all,
             workload.total,
-            {workload.first, workload.first + workload.samples}};
+            {workload.first, workload.first + workload.samples},
+            this->pixels_};
   }
 
-  Stack cells_of(const Pass<B>& pass) const { return {pass.samples, pixels_, channels_}; }
-  Values<B> sample_scratch(const Pass<B>& pass) const {
-    return pass.scratch.first(pass.saved.size());
-  }
-  Values<B> group_scratch(const Pass<B>& pass) const {
-    return pass.scratch.subspan(pass.saved.size());
+  BatchStatistics<B> statistics_of(const Pass<B>& pass) const {
+    return {backend_, groups_of(pass.workload), width_, pass.scratch};
   }
 
-  Normaliser normaliser_of(const Pass<B>& pass) const {
-    return {pass.input, Pairs<B>{pass.saved, channels_}, parameters_[0].values,
-            parameters_[1].values, floor_};
+  Normaliser normaliser(const Pass<B>& pass, Index group) const {
+    const auto row = [&](Index i) { return pass.saved.subspan((3 * group + i) * width_, width_); };
+    return {row(0), row(1), row(2), parameters_[1].values, clamp_};
   }
 
-  /// Collective: from `width` sums for each sample to as many means for each group.
-  void average_groups(const SampleGroups& groups, Index width, ConstValues<B> sums,
-                      Values<B> means) {
-    backend_.for_each_cell({1, groups.count(), width},
-                           AverageGroup{sums, width, groups, pixels_, means});
-    sum_over_workers_(means);
+  void set(const Pass<B>& pass, Index group, ConstValues<B> mean, ConstValues<B> variance) const {
+    backend_.for_each(width_, SetNormaliser{normaliser(pass, group), mean, variance,
+                                            parameters_[0].values, eps_});
   }
 
-  /// Collective.
-  Moments measure(const Pass<B>& pass) {
-    const SampleGroups groups = groups_of(pass.workload);
-    const Index of_groups = groups.count() * channels_;
-    const Moments moments{groups,
-                          pixels_,
-                          group_scratch(pass).first(of_groups),
-                          {group_scratch(pass).subspan(of_groups, 2 * of_groups), channels_}};
-    const Values<B> sums = sample_scratch(pass);
-    backend_.sum_columns(cells_of(pass), CellValue<ConstValues<B>>{pass.input},
-                         sums.first(pass.samples * channels_));
-    average_groups(groups, channels_, sums, moments.rough_means);
-
-    const Pairs<B> statistics{pass.saved, channels_};
-    backend_.for_each_cell({1, pass.samples, channels_}, DealRoughMean{moments, statistics});
-    backend_.sum_columns(cells_of(pass), Distance{pass.input, statistics}, sums);
-    average_groups(groups, 2 * channels_, sums, moments.of_distance.values);
-    return moments;
+  Slopes slopes(const Pass<B>& pass, Index group, Range rows) const {
+    return {normaliser(pass, group), part(pass.input, rows), part(pass.output_gradient, rows)};
   }
 
-  B& backend_;
+  Values<B> pairs(const Pass<B>& pass, Index first, Index count = 1) const {
+    return pass.scratch.subspan(2 * first * width_, 2 * count * width_);
+  }
+
   std::function<void(Values<B>)> sum_over_workers_;
   std::span<const Parameter<B>> parameters_;
-  Index pixels_;
-  Index channels_;
   Index group_;
   double momentum_;
   T eps_;
-  T floor_;
+  Clamp<T> clamp_;
 };
 
 }  // namespace dlpar::detail

@@ -10,6 +10,7 @@ namespace dlpar {
 struct Conv2d {
   static constexpr std::string_view name = "Conv2d";
   static constexpr Divisible divisible = Divisible::outputs;
+  static constexpr detail::FusionOf<Conv2d> fusion{detail::Fusion::product};
 
   Index channels = 0;
   Size2 kernel = 0;
@@ -35,7 +36,9 @@ struct Conv2d {
     return 2 * convolution(input).output().area() * convolution(input).weight_shape().elements();
   }
 
-  static constexpr bool absorbs(const detail::Epilogue& /*epilogue*/) { return true; }
+  constexpr bool absorbs(const Shape& input, const detail::Epilogue& epilogue) const {
+    return !epilogue.at_most_6 && !(epilogue.max_pool && convolution(input).is_depthwise());
+  }
 
   std::string settings() const {
     return detail::list_settings(

@@ -2,68 +2,44 @@
 
 #include <dlpar/core/settings.hpp>
 #include <dlpar/graph/layer.hpp>
-#include <dlpar/graph/stage.hpp>
+#include <dlpar/graph/row_stage.hpp>
 
 namespace dlpar {
 namespace detail {
 
 template <Backend B>
-class DropoutStage final : public Stage<B> {
+class DropoutStage final : public RowStage<B> {
   using T = typename B::Scalar;
+  using RowStage<B>::backend_, RowStage<B>::pixels_, RowStage<B>::width_, RowStage<B>::part;
 
  public:
   DropoutStage(const StageSetup<B>& setup, double p)
-      : backend_(setup.backend), sample_(setup.input), held_(setup.outputs), p_(p) {}
+      : RowStage<B>(setup),
+        size_(setup.input.elements()),
+        first_(setup.outputs.begin * setup.input.without_first().elements()),
+        p_(p) {}
 
   Needs prepare(const Workload& workload) override {
-    const bool training = workload.mode == Mode::training;
-    return {.saved =
-                training ? workload.samples * held_.size() * sample_.without_first().elements() : 0,
+    return {.saved = workload.mode == Mode::training ? this->rows_of(workload) * width_ : 0,
             .reads_input = false,
             .reads_output = false};
   }
 
-  void forward(const Pass<B>& pass) override {
-    if (pass.workload.mode == Mode::inference) {
-      return backend_.copy_rows(1, std::ssize(pass.output), pass.input, 0, pass.output, 0);
-    }
-    const Index run =
-        sample_.elements() / sample_[0];  // of elements, for each place on the first axis
-    backend_.for_each(std::ssize(pass.saved),
-                      Draw{.mask = pass.saved,
-                           .places = pass.places,
-                           .random = pass.random,
-                           .size = sample_.elements(),
-                           .own = {held_.begin * run, held_.end * run},
-                           .channels = held_.size(),
-                           .pixels = sample_.rank() == 3 ? run : 1,
-                           .p = static_cast<float>(p_),
-                           .scale = static_cast<T>(p_ < 1 ? 1 / (1 - p_) : 0)});
-    backend_.for_each(std::ssize(pass.output), Apply{pass.saved, pass.input, pass.output});
-  }
-
-  void backward(const Pass<B>& pass) override {
-    backend_.for_each(std::ssize(pass.input_gradient),
-                      Apply{pass.saved, pass.output_gradient, pass.input_gradient});
-  }
-
   /// Each draw is keyed by the element's logical index in the whole batch.
   struct Draw {
+    static constexpr bool is_compute_bound = true;
     Values<B> mask;
     typename B::template Span<const Index> places;
     Random random;
-    Index size;  ///< Of a whole sample.
-    Range own;   ///< This worker's elements of it.
-    Index channels;
+    Index size;
+    Index first;  ///< The logical index of the first cell, within its sample.
     Index pixels;
     float p;
     T scale;
 
-    DLPAR_HOST_DEVICE void operator()(Index i) const {
-      Index element = i % own.size();
-      if (pixels > 1) element = element % channels * pixels + element / channels;
-      const bool kept = random.uniform(places[i / own.size()] * size + own.begin + element) >= p;
-      mask[i] = scale * static_cast<T>(kept);
+    DLPAR_HOST_DEVICE void operator()(Cell c) const {
+      const Index element = places[c.matrix] * size + first + c.row + c.column * pixels;
+      mask[c.index] = scale * static_cast<T>(static_cast<int>(random.uniform(element) >= p));
     }
   };
 
@@ -75,9 +51,32 @@ class DropoutStage final : public Stage<B> {
   };
 
  private:
-  B& backend_;
-  Shape sample_;
-  Range held_;
+  void forward_rows(const Pass<B>& pass, Range rows) override {
+    if (pass.workload.mode == Mode::inference) return this->copy(pass.input, pass.output, rows);
+    for_each_stack(rows, pixels_, width_, [&](Range run, const Stack& stack) {
+      backend_.for_each_cell(stack, Draw{.mask = part(pass.saved, run),
+                                         .places = pass.places.subspan(run.begin / pixels_),
+                                         .random = pass.random,
+                                         .size = size_,
+                                         .first = first_ + run.begin % pixels_,
+                                         .pixels = pixels_,
+                                         .p = static_cast<float>(p_),
+                                         .scale = static_cast<T>(p_ < 1 ? 1 / (1 - p_) : 0)});
+    });
+    apply(pass.saved, pass.input, pass.output, rows);
+  }
+
+  void backward_rows(const Pass<B>& pass, Range rows) override {
+    apply(pass.saved, pass.output_gradient, pass.input_gradient, rows);
+  }
+
+  void apply(ConstValues<B> mask, ConstValues<B> from, Values<B> to, Range rows) const {
+    backend_.for_each(std::ssize(part(to, rows)),
+                      Apply{part(mask, rows), part(from, rows), part(to, rows)});
+  }
+
+  Index size_;   // of a whole sample
+  Index first_;  // of this worker's elements in it
   double p_;
 };
 
@@ -87,6 +86,7 @@ class DropoutStage final : public Stage<B> {
 struct Dropout {
   static constexpr std::string_view name = "Dropout";
   static constexpr Divisible divisible = Divisible::channelwise;
+  static constexpr detail::FusionOf<Dropout> fusion{detail::Fusion::rows};
 
   double p = 0.5;
 

@@ -1,66 +1,40 @@
-// With z = (x - mean) / sqrt(variance + eps), g = weight dy, and means over a row:
+// With z = (x - mean) / sqrt(variance + eps), g = weight dy, and means over a line:
 //
 //   y = weight z + bias        dx = (g - mean(g) - z mean(g z)) / sqrt(variance + eps)
 #pragma once
 
-#include <cmath>
-
+#include <dlpar/core/math.hpp>
 #include <dlpar/core/settings.hpp>
 #include <dlpar/graph/layer.hpp>
-#include <dlpar/graph/stage.hpp>
+#include <dlpar/graph/row_stage.hpp>
 #include <dlpar/nn/layers/variance.hpp>
 
 namespace dlpar {
 namespace detail {
 
 template <Backend B>
-class LayerNormStage final : public Stage<B> {
+class LayerNormStage final : public RowStage<B> {
   using T = typename B::Scalar;
+  using RowStage<B>::backend_, RowStage<B>::part;
 
  public:
-  LayerNormStage(const StageSetup<B>& setup, Index width, double eps)
-      : backend_(setup.backend),
+  LayerNormStage(const StageSetup<B>& setup, Index length, double eps)
+      : RowStage<B>(setup),
         parameters_(setup.parameters),
-        width_(width),
-        rows_(setup.input.elements() / width),
+        length_(length),
+        lines_in_row_(this->width_ / length),
         eps_(static_cast<T>(eps)) {}
 
   Needs prepare(const Workload& workload) override {
-    const Index pairs = 2 * workload.samples * rows_;
-    return {.saved = pairs,
-            .forward_scratch = pairs / 2,
-            .backward_scratch = pairs,
+    const Index lines = this->rows_of(workload) * lines_in_row_;
+    return {.saved = 2 * lines,
+            .forward_scratch = lines,
+            .backward_scratch = 2 * (lines + ceil_div(lines, block_rows) * length_),
             .reads_output = false};
   }
 
-  void forward(const Pass<B>& pass) override {
-    const Rows rows = rows_of(pass);
-    backend_.reduce_rows(width_, Entry<ConstValues<B>>{pass.input, width_}, Sum{}, T{}, rows.means);
-    backend_.for_each(std::ssize(rows.means), ScaleBy<Values<B>>{rows.means, rows.share});
-    // The corrected two-pass algorithm: the distances from that rough mean show its rounding error.
-    const Values<B> distances = pass.scratch.first(rows.means.size());
-    backend_.reduce_rows(width_, Distance{rows}, Sum{}, T{}, distances);
-    backend_.reduce_rows(width_, Square{rows}, Sum{}, T{}, rows.scales);
-    backend_.for_each(std::ssize(rows.scales), Finish{rows, distances, eps_});
-    backend_.for_each_cell(cells_of(pass), Forward{rows, parameters_[1].values, pass.output});
-  }
-
-  void backward(const Pass<B>& pass) override {
-    const Rows rows = rows_of(pass);
-    const ConstValues<B> dy = pass.output_gradient;
-    if (!parameters_[0].gradient.empty())
-      backend_.sum_columns(cells_of(pass), WeightTerm{rows, dy}, parameters_[0].gradient);
-    if (!parameters_[1].gradient.empty())
-      backend_.sum_columns(cells_of(pass), CellValue<ConstValues<B>>{dy}, parameters_[1].gradient);
-    if (pass.input_gradient.empty()) return;
-    const Values<B> plain = pass.scratch.first(rows.means.size());
-    const Values<B> times_z = pass.scratch.subspan(rows.means.size());
-    backend_.reduce_rows(width_, Slope{rows, dy, false}, Sum{}, T{}, plain);
-    backend_.reduce_rows(width_, Slope{rows, dy, true}, Sum{}, T{}, times_z);
-    backend_.for_each_cell(cells_of(pass), Backward{rows, dy, plain, times_z, pass.input_gradient});
-  }
-
-  struct Rows {
+  /// A line is what is normalised: a row, unless a sample is neither flat nor an image.
+  struct Lines {
     ConstValues<B> x;
     ConstValues<B> weight;
     Values<B> means;
@@ -75,82 +49,132 @@ class LayerNormStage final : public Stage<B> {
   };
 
   struct Distance {
-    Rows rows;
-    DLPAR_HOST_DEVICE T operator()(Index row, Index c) const { return rows.centred(row, c); }
+    Lines lines;
+    DLPAR_HOST_DEVICE T operator()(Index row, Index c) const { return lines.centred(row, c); }
   };
 
   struct Square {
-    Rows rows;
+    Lines lines;
     DLPAR_HOST_DEVICE T operator()(Index row, Index c) const {
-      return rows.centred(row, c) * rows.centred(row, c);
+      return lines.centred(row, c) * lines.centred(row, c);
     }
   };
 
   struct Finish {
-    Rows rows;
+    Lines lines;
     ConstValues<B> distances;
     T eps;
     DLPAR_HOST_DEVICE void operator()(Index row) const {
-      const T distance = distances[row] * rows.share;
-      rows.means[row] += distance;
-      rows.scales[row] =
-          1 / std::sqrt(variance_from(distance, rows.scales[row] * rows.share) + eps);
+      const T distance = distances[row] * lines.share;
+      lines.means[row] += distance;
+      lines.scales[row] =
+          1 / math::sqrt(variance_from(distance, lines.scales[row] * lines.share) + eps);
     }
   };
 
   struct Forward {
-    Rows rows;
+    Lines lines;
     ConstValues<B> bias;
     Values<B> y;
+    std::array<const T*, 2> streams() const { return {lines.x.data(), y.data()}; }
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      y[c.index] = rows.weight[c.column] * rows.z(c.row, c.column) + bias[c.column];
+      y[c.index] = lines.weight[c.column] * lines.z(c.row, c.column) + bias[c.column];
     }
   };
 
-  struct WeightTerm {
-    Rows rows;
+  /// Of the gradients of the weight and the bias.
+  struct Terms {
+    Lines lines;
     ConstValues<B> dy;
-    DLPAR_HOST_DEVICE std::array<T, 1> operator()(Cell c) const {
-      return {dy[c.index] * rows.z(c.row, c.column)};
+    std::array<const T*, 2> streams() const { return {lines.x.data(), dy.data()}; }
+    DLPAR_HOST_DEVICE std::array<T, 2> operator()(Cell c) const {
+      return {dy[c.index] * lines.z(c.matrix * block_rows + c.row, c.column), dy[c.index]};
     }
   };
 
+  template <bool TimesZ>
   struct Slope {
-    Rows rows;
+    Lines lines;
     ConstValues<B> dy;
-    bool times_z;
     DLPAR_HOST_DEVICE T operator()(Index row, Index c) const {
-      return rows.share * rows.weight[c] * dy[row * rows.width + c] *
-             (times_z ? rows.z(row, c) : T{1});
+      const T slope = lines.share * lines.weight[c] * dy[row * lines.width + c];
+      return TimesZ ? slope * lines.z(row, c) : slope;
     }
   };
 
   struct Backward {
-    Rows rows;
+    Lines lines;
     ConstValues<B> dy;
     ConstValues<B> mean_slope;
     ConstValues<B> mean_slope_times_z;
     Values<B> dx;
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      dx[c.index] = rows.scales[c.row] * (rows.weight[c.column] * dy[c.index] - mean_slope[c.row] -
-                                          rows.z(c.row, c.column) * mean_slope_times_z[c.row]);
+      dx[c.index] =
+          lines.scales[c.row] * (lines.weight[c.column] * dy[c.index] - mean_slope[c.row] -
+                                 lines.z(c.row, c.column) * mean_slope_times_z[c.row]);
     }
   };
 
  private:
-  Stack cells_of(const Pass<B>& pass) const { return {1, pass.samples * rows_, width_}; }
-
-  Rows rows_of(const Pass<B>& pass) const {
-    const Index count = pass.samples * rows_;
-    return {
-        pass.input, parameters_[0].values,     pass.saved.first(count), pass.saved.subspan(count),
-        width_,     1 / static_cast<T>(width_)};
+  void forward_rows(const Pass<B>& pass, Range rows) override {
+    const Range own = lines_in(rows);
+    const Lines lines = lines_of(pass, own);
+    backend_.reduce_rows(length_, Entry<ConstValues<B>>{lines.x, length_}, Sum{}, T{}, lines.means);
+    backend_.for_each(own.size(), ScaleBy<Values<B>>{lines.means, lines.share});
+    // The corrected two-pass algorithm: the distances from that rough mean show its rounding error.
+    const Values<B> distances = pass.scratch.first(own.size());
+    backend_.reduce_rows(length_, Distance{lines}, Sum{}, T{}, distances);
+    backend_.reduce_rows(length_, Square{lines}, Sum{}, T{}, lines.scales);
+    backend_.for_each(own.size(), Finish{lines, distances, eps_});
+    backend_.for_each_cell({1, own.size(), length_},
+                           Forward{lines, parameters_[1].values, part(pass.output, rows)});
   }
 
-  B& backend_;
+  void backward_rows(const Pass<B>& pass, Range rows) override {
+    const Range own = lines_in(rows);
+    for_each_stack(own, block_rows, length_, [&](Range run, const Stack& stack) {
+      backend_.sum_columns(
+          stack, Terms{lines_of(pass, run), pass.output_gradient.subspan(run.begin * length_)},
+          block_sums(pass).subspan(run.begin / block_rows * 2 * length_,
+                                   stack.matrices * 2 * length_));
+    });
+    if (pass.input_gradient.empty()) return;
+    const Lines lines = lines_of(pass, own);
+    const ConstValues<B> dy = part(pass.output_gradient, rows);
+    const Values<B> plain = pass.scratch.first(own.size());
+    const Values<B> times_z = pass.scratch.subspan(own.size(), own.size());
+    backend_.reduce_rows(length_, Slope<false>{lines, dy}, Sum{}, T{}, plain);
+    backend_.reduce_rows(length_, Slope<true>{lines, dy}, Sum{}, T{}, times_z);
+    backend_.for_each_cell({1, own.size(), length_},
+                           Backward{lines, dy, plain, times_z, part(pass.input_gradient, rows)});
+  }
+
+  void end_backward(const Pass<B>& pass) override {
+    for (const Index p : {0, 1})
+      SumOfBlocks<B>::into(backend_, parameters_[p].gradient, block_sums(pass), p, 2);
+  }
+
+  Range lines_in(Range rows) const {
+    return {rows.begin * lines_in_row_, rows.end * lines_in_row_};
+  }
+
+  Lines lines_of(const Pass<B>& pass, Range own) const {
+    return {pass.input.subspan(own.begin * length_),
+            parameters_[0].values,
+            pass.saved.subspan(own.begin, own.size()),
+            pass.saved.subspan(pass.saved.size() / 2 + own.begin, own.size()),
+            length_,
+            1 / static_cast<T>(length_)};
+  }
+
+  Values<B> block_sums(const Pass<B>& pass) const {
+    const Index lines = std::ssize(pass.saved) / 2;
+    return pass.scratch.subspan(2 * lines, 2 * ceil_div(lines, block_rows) * length_);
+  }
+
   std::span<const Parameter<B>> parameters_;
-  Index width_;
-  Index rows_;  // of a sample
+  Index length_;  // of a line
+  Index lines_in_row_;
   T eps_;
 };
 
@@ -161,6 +185,7 @@ class LayerNormStage final : public Stage<B> {
 struct LayerNorm {
   static constexpr std::string_view name = "LayerNorm";
   static constexpr Divisible divisible = Divisible::samples_suffice;
+  static constexpr detail::FusionOf<LayerNorm> fusion{detail::Fusion::rows};
 
   double eps = 1e-5;
 

@@ -65,6 +65,7 @@ class LinearTermStage final : public Stage<B> {
 struct Linear {
   static constexpr std::string_view name = "Linear";
   static constexpr Divisible divisible = Divisible::outputs_or_inputs;
+  static constexpr detail::FusionOf<Linear> fusion{detail::Fusion::product};
 
   Index features = 0;
   bool bias = true;
@@ -83,7 +84,9 @@ struct Linear {
 
   constexpr Index flops(const Shape& input) const { return 2 * features * input[0]; }
 
-  static constexpr bool absorbs(const detail::Epilogue& epilogue) { return !epilogue.max_pool; }
+  static constexpr bool absorbs(const Shape& /*input*/, const detail::Epilogue& epilogue) {
+    return !epilogue.max_pool && !epilogue.at_most_6;
+  }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

@@ -1,57 +1,37 @@
 #pragma once
 
-#include <dlpar/graph/fused_relu.hpp>
-#include <dlpar/graph/layer.hpp>
-#include <dlpar/graph/stage.hpp>
+#include <dlpar/graph/clamp.hpp>
+#include <dlpar/nn/layers/activation_stage.hpp>
 
 namespace dlpar {
 namespace detail {
 
-template <Backend B>
-class ReluStage final : public Stage<B> {
-  using T = typename B::Scalar;
+template <bool AtMost6>
+struct ReluFunction {
+  static constexpr std::string_view name = AtMost6 ? "ReLU6" : "ReLU";
+  static constexpr bool is_compute_bound = false;
 
- public:
-  explicit ReluStage(B& backend) : backend_(backend) {}
-
-  Needs prepare(const Workload& /*workload*/) override { return {.reads_input = false}; }
-
-  void forward(const Pass<B>& pass) override {
-    backend_.for_each(std::ssize(pass.output), Forward{pass.input, pass.output});
+  /// Even after max pooling, with which it commutes.
+  static constexpr bool join(Epilogue& epilogue) {
+    epilogue.at_most_6 = epilogue.at_most_6 || AtMost6;
+    return epilogue.relu = true;
   }
 
-  void backward(const Pass<B>& pass) override {
-    backend_.for_each(std::ssize(pass.output),
-                      ReluSlope<B>{pass.output, pass.output_gradient, pass.input_gradient});
+  template <std::floating_point T>
+  DLPAR_HOST_DEVICE static void set(T& y, const T& x) {
+    AtMost6 ? Clamp<T>{0, 6}.set(y, x) : set_at_least(y, x, T{});
   }
-
-  struct Forward {
-    ConstValues<B> x;
-    Values<B> y;
-    DLPAR_HOST_DEVICE void operator()(Index i) const { set_at_least(y[i], x[i], T{}); }
-  };
-
- private:
-  B& backend_;
+  template <std::floating_point T>
+  DLPAR_HOST_DEVICE static T gradient(T y, T dy) {
+    return AtMost6 ? Clamp<T>{0, 6}.through(y, dy) : y <= 0 ? T{} : dy;
+  }
 };
 
 }  // namespace detail
 
 /// max(x, 0). NaN passes through.
-struct ReLU {
-  static constexpr std::string_view name = "ReLU";
-  static constexpr Divisible divisible = Divisible::channelwise;
-
-  static constexpr Shape output_shape(const Shape& input) { return input; }
-  static constexpr Index flops(const Shape& input) { return input.elements(); }
-
-  /// Even after max pooling, with which it commutes.
-  static constexpr bool join(detail::Epilogue& epilogue) { return epilogue.relu = true; }
-
-  template <Backend B>
-  std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
-    return std::make_unique<detail::ReluStage<B>>(setup.backend);
-  }
-};
+using ReLU = detail::ActivationLayer<detail::ReluFunction<false>>;
+/// min(max(x, 0), 6). NaN passes through.
+using ReLU6 = detail::ActivationLayer<detail::ReluFunction<true>>;
 
 }  // namespace dlpar

@@ -48,6 +48,7 @@ struct Logits {
   DLPAR_HOST_DEVICE T operator()(Index n, Index c) const { return values[n * classes.size() + c]; }
   /// Out of range if another worker has it.
   DLPAR_HOST_DEVICE Index place_of_label(Index n) const { return labels[n] - classes.begin; }
+  DLPAR_HOST_DEVICE bool is_label(Index n, Index c) const { return c == place_of_label(n); }
 
   /// Collective. `Loss` has these functions of the logits; the last two may use `sums`.
   ///   term(z, n, c)           what to sum over all classes
@@ -60,7 +61,8 @@ struct Logits {
     backend.reduce_rows(classes.size(), BelowLabel{*this}, Sum{}, T{}, below_label);
     pass.combine(pass.scratch.subspan(2 * pass.samples, 2 * pass.samples + below_label.size()),
                  Combine::sum);
-    backend.for_each(std::ssize(pass.gradient), Derivative<Loss>{*this, pass.gradient, pass.scale});
+    backend.for_each_cell({1, pass.gradient.empty() ? 0 : pass.samples, classes.size()},
+                          Derivative<Loss>{*this, pass.gradient, pass.scale});
     backend.for_each(pass.samples, Results<Loss>{*this, pass.losses, pass.ranks});
   }
 
@@ -76,8 +78,11 @@ struct Logits {
   struct IsAhead {
     Logits z;
     DLPAR_HOST_DEVICE T operator()(Index n, Index c) const {
-      return static_cast<T>(c < z.place_of_label(n) ? z(n, c) >= z.of_label[n]
-                                                    : z(n, c) > z.of_label[n]);
+      const T logit = z(n, c);
+      const bool is_earlier = c < z.place_of_label(n);
+      const bool ties = logit == z.of_label[n];
+      const bool beats = logit > z.of_label[n];
+      return static_cast<T>(static_cast<int>((is_earlier & ties) | beats));
     }
   };
 
@@ -88,20 +93,21 @@ struct Logits {
 
   template <class Loss>
   struct Term {
+    static constexpr bool is_compute_bound = true;
     Logits z;
     DLPAR_HOST_DEVICE T operator()(Index n, Index c) const { return Loss::term(z, n, c); }
   };
 
   template <class Loss>
   struct Derivative {
+    static constexpr bool is_compute_bound = true;
     Logits z;
     Values<B> dz;
     T scale;
-    DLPAR_HOST_DEVICE void operator()(Index i) const {
-      const Index n = i / z.classes.size();
-      const Index c = i % z.classes.size();
-      const T target = z.spread + (1 - z.smoothing) * static_cast<T>(c == z.place_of_label(n));
-      dz[i] = scale * (Loss::probability(z, n, c) - target);
+    DLPAR_HOST_DEVICE void operator()(Cell c) const {
+      const auto hit = static_cast<T>(static_cast<int>(z.is_label(c.row, c.column)));
+      dz[c.index] =
+          scale * (Loss::probability(z, c.row, c.column) - (z.spread + (1 - z.smoothing) * hit));
     }
   };
 

@@ -5,21 +5,36 @@
 
 #include <cmath>
 
+#include <dlpar/core/math.hpp>
 #include <dlpar/nn/losses/classification.hpp>
 
 namespace dlpar {
 
 namespace detail {
 
+/// log(1 + e^x)
+template <std::floating_point T>
+DLPAR_MATH T softplus(T x) {
+  if constexpr (has_own_math<T>) {
+    const float small = math::exp(-std::abs(x));
+    const float sum = 1 + small;
+    // The last term puts back what the sum has rounded away.
+    return choose(bits_of(x) >> 31, 0, x) + (math::log(sum) + (small - (sum - 1)) / sum);
+  } else {
+    return (x > 0 ? x : 0) + std::log1p(std::exp(-std::abs(x)));
+  }
+}
+
 struct Logistic {
   template <class Z>
   DLPAR_HOST_DEVICE static auto term(const Z& z, Index n, Index c) {
-    const auto wrong = c == z.place_of_label(n) ? -z(n, c) : z(n, c);
-    return (wrong > 0 ? wrong : 0) + std::log1p(std::exp(-std::abs(wrong)));
+    using T = decltype(z(n, c));
+    const T wrong = z(n, c) * (1 - 2 * static_cast<T>(z.is_label(n, c)));
+    return softplus(wrong);
   }
   template <class Z>
   DLPAR_HOST_DEVICE static auto probability(const Z& z, Index n, Index c) {
-    return 1 / (1 + std::exp(-z(n, c)));
+    return math::sigmoid(z(n, c));
   }
   template <class Z>
   DLPAR_HOST_DEVICE static auto loss(const Z& z, Index n) {

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include <dlpar/core/math.hpp>
 #include <dlpar/core/settings.hpp>
 #include <dlpar/nn/losses/classification.hpp>
 
@@ -13,7 +14,7 @@ namespace detail {
 struct Softmax {
   template <class Z>
   DLPAR_HOST_DEVICE static auto term(const Z& z, Index n, Index c) {
-    return std::exp(z(n, c) - z.largest[n]);
+    return math::exp(z(n, c) - z.largest[n]);
   }
   template <class Z>
   DLPAR_HOST_DEVICE static auto probability(const Z& z, Index n, Index c) {

@@ -9,6 +9,7 @@
 #include <dlpar/nn/layers/global_avg_pool.hpp>
 #include <dlpar/nn/layers/linear.hpp>
 #include <dlpar/nn/layers/pooling.hpp>
+#include <dlpar/nn/layers/relu.hpp>
 
 namespace dlpar::models {
 

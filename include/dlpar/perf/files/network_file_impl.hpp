@@ -8,6 +8,10 @@
 #include <dlpar/io/formats/json_file.hpp>
 #include <dlpar/nn/layers/activations.hpp>
 #include <dlpar/nn/layers/layer_norm.hpp>
+#include <dlpar/nn/layers/layer_scale.hpp>
+#include <dlpar/nn/layers/pixel_linear.hpp>
+#include <dlpar/nn/layers/relu.hpp>
+#include <dlpar/nn/layers/stochastic_depth.hpp>
 #include <dlpar/nn/models/classics.hpp>
 #include <dlpar/perf/files/network_file.hpp>
 
@@ -58,6 +62,11 @@ void read_fields(LayerFields& read, Pool2d<Kind>& to) {
   read("stride", to.stride)("padding", to.padding);
 }
 inline void read_fields(LayerFields& read, Dropout& to) { read("p", to.p); }
+inline void read_fields(LayerFields& read, StochasticDepth& to) { read("p", to.p); }
+inline void read_fields(LayerFields& read, LayerScale& to) { read("initial", to.initial); }
+inline void read_fields(LayerFields& read, PixelLinear& to) {
+  read("features", to.features)("bias", to.bias);
+}
 inline void read_fields(LayerFields& read, LayerNorm& to) { read("eps", to.eps); }
 inline void read_fields(LayerFields& read, BatchNorm& to) {
   read("group", to.group)("frozen", to.frozen)("momentum", to.momentum)("eps", to.eps);
@@ -106,8 +115,9 @@ struct JsonBlock {
       output = wiring.add(layer, input);
     };
     [&](const auto&... layers) { (offer(layers), ...); }(
-        Conv2d{}, Linear{}, MaxPool2d{}, AvgPool2d{}, GlobalAvgPool{}, Flatten{}, ReLU{}, GELU{},
-        Tanh{}, Sigmoid{}, Dropout{}, BatchNorm{}, LayerNorm{}, LocalResponseNorm{});
+        Conv2d{}, Linear{}, MaxPool2d{}, AvgPool2d{}, GlobalAvgPool{}, Flatten{}, ReLU{}, ReLU6{},
+        GELU{}, SiLU{}, Tanh{}, Sigmoid{}, Dropout{}, BatchNorm{}, LayerNorm{}, LocalResponseNorm{},
+        PixelLinear{}, LayerScale{}, StochasticDepth{});
     if (output) return *output;
     place.at("type").reject(text("cannot be ", type, "; there are ", known, "Residual, Concat"));
   }
@@ -124,7 +134,7 @@ struct JsonBlock {
     double terms = 1;
     if constexpr (requires { layer.kernel; }) terms = static_cast<double>(layer.kernel.area());
     if constexpr (L::name == Linear::name || L::name == Conv2d::name ||
-                  L::name == LocalResponseNorm::name)
+                  L::name == PixelLinear::name || L::name == LocalResponseNorm::name)
       terms *= static_cast<double>(input[0]);
     const auto outputs = static_cast<double>(output.elements());
     if (outputs > 1e10 || outputs * terms > 1e14)

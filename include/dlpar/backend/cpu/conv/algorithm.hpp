@@ -26,6 +26,7 @@ struct Staging {
   Size2 input;   ///< Covers the padded image, and more if the output is rounded up to tiles.
   Size2 output;  ///< Covers the output.
   bool writes_any_output = false;          ///< If so, the output is staged only to be pooled.
+  bool reads_any_output_gradient = false;  ///< If so, it is staged only to be unpooled.
   bool writes_any_input_gradient = false;  ///< If so, it is neither staged nor zeroed.
 };
 
@@ -44,7 +45,8 @@ struct BackwardImages {
   Index count = 0;
   Images<T> input;
   Images<T> output_gradient;
-  Images<T> input_gradient;  ///< Arrives zeroed.
+  Images<T> input_gradient;  ///< To be added to, if it is staged or borrowed.
+  bool accumulates = false;  ///< Whether it is also for an algorithm that writes any.
   UpcomingPair<T> next_inputs;
   UpcomingPair<T> next_outputs;
 };

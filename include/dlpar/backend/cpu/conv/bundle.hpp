@@ -15,7 +15,7 @@ class GroupBundle {
       : inputs_(problem.in_channels / problem.groups),
         outputs_(problem.out_channels / problem.groups),
         taps_(problem.window.kernel.area()) {
-    for (Index groups = 2; groups * outputs_ <= panel_width && !is_depthwise(problem); ++groups) {
+    for (Index groups = 2; groups * outputs_ <= panel_width; ++groups) {
       if (problem.groups % groups == 0) groups_ = groups;
     }
   }

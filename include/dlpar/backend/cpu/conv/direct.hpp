@@ -38,6 +38,7 @@ class DirectConv final : public ConvAlgorithm<T> {
             .input = group_.padded_image(),
             .output = group_.output,
             .writes_any_output = true,
+            .reads_any_output_gradient = group_.out_channels % wide != 0,
             .writes_any_input_gradient = pointwise_};
   }
 
@@ -53,7 +54,7 @@ class DirectConv final : public ConvAlgorithm<T> {
                  .result = {images.output.data, Axis::strided(images.output.pixel_stride),
                             images.output.panel_stride},
                  .activation = images.finish,
-                 .upcoming = images.next});
+                 .upcoming = {images.next[0], images.next[1]}});
   }
 
   void claim_backward(Scratch<T>& scratch) override {
@@ -62,6 +63,10 @@ class DirectConv final : public ConvAlgorithm<T> {
 
   void begin_backward(const GroupWeights<T>& weights) override {
     weights_ = weights;
+    // A product may leave out the padding of the last panel.
+    const Index padded = group_.out_channels / panel_width * panel_width;
+    if (weights.gradient != nullptr && padded < group_.out_channels)
+      std::fill_n(weights.gradient + padded * group_.depth(), panel_width * group_.depth(), T{});
     has_gradient_ = false;
     if (weights.passes_gradient) {
       transpose_weights(context_->team, weights.values, group_.out_channels, runs_, run_length_,
@@ -75,7 +80,8 @@ class DirectConv final : public ConvAlgorithm<T> {
     if (pointwise_) {
       Product<T> product =
           input_gradient(images.count, images.output_gradient, images.input_gradient, 0);
-      product.upcoming = images.next_outputs;
+      product.accumulate = images.accumulates;
+      product.upcoming = {images.next_outputs[0], images.next_outputs[1]};
       return multiply(*context_, product);
     }
     // Patches overlap, so threads take whole images, in lots that fix the order of each sum.
@@ -92,10 +98,11 @@ class DirectConv final : public ConvAlgorithm<T> {
   }
 
  private:
+  /// Pixels this far apart fall into few sets of a cache, and are worth a copy.
+  static constexpr Index wide = 256;
+
   static Staging::Input input_layout(const ConvGroup& group, bool only_group) {
     using enum Staging::Input;
-    // Pixels this far apart fall into few sets of a cache, and are worth a copy.
-    constexpr Index wide = 256;
     if (is_pointwise(group.window)) return group.in_channels < wide ? borrowed : paneled;
     // Between the pixels of a borrowed image lie the channels of the other groups.
     return group.window.padding == 0 && only_group ? borrowed : dense;
@@ -130,13 +137,16 @@ class DirectConv final : public ConvAlgorithm<T> {
     multiply<T>(
         *context_,
         {.rows = group_.depth(),
-         .columns = whole_panels(group_.out_channels),
+         .columns = group_.columns_of(images.output_gradient),
          .depth = images.count * group_.output.area(),
          .left = {images.input.data, taps(images.input), patches(images.input)},
-         .right = {images.output_gradient.data, images.output_gradient.panel_stride},
+         .right = {images.output_gradient.data, images.output_gradient.panel_stride, 0,
+                   images.output_gradient.pixel_stride},
          .result = {weights_.gradient, Axis::strided(panel_width), group_.depth() * panel_width},
          .accumulate = std::exchange(has_gradient_, true),
-         .upcoming = pointwise_ ? images.next_inputs : images.next_outputs});
+         .upcoming = {images.next_inputs[0],
+                      pointwise_ ? images.next_inputs[1] : images.next_outputs[0],
+                      pointwise_ ? Upcoming<T>{} : images.next_outputs[1]}});
   }
 
   /// The part that passes through one run.
@@ -144,15 +154,15 @@ class DirectConv final : public ConvAlgorithm<T> {
                             Index run) const {
     Index offset = 0;
     taps(result).list({run * run_length_, run * run_length_ + 1}, &offset);
-    return {
-        .rows = count * group_.output.area(),
-        .columns = run_length_,
-        .depth = group_.out_channels,
-        .left = {gradient.data, Axis::strided(panel_width), Axis::paneled(gradient.panel_stride)},
-        .right = {transposed_ + transposed_size(group_.out_channels, run, run_length_),
-                  group_.out_channels * panel_width},
-        .result = {result.data + offset, patches(result), panel_width},
-        .accumulate = !pointwise_};
+    return {.rows = count * group_.output.area(),
+            .columns = run_length_,
+            .depth = group_.out_channels,
+            .left = {gradient.data, Axis::strided(gradient.pixel_stride),
+                     Axis::paneled(gradient.panel_stride)},
+            .right = {transposed_ + transposed_size(group_.out_channels, run, run_length_),
+                      group_.out_channels * panel_width},
+            .result = {result.data + offset, patches(result), panel_width},
+            .accumulate = !pointwise_};
   }
 
   Context<T>* context_;

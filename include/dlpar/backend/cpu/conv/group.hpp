@@ -6,11 +6,6 @@
 
 namespace dlpar::detail::cpu {
 
-constexpr bool is_depthwise(const ConvProblem& problem) {
-  return problem.groups > 1 && problem.groups == problem.in_channels &&
-         problem.groups == problem.out_channels;
-}
-
 constexpr bool is_pointwise(const Window& window) {
   return window.kernel == 1 && window.stride == 1 && window.padding == 0;
 }

@@ -42,13 +42,14 @@ class StagedInput {
     return images_;
   }
 
-  /// Zeros for a gradient to be added to, which `copy_out` will take to `target`.
-  Images<T> zeros_for(Index count, Images<T> target) const {
+  /// For a gradient to be added to, which `copy_out` will take to `target`. It starts from zeros,
+  /// or from what is there.
+  Images<T> start_sum(Index count, Images<T> target, bool accumulates) const {
     if (layout_ != borrowed) {
       zero();
-      return images_;
+      return accumulates ? copy_in(count, target) : images_;
     }
-    context_.team.split(count, [&](Range part, int) {
+    context_.team.split(accumulates ? 0 : count, [&](Range part, int) {
       std::fill(target.from(part.begin).data, target.from(part.end).data, T{});
     });
     return target;

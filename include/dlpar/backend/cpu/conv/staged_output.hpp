@@ -44,7 +44,7 @@ class StagedOutput {
     });
   }
 
-  /// Needed once before `copy_gradient_in`, which leaves the margin of the last tiles alone.
+  /// Needed once before `undo_epilogue`, which leaves the margin of the last tiles alone.
   void zero() const {
     context_.team.split(panels_in(channels_), [&](Range panels, int) {
       std::fill_n(images_.at(0, 0, panels.begin * panel_width),
@@ -52,21 +52,24 @@ class StagedOutput {
     });
   }
 
-  /// Takes `gradient` back through the epilogue, and adds its sum to `bias_gradient` unless that
-  /// is null. `record` is what the forward pass left: the winners of pooling, or else its output.
-  void copy_gradient_in(Index count, Images<const T> gradient, const T* record,
-                        Wide<T>* bias_gradient) const {
+  /// Takes `gradient` back through the epilogue to `result`, which may be the same memory. Adds its
+  /// sum to `bias_gradient` unless that is null. `record` is what the forward pass left: the
+  /// winners of pooling, or else its output.
+  void undo_epilogue(Index count, Images<const T> gradient, const T* record, Images<T> result,
+                     Wide<T>* bias_gradient) const {
+    const bool moves = record != nullptr || result.data != gradient.data;
+    if (!moves && bias_gradient == nullptr) return;
     context_.split_images(count, channels_, [&](Index image, Range channels) {
       const T* const image_record = gradient.on(record).from(image).data;
       if (pool_) {
         context_.kernels.max_unpool(
-            {*pool_, channels, gradient.from(image), images_.from(image), image_record});
-      } else {
+            {*pool_, channels, gradient.from(image), result.from(image), image_record});
+      } else if (moves) {
         context_.kernels.relayout(
-            {size_, channels, gradient.from(image), images_.from(image), image_record});
+            {size_, channels, gradient.from(image), result.from(image), image_record});
       }
       if (bias_gradient == nullptr) return;
-      run_loop(context_.isa, channels, SumChannels<T>{size_, images_.from(image), sums_of(image)});
+      run_loop(context_.isa, channels, SumChannels<T>{size_, result.from(image), sums_of(image)});
     });
     for (Index image = 0; image < count && bias_gradient != nullptr; ++image) {
       for (Index c = 0; c < channels_; ++c) bias_gradient[c] += sums_of(image)[c];

@@ -21,9 +21,9 @@ class WinogradConv final : public ConvAlgorithm<T> {
         kernels_(&kernels),
         group_(group),
         tiling_(tiling),
-        filters_(context.team, kernels, group, tiling) {
-    const Index wanted = tiles_at_once();
+        filters_(context, kernels, group, tiling, samples) {
     const Index tiles = tiling.tiles.area();
+    const Index wanted = filters_.streams() ? std::max<Index>(samples, 1) * tiles : tiles_at_once();
     images_ = even_length(samples, std::max<Index>((wanted + tiles / 2) / tiles, 1));
     tiles_of_image_ = even_length(tiles, wanted + wanted / 2);
   }
@@ -47,13 +47,12 @@ class WinogradConv final : public ConvAlgorithm<T> {
     claim_tiles(scratch);
   }
 
-  void begin_forward(const T* weights) override { filters_.spread(weights); }
+  void begin_forward(const T* weights) override { filters_.begin_forward(weights); }
 
   void forward(const ForwardImages<T>& images) override {
     for_each_chunk(images.count, [&](const Chunk& chunk) {
       spread(kernels_->spread_input, chunk, images.input, inputs_, tiling_.channels);
-      multiply_tiles(chunk, inputs_, tiling_.channels, filters_.matrices(), outputs_,
-                     group_.out_channels);
+      filters_.multiply(chunk.size(), inputs_, outputs_, share(images.next, chunk));
       gather(kernels_->gather_output, chunk, outputs_, images.output, group_.out_channels,
              images.finish);
     });
@@ -66,8 +65,7 @@ class WinogradConv final : public ConvAlgorithm<T> {
 
   void begin_backward(const GroupWeights<T>& weights) override {
     weights_ = weights;
-    has_gradient_ = false;
-    if (weights.passes_gradient) filters_.spread_transposed(weights.values);
+    filters_.begin_backward(weights);
   }
 
   void backward(const BackwardImages<T>& images) override {
@@ -75,19 +73,16 @@ class WinogradConv final : public ConvAlgorithm<T> {
       spread(kernels_->spread_output, chunk, images.output_gradient, outputs_, group_.out_channels);
       if (weights_.gradient != nullptr) {
         spread(kernels_->spread_input, chunk, images.input, inputs_, tiling_.channels);
-        add_filter_gradient(chunk);
+        filters_.add_gradient(chunk.size(), inputs_, outputs_, share(images.next_outputs, chunk));
       }
       if (weights_.passes_gradient) {
-        multiply_tiles(chunk, outputs_, group_.out_channels, filters_.transposed(), inputs_,
-                       tiling_.channels);
+        filters_.multiply(chunk.size(), outputs_, inputs_, share(images.next_inputs, chunk));
         gather(kernels_->gather_input, chunk, inputs_, images.input_gradient, tiling_.channels, {});
       }
     });
   }
 
-  void end_backward() override {
-    if (weights_.gradient != nullptr) filters_.gather_gradient(weights_.gradient);
-  }
+  void end_backward() override { filters_.end_backward(); }
 
  private:
   /// The same tiles of some images: all tiles of small images, or a part of one large image.
@@ -103,7 +98,11 @@ class WinogradConv final : public ConvAlgorithm<T> {
   Index tiles_at_once() const {
     const Index inputs = tiling_.channels;
     const Index outputs = group_.out_channels;
-    return std::clamp<Index>(inputs * outputs / (inputs + outputs), 48, 144);
+    return std::clamp<Index>(inputs * outputs / (inputs + outputs), 48, 64);
+  }
+
+  UpcomingPair<T> share(const UpcomingPair<T>& next, const Chunk& chunk) const {
+    return share_of(next, chunk.tiles, tiling_.tiles.area());
   }
 
   void claim_tiles(Scratch<T>& scratch) {
@@ -171,43 +170,6 @@ class WinogradConv final : public ConvAlgorithm<T> {
                  });
   }
 
-  static UpcomingPair<T> next_position(const PointMatrices<T>& matrices) {
-    const Index stride = matrices.position_stride;
-    return {Upcoming<T>{matrices.data, stride, stride, stride}};
-  }
-
-  [[gnu::noinline]] void multiply_tiles(const Chunk& chunk, const PointMatrices<T>& tiles,
-                                        Index depth, const PointMatrices<T>& filters,
-                                        const PointMatrices<T>& result, Index columns) const {
-    const Axis rows = Axis::strided(panel_width);
-    multiply<T>(
-        *context_,
-        {.rows = chunk.size(),
-         .columns = whole_panels(columns),
-         .depth = depth,
-         .left = {tiles.data, rows, Axis::paneled(tiles.panel_stride), tiles.position_stride},
-         .right = {filters.data, filters.panel_stride, filters.position_stride},
-         .result = {result.data, rows, result.panel_stride, result.position_stride},
-         .items = tiling_.positions(),
-         .upcoming = next_position(tiles)});
-  }
-
-  void add_filter_gradient(const Chunk& chunk) {
-    const Axis rows = Axis::strided(panel_width);
-    const PointMatrices<T>& result = filters_.matrices();
-    multiply<T>(
-        *context_,
-        {.rows = tiling_.channels,
-         .columns = whole_panels(group_.out_channels),
-         .depth = chunk.size(),
-         .left = {inputs_.data, Axis::paneled(inputs_.panel_stride), rows, inputs_.position_stride},
-         .right = {outputs_.data, outputs_.panel_stride, outputs_.position_stride},
-         .result = {result.data, rows, result.panel_stride, result.position_stride},
-         .accumulate = std::exchange(has_gradient_, true),
-         .items = tiling_.positions(),
-         .upcoming = next_position(inputs_)});
-  }
-
   Context<T>* context_;
   const WinogradKernels<T>* kernels_;
   ConvGroup group_;
@@ -218,7 +180,6 @@ class WinogradConv final : public ConvAlgorithm<T> {
   PointMatrices<T> inputs_;   // V, then dV
   PointMatrices<T> outputs_;  // M or dM
   GroupWeights<T> weights_;
-  bool has_gradient_ = false;
 };
 
 }  // namespace dlpar::detail::cpu

@@ -39,11 +39,17 @@ struct WinogradTiling {
     return points() < 9 || samples * tiles.area() <= 8192;
   }
 
+  /// For few tiles, large filters are best transformed a block at a time and used at once. Else
+  /// they would go to memory and back, which takes longer than their products.
+  constexpr bool streams_filters(Index out_channels, Index samples) const {
+    return samples * tiles.area() <= 128 && positions() * channels * out_channels > Index{1} << 18;
+  }
+
   /// For each image and pass, in the time of one multiplication at full speed.
   constexpr double cost(Index out_channels, Index samples) const {
-    // For each value at the points, as measured with AVX2. A filter's goes to memory and back.
+    // For each value at the points, as measured with AVX2.
     constexpr double image_transform = 16;
-    constexpr double filter_transform = 52;
+    const double filter_transform = streams_filters(out_channels, samples) ? 16 : 52;
     const auto weights = static_cast<double>(channels * whole_panels(out_channels));
     const auto values = static_cast<double>(whole_panels(channels) + whole_panels(out_channels));
     return static_cast<double>(positions()) *

@@ -1,94 +1,104 @@
-// Depthwise convolution of one panel of one image. No sum runs over channels, so there is no
-// matrix product: vectors run along the 16 channels and tiles along a row.
+// One tile of a convolution that filters each channel on its own. It is no matrix product: vectors
+// run along the channels, and the tile along a row. Pixels are reached through pointers, so they
+// need no copy: one that lies outside the image points to zeros, or to a place for waste.
 #pragma once
 
-#include <cstdint>
-
-#include <dlpar/backend/cpu/kernels/simd.hpp>
-#include <dlpar/core/window.hpp>
+#include <dlpar/backend/cpu/kernels/strip.hpp>
 
 namespace dlpar::detail::cpu {
 
-/// Output pixels in a tile. The output's width is a multiple of this.
 inline constexpr int depthwise_tile = 8;
+inline constexpr int max_chain = 4;
 
-/// The input is already padded. Each pass writes one of the three arrays and reads the other two.
+/// Taps that share their pixels: under tap t, pixel i of the tile has `pixels[i + t]`.
 template <class T>
-struct DepthwisePlane {
-  Window window;
-  Size2 output_size;
-  Images<T> input;
-  Images<T> output;
-  const T* weight = nullptr;  ///< [tap][16]
-  T* weight_gradient = nullptr;
-  Activation<T> activation = {};
-
-  Index input_step() const { return window.stride.width * panel_width; }
-
-  /// The input under tap (tap_y, tap_x) of output pixel (y, x).
-  T* under(Index y, Index x, Index tap_y, Index tap_x) const {
-    return input.at(y * window.stride.height + tap_y * window.dilation.height,
-                    x * window.stride.width + tap_x * window.dilation.width, 0);
-  }
+struct TapChain {
+  const T* pixels[depthwise_tile + max_chain - 1];
+  Index length;
+  Index first_tap;
+  Index tap_step;
 };
 
-enum class ConvPass : std::uint8_t { forward, input_gradient, weight_gradient };
+template <class T>
+struct DepthwiseTile {
+  T* pixels[depthwise_tile];  ///< The results; or for the weights' gradient, the output's.
+  const TapChain<T>* chains;
+  Index chain_count;
+  Range channels;  ///< Whole vectors.
+  T* weights;      ///< [panel][tap][16]; or their gradient, to add to.
+  Index panel_stride;
+  Activation<T> activation;
+  bool accumulate;
+  Lookaheads* lookaheads;
+};
 
-template <class T, ConvPass Pass>
+template <class T, bool OfWeights>
 struct Depthwise {
-  const DepthwisePlane<T>& whole;
+  const DepthwiseTile<T>& whole;
 
   template <class S>
   DLPAR_ALWAYS_INLINE void run() const {
-    const DepthwisePlane<T> plane = whole;
-    for (Index y = 0; y < plane.output_size.height; ++y) {
-      for (Index x = 0; x < plane.output_size.width; x += depthwise_tile) {
-        for (int lane = 0; lane < panel_width; lane += S::lanes) {
-          tile<typename S::Vector>(plane, y, x, lane);
+    using V = typename S::Vector;
+    const DepthwiseTile<T>& tile = whole;
+    for (Index channel = tile.channels.begin; channel < tile.channels.end; channel += S::lanes) {
+      V values[depthwise_tile];
+      V bias{};
+      if (tile.activation.bias != nullptr) load(bias, tile.activation.bias + channel);
+      DLPAR_UNROLL
+      for (V& value : values) value = bias;
+      if (OfWeights || tile.accumulate) {
+        DLPAR_UNROLL
+        for (int i = 0; i < depthwise_tile; ++i) load_add(values[i], tile.pixels[i] + channel);
+      }
+      T* const weights = tile.weights + panel_offset(channel, tile.panel_stride);
+      for (const TapChain<T>* chain = tile.chains; chain != tile.chains + tile.chain_count;
+           ++chain) {
+        if (chain->length == 3)
+          apply<3>(*chain, channel, weights, values);
+        else if (chain->length == 4)
+          apply<4>(*chain, channel, weights, values);
+        else if (chain->length == 2)
+          apply<2>(*chain, channel, weights, values);
+        else
+          apply<1>(*chain, channel, weights, values);
+      }
+      if (channel % panel_width == 0) tile.lookaheads->advance();
+      if constexpr (!OfWeights) {
+        if (tile.activation.relu) {
+          DLPAR_UNROLL
+          for (V& value : values) rectify(value);
         }
+        DLPAR_UNROLL
+        for (int i = 0; i < depthwise_tile; ++i) store(tile.pixels[i] + channel, values[i]);
       }
     }
   }
 
  private:
-  template <class V>
-  DLPAR_ALWAYS_INLINE static void tile(const DepthwisePlane<T>& plane, Index y, Index x, int lane) {
-    T* const output = plane.output.at(y, x, lane);
-    V outputs[depthwise_tile];
+  template <int Length, class V>
+  DLPAR_ALWAYS_INLINE static void apply(const TapChain<T>& chain, Index channel, T* weights,
+                                        V (&values)[depthwise_tile]) {
+    T* const first = weights + chain.first_tap * panel_width;
+    const Index step = chain.tap_step * panel_width;
+    V taps[Length] = {};
     DLPAR_UNROLL
-    for (int i = 0; i < depthwise_tile; ++i) {
-      outputs[i] = V{};
-      if constexpr (Pass != ConvPass::forward) load(outputs[i], output + i * panel_width);
-    }
-    Index tap = lane;
-    for (Index tap_y = 0; tap_y < plane.window.kernel.height; ++tap_y) {
-      for (Index tap_x = 0; tap_x < plane.window.kernel.width; ++tap_x, tap += panel_width) {
-        apply_tap(plane, tap, plane.under(y, x, tap_y, tap_x) + lane, outputs);
-      }
-    }
-    if constexpr (Pass == ConvPass::forward) {
-      DLPAR_UNROLL
-      for (int i = 0; i < depthwise_tile; ++i) {
-        plane.activation.apply(outputs[i], lane);
-        store(output + i * panel_width, outputs[i]);
-      }
-    }
-  }
-
-  template <class V>
-  DLPAR_ALWAYS_INLINE static void apply_tap(const DepthwisePlane<T>& plane, Index tap, T* input,
-                                            V (&outputs)[depthwise_tile]) {
-    V weight{};
-    if constexpr (Pass != ConvPass::weight_gradient) load(weight, plane.weight + tap);
+    for (int t = 0; t < (OfWeights ? 0 : Length); ++t) load(taps[t], first + t * step);
     DLPAR_UNROLL
-    for (int i = 0; i < depthwise_tile; ++i, input += plane.input_step()) {
+    for (int j = 0; j < depthwise_tile + Length - 1; ++j) {
       V pixel;
-      load(pixel, input);
-      if constexpr (Pass == ConvPass::forward) outputs[i] += weight * pixel;
-      if constexpr (Pass == ConvPass::weight_gradient) weight += outputs[i] * pixel;
-      if constexpr (Pass == ConvPass::input_gradient) store(input, V(pixel + weight * outputs[i]));
+      load(pixel, chain.pixels[j] + channel);
+      DLPAR_UNROLL
+      for (int t = 0; t < Length; ++t) {
+        if (j < t || j - t >= depthwise_tile) continue;
+        if constexpr (OfWeights) {
+          taps[t] += values[j - t] * pixel;
+        } else {
+          values[j - t] += taps[t] * pixel;
+        }
+      }
     }
-    if constexpr (Pass == ConvPass::weight_gradient) store_add(plane.weight_gradient + tap, weight);
+    DLPAR_UNROLL
+    for (int t = 0; t < (OfWeights ? Length : 0); ++t) store_add(first + t * step, taps[t]);
   }
 };
 

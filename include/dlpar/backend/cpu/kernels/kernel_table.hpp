@@ -7,7 +7,7 @@
 #include <span>
 #include <utility>
 
-#include <dlpar/core/index.hpp>
+#include <dlpar/backend/cpu/panels.hpp>
 
 namespace dlpar::detail::cpu {
 
@@ -22,7 +22,9 @@ struct Pool;
 template <class T, bool Max>
 struct Unpool;
 template <class T>
-struct DepthwisePlane;
+struct DepthwiseTile;
+template <class T>
+struct LineRun;
 
 /// The outputs and taps for which there are kernels.
 inline constexpr std::array<std::pair<int, int>, 6> winograd_sizes{
@@ -42,22 +44,38 @@ struct WinogradKernels {
   constexpr Index points() const { return outputs + taps - 1; }
 };
 
-/// Products need only `strip` and `relayout`, which take a fraction of the time to compile.
+template <class T>
+struct StripKernel {
+  Index width = 0;
+  Kernel<Strip<T>> run = nullptr;
+};
+
+template <class T>
+struct DepthwiseKernels {
+  Index lanes = 1;
+  Kernel<DepthwiseTile<T>> filter = nullptr;
+  Kernel<DepthwiseTile<T>> weight_gradient = nullptr;
+};
+
+/// Products need only `strips` and `relayout`, which take a fraction of the time to compile.
 enum class KernelScope : std::uint8_t { products, all };
 
 template <class T>
 struct KernelTable {
-  Index strip_width = 0;
-  Kernel<Strip<T>> strip = nullptr;
+  Index strip_width() const { return strips[0].width; }
+  /// Threads share columns in multiples of this, which is nearly as fast as the widest strip.
+  Index column_unit() const { return whole_panels(strips[1].width); }
+
+  std::array<StripKernel<T>, 4> strips = {};  ///< From the widest. Neighbours may be the same.
   Kernel<Relayout<T>> relayout = nullptr;
   std::span<const WinogradKernels<T>> winograd = {};
+  Kernel<LineRun<T>> spread_lines = nullptr;
+  Kernel<LineRun<T>> gather_lines = nullptr;
   Kernel<Pool<T, true>> max_pool = nullptr;
   Kernel<Unpool<T, true>> max_unpool = nullptr;
   Kernel<Pool<T, false>> average_pool = nullptr;
   Kernel<Unpool<T, false>> average_unpool = nullptr;
-  Kernel<DepthwisePlane<T>> depthwise_forward = nullptr;
-  Kernel<DepthwisePlane<T>> depthwise_input_gradient = nullptr;
-  Kernel<DepthwisePlane<T>> depthwise_weight_gradient = nullptr;
+  std::array<DepthwiseKernels<T>, 4> depthwise = {};  ///< From the widest vectors to scalars.
 };
 
 }  // namespace dlpar::detail::cpu

@@ -118,12 +118,14 @@ struct Pool {
     V sums[Count] = {};
     for (Index y = 0; y < size.height; ++y) {
       for (Index x = 0; x < size.width; ++x) {
+        fetch_ahead_of(corner + y * from.row_stride + x * from.pixel_stride);
         DLPAR_UNROLL
         for (int v = 0; v < Count; ++v) {
           load_add(sums[v], corner + y * from.row_stride + x * from.pixel_stride + v * lanes);
         }
       }
     }
+    fetch_ahead_of(result);
     const T share = 1 / area;
     DLPAR_UNROLL
     for (int v = 0; v < Count; ++v) store(result + v * lanes, V(sums[v] * share));
@@ -184,6 +186,7 @@ struct Unpool {
   template <class V, int Count>
   DLPAR_ALWAYS_INLINE void send(const T* source, T* corner, Size2 size, bool overwrite) const {
     constexpr int lanes = lanes_of<V, T>;
+    fetch_ahead_of(source);
     V gradient[Count];
     [[maybe_unused]] V winner[Count];
     DLPAR_UNROLL
@@ -198,6 +201,7 @@ struct Unpool {
     V place{};
     for (Index y = 0; y < size.height; ++y) {
       for (Index x = 0; x < size.width; ++x, place += 1) {
+        if constexpr (!Max) fetch_ahead_of(corner + y * to.row_stride + x * to.pixel_stride);
         DLPAR_UNROLL
         for (int v = 0; v < Count; ++v) {
           T* const pixel = corner + y * to.row_stride + x * to.pixel_stride + v * lanes;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <limits>
 #include <type_traits>
 
@@ -80,6 +81,17 @@ DLPAR_ALWAYS_INLINE inline void store_add(T* to, const V& vector) {
   store(to, sum);
 }
 
+/// Into L2. The address is an integer because a guess may lie outside any buffer.
+DLPAR_ALWAYS_INLINE inline void prefetch(std::uintptr_t address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
+/// For a sweep in order. A server's own prefetcher stays too close to it to keep memory busy.
+DLPAR_ALWAYS_INLINE inline void fetch_ahead_of(const void* place) {
+  prefetch(reinterpret_cast<std::uintptr_t>(place) + 4096);
+}
+
 using detail::keep_nan;
 
 /// The same for each lane.
@@ -120,12 +132,19 @@ struct Activation {
 };
 
 /// Calls `body.template operator()<V, Count>(channel)` for `Count` vectors `V` from `channel` on:
-/// a panel at a time, and single scalars for what is left. `channels` starts at a panel.
+/// a panel at a time, and then narrow vectors, since scalars compare by branching. `channels`
+/// starts at a panel.
 template <class S, class T, class Body>
 DLPAR_ALWAYS_INLINE inline void for_each_panel(Range channels, const Body& body) {
   Index channel = channels.begin;
   for (; channel + panel_width <= channels.end; channel += panel_width) {
     body.template operator()<typename S::Vector, S::panel_vectors>(channel);
+  }
+  if constexpr (std::same_as<T, float>) {
+    for (; channel + 4 <= channels.end; channel += 4)
+      body.template operator()<typename Simd<T, 16>::Vector, 1>(channel);
+    for (; channel + 2 <= channels.end; channel += 2)
+      body.template operator()<typename Simd<T, 8>::Vector, 1>(channel);
   }
   for (; channel < channels.end; ++channel) body.template operator()<T, 1>(channel);
 }

@@ -4,11 +4,13 @@
 //
 // The left operand is read one scalar at a time through two tables of offsets, so it may be a
 // matrix, a transposed one, or the overlapping patches of an image, and is never unfolded.
-// A tile of 6 rows by 2 vectors (4 on NEON) stays in registers along the whole depth.
+// A tile of 6 rows by 2 vectors (4 with 32 registers) stays in registers along the whole depth.
+// Narrower ones take the columns that are left.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include <dlpar/backend/cpu/kernels/simd.hpp>
 
@@ -17,7 +19,7 @@ namespace dlpar::detail::cpu {
 inline constexpr int tile_rows = 6;
 
 /// Memory that will be needed soon. Fetching a little of it with every tile hides its latency
-/// behind arithmetic. It is held as integers because a guess may lie outside any buffer.
+/// behind arithmetic.
 class Lookahead {
  public:
   Lookahead() = default;
@@ -25,25 +27,44 @@ class Lookahead {
   template <class T>
   Lookahead(const T* base, Index offset, Index count, Index tiles)
       : next_(reinterpret_cast<std::uintptr_t>(base) + offset * sizeof(T)),
-        goal_(next_),
-        bytes_per_tile_(count == 0 ? 0 : ceil_div(count * sizeof(T), std::max<Index>(tiles, 1))) {}
+        end_(next_ + count * sizeof(T)),
+        lines_per_tile_(
+            count == 0 ? 0 : ceil_div(count * sizeof(T), line * std::max<Index>(tiles, 1))) {}
 
+  bool empty() const { return next_ >= end_; }
+
+  /// By the same number of lines each time, so that the processor predicts the loop.
   DLPAR_ALWAYS_INLINE void advance() {
-    for (goal_ += bytes_per_tile_; next_ < goal_; next_ += line) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      __builtin_prefetch(reinterpret_cast<const void*>(next_), 0, 2);
-    }
+    if (empty()) return;
+    const std::uintptr_t goal = next_ + lines_per_tile_ * line;
+    for (std::uintptr_t at = std::exchange(next_, goal); at < goal; at += line) prefetch(at);
   }
 
  private:
   static constexpr Index line = 64;
 
   std::uintptr_t next_ = 0;
-  std::uintptr_t goal_ = 0;
-  std::uintptr_t bytes_per_tile_ = 0;
+  std::uintptr_t end_ = 0;
+  std::uintptr_t lines_per_tile_ = 0;
 };
 
-using Lookaheads = std::array<Lookahead, 3>;
+class Lookaheads {
+ public:
+  int size() const { return size_; }
+  void keep_first(int count) { size_ = count; }
+
+  void add(const Lookahead& lookahead) {
+    if (!lookahead.empty()) all_[size_++] = lookahead;
+  }
+
+  DLPAR_ALWAYS_INLINE void advance() {
+    for (int i = 0; i < size_; ++i) all_[i].advance();
+  }
+
+ private:
+  std::array<Lookahead, 7> all_;  // three of a product, and the panels of its widest strip
+  int size_ = 0;
+};
 
 /// Any number of rows, one register tile wide.
 template <class T>
@@ -66,8 +87,7 @@ struct Strip {
   template <class S>
   DLPAR_ALWAYS_INLINE void run() const {
     for (Index row = 0; row < rows;) {
-      DLPAR_UNROLL
-      for (Lookahead& lookahead : *lookaheads) lookahead.advance();
+      lookaheads->advance();
       // Tiles of under 4 rows cannot keep the multipliers busy, so 7 to 9 rows make two even tiles.
       const Index left_over = rows - row;
       Index height = tile_rows;
@@ -102,7 +122,12 @@ struct Strip {
     DLPAR_UNROLL
     for (int i = 0; i < Rows; ++i) {
       left_row[i] = left + left_rows[first_row + i];
-      __builtin_prefetch(result + result_rows[first_row + i], 1);
+      DLPAR_UNROLL
+      for (int v = 0; v < vectors; v += std::max<int>(64 / sizeof(Vector), 1)) {
+        __builtin_prefetch(
+            result + result_rows[first_row + i] + panel_offset(v * S::lanes, result_panel_stride),
+            1);
+      }
     }
 
     const T* right_row = right;
@@ -151,6 +176,16 @@ struct Strip {
     } else {
       for_each_sum([](auto& sum, T* to) DLPAR_ALWAYS_INLINE { store(to, sum); });
     }
+  }
+};
+
+template <class T, int Vectors>
+struct StripOfWidth {
+  const Strip<T>& strip;
+
+  template <class S>
+  DLPAR_ALWAYS_INLINE void run() const {
+    strip.template run<Simd<T, sizeof(typename S::Vector), Vectors>>();
   }
 };
 

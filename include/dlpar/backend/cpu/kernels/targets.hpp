@@ -6,6 +6,7 @@
 
 #include <dlpar/backend/cpu/kernels/depthwise.hpp>
 #include <dlpar/backend/cpu/kernels/kernel_table.hpp>
+#include <dlpar/backend/cpu/kernels/line_transform.hpp>
 #include <dlpar/backend/cpu/kernels/pooling.hpp>
 #include <dlpar/backend/cpu/kernels/portable_strip.hpp>
 #include <dlpar/backend/cpu/kernels/relayout.hpp>
@@ -100,40 +101,53 @@ template <class T, class Target>
 inline constexpr auto all_winograd_kernels =
     winograd_kernels_of<T, Target>(std::make_index_sequence<winograd_sizes.size()>());
 
+template <class T, class Target>
+inline constexpr DepthwiseKernels<T> depthwise_kernels{
+    Target::lanes, &Target::template compiled<Depthwise<T, false>, DepthwiseTile<T>>,
+    &Target::template compiled<Depthwise<T, true>, DepthwiseTile<T>>};
+
+template <class T, class Target, int Vectors>
+inline constexpr StripKernel<T> strip_kernel{
+    Index{Vectors} * Target::lanes, &Target::template compiled<StripOfWidth<T, Vectors>, Strip<T>>};
+
 template <class T, KernelScope Scope, class Target>
 constexpr KernelTable<T> image_kernels() {
   KernelTable<T> table;
   table.relayout = &Target::template compiled<Relayout<T>>;
   if constexpr (Scope == KernelScope::all) {
-    using enum ConvPass;
-    using Plane = DepthwisePlane<T>;
     table.max_pool = &Target::template compiled<Pool<T, true>>;
     table.max_unpool = &Target::template compiled<Unpool<T, true>>;
     table.average_pool = &Target::template compiled<Pool<T, false>>;
     table.average_unpool = &Target::template compiled<Unpool<T, false>>;
-    table.depthwise_forward = &Target::template compiled<Depthwise<T, forward>, Plane>;
-    table.depthwise_input_gradient =
-        &Target::template compiled<Depthwise<T, input_gradient>, Plane>;
-    table.depthwise_weight_gradient =
-        &Target::template compiled<Depthwise<T, weight_gradient>, Plane>;
+    table.depthwise = {depthwise_kernels<T, Target>, depthwise_kernels<T, Target>,
+                       depthwise_kernels<T, Baseline<BaselineSimd<T>>>,
+                       depthwise_kernels<T, Baseline<NoSimd<T>>>};
   }
   return table;
 }
 
-template <class T, KernelScope Scope, class Target, class ImageTarget = Target>
+template <class T, KernelScope Scope, class Target, class NarrowTarget = Target>
 constexpr KernelTable<T> tuned_kernels() {
-  KernelTable<T> table = image_kernels<T, Scope, ImageTarget>();
-  table.strip_width = Target::tile_vectors * Target::lanes;
-  table.strip = &Target::template compiled<Strip<T>>;
-  if constexpr (Scope == KernelScope::all) table.winograd = all_winograd_kernels<T, Target>;
+  KernelTable<T> table = image_kernels<T, Scope, NarrowTarget>();
+  // AVX-512 has registers for 24 sums, which need half as many loads for each multiplication.
+  constexpr int most_vectors = sizeof(typename Target::Vector) == 64 ? 4 : Target::tile_vectors;
+  table.strips = {strip_kernel<T, Target, most_vectors>,
+                  strip_kernel<T, Target, Target::tile_vectors>,
+                  strip_kernel<T, Target, Target::tile_vectors / 2>,
+                  strip_kernel<T, NarrowTarget, NarrowTarget::tile_vectors / 2>};
+  if constexpr (Scope == KernelScope::all) {
+    table.winograd = all_winograd_kernels<T, Target>;
+    table.spread_lines = &Target::template compiled<LineTransform<T, false>, LineRun<T>>;
+    table.gather_lines = &Target::template compiled<LineTransform<T, true>, LineRun<T>>;
+    table.depthwise[0] = depthwise_kernels<T, Target>;
+  }
   return table;
 }
 
 template <class T, KernelScope Scope>
 constexpr KernelTable<T> portable_kernels() {
   KernelTable<T> table = image_kernels<T, Scope, Baseline<BaselineSimd<T>>>();
-  table.strip_width = portable_strip_width;
-  table.strip = &run_portable_strip<T, BaselineSimd<T>>;
+  table.strips.fill({portable_strip_width, &run_portable_strip<T, BaselineSimd<T>>});
   return table;
 }
 

@@ -1,0 +1,3 @@
+// Text, and files of tokens.
+
+#include <dlpar/io/datasets/text_impl.hpp>

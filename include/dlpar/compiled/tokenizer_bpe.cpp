@@ -1,0 +1,3 @@
+// Byte-level BPE, and the files that describe it.
+
+#include <dlpar/io/tokenizer/tokenizer_impl.hpp>

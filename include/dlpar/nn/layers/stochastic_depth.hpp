@@ -1,0 +1,97 @@
+#pragma once
+
+#include <dlpar/core/settings.hpp>
+#include <dlpar/graph/layer.hpp>
+#include <dlpar/graph/row_stage.hpp>
+
+namespace dlpar {
+namespace detail {
+
+template <Backend B>
+class StochasticDepthStage final : public RowStage<B> {
+  using T = typename B::Scalar;
+  using RowStage<B>::backend_, RowStage<B>::pixels_, RowStage<B>::part;
+
+ public:
+  StochasticDepthStage(const StageSetup<B>& setup, double p) : RowStage<B>(setup), p_(p) {}
+
+  Needs prepare(const Workload& workload) override {
+    return {.saved = workload.mode == Mode::training && p_ > 0 ? workload.samples : 0,
+            .reads_input = false,
+            .reads_output = false};
+  }
+
+  struct Draw {
+    Values<B> factors;
+    typename B::template Span<const Index> places;
+    Random random;
+    float p;
+    T scale;
+    DLPAR_HOST_DEVICE void operator()(Index n) const {
+      factors[n] = random.uniform(places[n]) >= p ? scale : T{};
+    }
+  };
+
+  struct Apply {
+    ConstValues<B> factors;
+    ConstValues<B> from;
+    Values<B> to;
+    DLPAR_HOST_DEVICE void operator()(Cell c) const {
+      to[c.index] = from[c.index] * factors[c.matrix];
+    }
+  };
+
+ private:
+  void begin_forward(const Pass<B>& pass) override {
+    backend_.for_each(std::ssize(pass.saved),
+                      Draw{pass.saved, pass.places, pass.random, static_cast<float>(p_),
+                           static_cast<T>(p_ < 1 ? 1 / (1 - p_) : 0)});
+  }
+
+  void forward_rows(const Pass<B>& pass, Range rows) override {
+    apply(pass.saved, pass.input, pass.output, rows);
+  }
+
+  void backward_rows(const Pass<B>& pass, Range rows) override {
+    apply(pass.saved, pass.output_gradient, pass.input_gradient, rows);
+  }
+
+  void apply(ConstValues<B> factors, ConstValues<B> from, Values<B> to, Range rows) const {
+    if (factors.empty() || to.empty()) return this->copy(from, to, rows);
+    for_each_stack(rows, pixels_, this->width_, [&](Range run, const Stack& stack) {
+      backend_.for_each_cell(
+          stack, Apply{factors.subspan(run.begin / pixels_), part(from, run), part(to, run)});
+    });
+  }
+
+  double p_;
+};
+
+}  // namespace detail
+
+/// In training, zeroes each whole sample with probability `p` and divides the rest by 1 - p:
+/// torchvision's `StochasticDepth` in its "row" mode. It belongs at the end of a residual branch.
+struct StochasticDepth {
+  static constexpr std::string_view name = "StochasticDepth";
+  static constexpr Divisible divisible = Divisible::channelwise;
+  static constexpr detail::FusionOf<StochasticDepth> fusion{detail::Fusion::rows};
+
+  double p = 0.1;
+
+  constexpr Shape output_shape(const Shape& input) const {
+    if (!(p >= 0 && p <= 1)) throw ShapeError("p must be from 0 to 1");
+    return input;
+  }
+
+  static constexpr Index flops(const Shape& input) { return input.elements(); }
+
+  static constexpr bool acts_only_in_training = true;
+  std::string training_settings() const { return detail::list_settings({{"p", p}}); }
+
+  template <Backend B>
+  std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
+    return std::make_unique<detail::StochasticDepthStage<B>>(setup, p);
+  }
+};
+
+}  // namespace dlpar
