@@ -1,5 +1,5 @@
 // Times whole training steps through the public trainer, on random data: forward, cross-entropy,
-// backward and SGD with momentum and weight decay.
+// backward and SGD with momentum and weight decay, or for a language model AdamW.
 
 #include <iomanip>
 #include <iostream>
@@ -7,6 +7,7 @@
 
 #include "described.hpp"
 #include "device.hpp"
+#include "language_models.hpp"
 #include "networks.hpp"
 #include "timing.hpp"
 
@@ -15,7 +16,9 @@ using namespace dlpar;
 namespace {
 
 constexpr const char* choices =
-    "fashion, alexnet, vgg16, resnet18, mlp, mobilenet_v2, convnext_tiny, or what kinds.py prints";
+    "fashion, alexnet, vgg16, resnet18, mlp, mobilenet_v2, convnext_tiny, gpt2, char-gpt, "
+    "char-lstm, "
+    "or what kinds.py prints";
 
 struct Settings {
   Parallelism parallelism;
@@ -41,30 +44,35 @@ std::string instruction_set() { return std::string(name_of(Device().isa())); }
 struct Result {
   double seconds = 0;  ///< Of a step. It stays 0 outside the process of rank 0.
   Index workers = 0;
+  Index tokens = 0;  ///< Of a sample, in a language model.
 };
 
-template <class Network>
-Result time_steps(const Network& network, const Settings& settings) {
-  const auto images =
-      Tensor<float>::uniform(network.input_shape().batched(settings.batch), Random(1));
-  Tensor<Index> labels({settings.batch});
-  for (Index i = 0; i < settings.batch; ++i) {
-    labels(i) = Random(2).below(network.output_shape()[0], i);
-  }
+/// Whole numbers below `bound`.
+template <class T>
+Tensor<T> draw_integers(const Shape& shape, Index bound, Random random) {
+  Tensor<T> numbers(shape);
+  for (Index i = 0; i < numbers.size(); ++i)
+    numbers.data()[i] = static_cast<T>(random.below(bound, i));
+  return numbers;
+}
+
+template <class Network, LossFor<Device> L, OptimizerFor<Device> O>
+Result time_steps(const Network& network, const L& loss, const O& optimizer,
+                  const Tensor<float>& inputs, const Tensor<Index>& labels,
+                  const Settings& settings) {
   TrainerOptions<Device> options = settings.device.trainer_options(settings.parallelism);
   if (settings.convolution == "direct") options.backend.convolution = plain_convolution;
   if (settings.convolution == "winograd") options.backend.convolution = Algorithm::prefer_winograd;
   Result result;
   launch(settings.parallelism.launch_options(), [&](Group& world) {
-    auto trainer = make_trainer<Device>(
-        settings.parallelism.make_plan(), world, network, SoftmaxCrossEntropy{},
-        Sgd{.lr = 1e-3, .momentum = 0.9, .weight_decay = 5e-4}, options);
+    auto trainer = make_trainer<Device>(settings.parallelism.make_plan(), world, network, loss,
+                                        optimizer, options);
     // A step ends with a reduction over all workers, so any one's clock times them all.
     const double median = median_seconds(settings.steps, [&] {
       if (settings.forward_only) {
-        trainer.predict(images, {.batch = settings.batch});
+        trainer.predict(inputs, {.batch = settings.batch});
       } else {
-        trainer.step(Batch{images, labels});
+        trainer.step(Batch{inputs, labels});
       }
     });
     if (world.rank() == 0) result = {median, world.size()};
@@ -72,7 +80,29 @@ Result time_steps(const Network& network, const Settings& settings) {
   return result;
 }
 
+template <class Network>
+Result time_steps(const Network& network, const Settings& settings) {
+  return time_steps(
+      network, SoftmaxCrossEntropy{}, Sgd{.lr = 1e-3, .momentum = 0.9, .weight_decay = 5e-4},
+      Tensor<float>::uniform(network.input_shape().batched(settings.batch), Random(1)),
+      draw_integers<Index>({settings.batch}, network.output_shape()[0], Random(2)), settings);
+}
+
+template <class Network>
+Result time_language_model(const Network& network, const Settings& settings) {
+  const Shape shape = network.input_shape().batched(settings.batch);
+  const Index vocabulary = network.output_shape()[1];
+  Result result = time_steps(network, TokenCrossEntropy{}, AdamW{.lr = 1e-4},
+                             draw_integers<float>(shape, vocabulary, Random(1)),
+                             draw_integers<Index>(shape, vocabulary, Random(2)), settings);
+  result.tokens = shape[1];
+  return result;
+}
+
 Result time_named(const Settings& settings) {
+  if (settings.net == "gpt2") return time_language_model(networks::gpt2, settings);
+  if (settings.net == "char-gpt") return time_language_model(networks::char_gpt, settings);
+  if (settings.net == "char-lstm") return time_language_model(networks::char_lstm, settings);
   if (settings.net == "fashion") return time_steps(networks::fashion, settings);
   if (settings.net == "alexnet") return time_steps(networks::alexnet, settings);
   if (settings.net == "vgg16") return time_steps(networks::vgg16, settings);
@@ -88,7 +118,9 @@ Result time_named(const Settings& settings) {
 void measure(const Settings& settings) {
   const Result result = time_named(settings);
   if (result.workers == 0) return;
-  const double speed = static_cast<double>(settings.batch) / result.seconds;
+  const double speed =
+      static_cast<double>(settings.batch * std::max<Index>(result.tokens, 1)) / result.seconds;
+  const std::string unit = result.tokens > 0 ? "tokens" : "images";
   const std::string isa = instruction_set();
 
   if (settings.json) {
@@ -99,11 +131,11 @@ void measure(const Settings& settings) {
                        {"plan", settings.parallelism.plan_name()},
                        {"comm", settings.parallelism.comm},
                        {"isa", isa},
-                       {"images_per_second", speed},
+                       {unit + "_per_second", speed},
                        {"peak_rss_mb", peak_rss_mb()}});
   }
   std::cout << settings.net << ", batch " << settings.batch << ", " << isa << ": " << std::fixed
-            << std::setprecision(1) << speed << " images/s, " << std::setprecision(2)
+            << std::setprecision(1) << speed << ' ' << unit << "/s, " << std::setprecision(2)
             << 1e3 * result.seconds << " ms a step, " << peak_rss_mb() << " MB at the peak\n";
 }
 
@@ -116,7 +148,7 @@ int main(int argc, char** argv) {
   settings.parallelism.add_to(command_line);
   settings.device.add_to(command_line);
   command_line.word("--net", settings.net, choices);
-  command_line.count("--batch", settings.batch, 1, million, "Images a step, of all workers");
+  command_line.count("--batch", settings.batch, 1, million, "Samples a step, of all workers");
   command_line.count("--steps", settings.steps, 1, million, "Timed steps, after two that are not");
   command_line.choice("--convolution", settings.convolution, {"automatic", "direct", "winograd"},
                       "Direct is im2col on a GPU");

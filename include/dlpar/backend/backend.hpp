@@ -14,7 +14,7 @@
 namespace dlpar {
 
 /// What a parameter is used for. With its shape, this decides how a back end lays it out.
-enum class ParameterRole : std::uint8_t { plain, conv_weight, linear_weight };
+enum class ParameterRole : std::uint8_t { plain, conv_weight, linear_weight, token_weight };
 
 /// Scalars in the memory of back end `B`.
 template <class B>
@@ -64,6 +64,7 @@ concept Backend =
     } &&
     detail::OperationOf<typename B::Convolution, B, detail::ConvProblem, detail::Weights<B>> &&
     detail::OperationOf<typename B::Linear, B, detail::LinearProblem, detail::Weights<B>> &&
+    detail::OperationOf<typename B::TokenLinear, B, detail::LinearProblem, detail::Weights<B>> &&
     detail::OperationOf<typename B::Pooling, B, detail::PoolProblem>;
 
 namespace detail {

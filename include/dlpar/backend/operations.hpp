@@ -22,9 +22,10 @@ struct Needs {
   bool reads_output = true;  ///< Likewise.
 
   // For the library.
-  bool can_accumulate = false;  ///< See `Buffers::accumulates`.
-  bool asks_for_rows = false;   ///< See `Buffers::on_rows`.
-  bool surveys = false;         ///< See `RowStage`.
+  bool can_accumulate = false;      ///< See `Buffers::accumulates`.
+  bool asks_for_rows = false;       ///< See `Buffers::on_rows`.
+  bool surveys = false;             ///< See `RowStage`.
+  bool reads_other_inputs = false;  ///< Of a join, in the backward pass.
 };
 
 namespace detail {

@@ -13,6 +13,7 @@
   template struct Context<T>;                                                                     \
   template class Opaque<Convolution, Cpu<T>, ConvProblem, Weights<Cpu<T>>>;                       \
   template class Opaque<Linear, Cpu<T>, LinearProblem, Weights<Cpu<T>>>;                          \
+  template class Opaque<TokenLinear, Cpu<T>, LinearProblem, Weights<Cpu<T>>>;                     \
   template class Opaque<Pooling, Cpu<T>, PoolProblem>;                                            \
   template void gemm(Context<T>&, TensorView<const T>, TensorView<const T>, TensorView<T>, T, T); \
   template void transpose(Index, Index, const T*, Index, T*, Index)

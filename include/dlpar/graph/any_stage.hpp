@@ -12,10 +12,9 @@
 #include <dlpar/backend/typed_backend.hpp>
 #include <dlpar/graph/layer.hpp>
 #include <dlpar/graph/row_stage.hpp>
+#include <dlpar/graph/wiring.hpp>
 
 namespace dlpar::detail {
-
-inline constexpr int max_layer_inputs = 2;
 
 /// Like `Pass`.
 struct AnyPass {
@@ -42,6 +41,13 @@ class AnyGradientSink {
   ~AnyGradientSink() = default;
 };
 
+/// Where a parameter's gradient is to be left: in `sink`, unless that is null.
+struct GradientPlace {
+  Buffer gradient;
+  AnyGradientSink* sink;
+  bool accumulates;
+};
+
 /// Like `StageSetup`.
 struct AnyStageSetup {
   AnyBackend& backend;
@@ -65,8 +71,8 @@ class AnyStage {
   virtual void backward(const AnyPass& pass) = 0;
   /// Only of a `RowStage`.
   virtual void take(RowStep /*step*/, const AnyPass& /*pass*/, Range /*rows*/) {}
-  /// Where the next backward pass leaves a parameter's gradient: in `sink`, unless that is null.
-  virtual void direct_gradient(Index parameter, const Buffer& gradient, AnyGradientSink* sink) = 0;
+  /// For the next backward pass.
+  virtual void direct_gradient(Index parameter, const GradientPlace& place) = 0;
 };
 
 using StageMaker = std::function<std::unique_ptr<AnyStage>(const AnyStageSetup&)>;
@@ -82,6 +88,7 @@ class TypedStage final : public AnyStage {
     for (std::size_t p = 0; p < parameters_.size(); ++p) {
       const Values<B> values = typed<B>(setup.parameters[p]);
       parameters_[p].values = values;
+      parameters_[p].role = setup.specs[p].role;
       if (setup.specs[p].change == Change::by_forward_pass) parameters_[p].statistic = values;
     }
     stage_ = make({native<B>(setup.backend),
@@ -101,10 +108,11 @@ class TypedStage final : public AnyStage {
     static_cast<RowStage<B>&>(*stage_).take(step, with_type(pass), rows);
   }
 
-  void direct_gradient(Index parameter, const Buffer& gradient, AnyGradientSink* sink) override {
-    sinks_[parameter].target = sink;
-    parameters_[parameter].sink = sink != nullptr ? &sinks_[parameter] : nullptr;
-    parameters_[parameter].gradient = typed<B>(gradient);
+  void direct_gradient(Index parameter, const GradientPlace& place) override {
+    sinks_[parameter].target = place.sink;
+    parameters_[parameter].sink = place.sink != nullptr ? &sinks_[parameter] : nullptr;
+    parameters_[parameter].gradient = typed<B>(place.gradient);
+    parameters_[parameter].accumulates = place.accumulates;
   }
 
  private:
@@ -117,14 +125,17 @@ class TypedStage final : public AnyStage {
   };
 
   static Pass<B> with_type(const AnyPass& pass) {
-    return {{pass.workload.samples, typed<B>(pass.inputs[0]), typed<B>(pass.output),
-             typed<B>(pass.saved), typed<B>(pass.scratch), typed<B>(pass.output_gradient),
-             typed<B>(pass.input_gradients[0]), pass.accumulates, pass.on_rows},
-            pass.workload,
-            typed<B, const Index>(pass.places),
-            pass.random,
-            typed<B>(pass.inputs[1]),
-            typed<B>(pass.input_gradients[1])};
+    Pass<B> own{{pass.workload.samples, typed<B>(pass.inputs[0]), typed<B>(pass.output),
+                 typed<B>(pass.saved), typed<B>(pass.scratch), typed<B>(pass.output_gradient),
+                 typed<B>(pass.input_gradients[0]), pass.accumulates, pass.on_rows},
+                pass.workload,
+                typed<B, const Index>(pass.places),
+                pass.random};
+    for (int k = 1; k < max_layer_inputs; ++k) {
+      own.other_inputs.at(k - 1) = typed<B>(pass.inputs.at(k));
+      own.other_gradients.at(k - 1) = typed<B>(pass.input_gradients.at(k));
+    }
+    return own;
   }
 
   std::vector<Parameter<B>> parameters_;

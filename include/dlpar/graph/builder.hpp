@@ -46,7 +46,8 @@ class GraphBuilder : public Graph {
     Index count = std::ssize(layers());
     const Path root;
     const dlpar::Node last{output() - 1, output_shape()};
-    end_with(Wiring<Adder>(adder, count, root).add(label, part, last).layer);
+    const Shape sample = input_shape();
+    end_with(Wiring<Adder>(adder, count, root, sample).add(label, part, last).layer);
   }
 
  private:

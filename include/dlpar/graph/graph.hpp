@@ -16,7 +16,7 @@ namespace dlpar::detail {
 
 class Graph {
  public:
-  /// Of one sample. Its first axis is the features, and the others are its rows, such as pixels.
+  /// Of one sample. One axis is the features, and the others are its rows: pixels or tokens.
   struct Value {
     Shape shape;
     Index integers = 0;  ///< If positive, its elements are whole numbers below this.
@@ -35,12 +35,15 @@ class Graph {
     ParameterSpec spec;
     Index node;
     bool decays = true;
+    /// The parameter whose values it is, if it is tied. It then has none of its own.
+    std::optional<Index> owner = std::nullopt;
   };
 
   /// The node that ends the graph in training, and compares its output with the targets.
   struct Loss {
     Index target_bytes;  ///< Of a sample.
     bool takes_split_outputs;
+    bool is_per_token = false;
   };
 
   static constexpr Index input = 0;
@@ -76,6 +79,7 @@ class Graph {
   std::string summary() const;
 
  private:
+  void tie(LayerInfo& layer, Parameter& weight);
   void require_distinct_names() const;
 
   std::vector<LayerInfo> layers_;

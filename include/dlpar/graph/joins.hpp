@@ -44,8 +44,8 @@ class SumStage final : public RowStage<B> {
   void forward_rows(const Pass<B>& pass, Range rows) override {
     const Values<B> y = this->part(pass.output, rows);
     this->backend_.for_each(
-        std::ssize(y), Forward{this->part(pass.input, rows), this->part(pass.other_input, rows), y,
-                               Clamp<T>::of({relu_}).floor});
+        std::ssize(y), Forward{this->part(pass.input, rows), this->part(pass.other_inputs[0], rows),
+                               y, Clamp<T>::of({relu_}).floor});
   }
 
   void backward_rows(const Pass<B>& pass, Range rows) override {
@@ -53,7 +53,7 @@ class SumStage final : public RowStage<B> {
     if (relu_)
       this->backend_.for_each(std::ssize(dy), ThroughRelu{this->part(pass.output, rows), dy});
     this->copy(pass.output_gradient, pass.input_gradient, rows);
-    this->copy(pass.output_gradient, pass.other_gradient, rows);
+    this->copy(pass.output_gradient, pass.other_gradients[0], rows);
   }
 
   bool relu_;
@@ -86,9 +86,9 @@ struct SumOfTwo {
 template <Backend B>
 class ConcatenationStage final : public Stage<B> {
  public:
-  ConcatenationStage(const StageSetup<B>& setup, const Shape& other)
+  ConcatenationStage(const StageSetup<B>& setup, const Shape& other, Index rows)
       : backend_(setup.backend),
-        rows_(other.rank() == 3 ? other[1] * other[2] : 1),
+        rows_(rows),
         left_(setup.input.elements() / rows_),
         right_(other.elements() / rows_) {}
 
@@ -100,7 +100,8 @@ class ConcatenationStage final : public Stage<B> {
     if (pass.samples == 0) return;
     const Index rows = pass.samples * rows_;
     backend_.copy_rows(rows, left_, pass.input, left_, pass.output, width());
-    backend_.copy_rows(rows, right_, pass.other_input, right_, pass.output.subspan(left_), width());
+    backend_.copy_rows(rows, right_, pass.other_inputs[0], right_, pass.output.subspan(left_),
+                       width());
   }
 
   void backward(const Pass<B>& pass) override {
@@ -108,8 +109,8 @@ class ConcatenationStage final : public Stage<B> {
     const ConstValues<B> dy = pass.output_gradient;
     if (!pass.input_gradient.empty())
       backend_.copy_rows(rows, left_, dy, width(), pass.input_gradient, left_);
-    if (!pass.other_gradient.empty())
-      backend_.copy_rows(rows, right_, dy.subspan(left_), width(), pass.other_gradient, right_);
+    if (!pass.other_gradients[0].empty())
+      backend_.copy_rows(rows, right_, dy.subspan(left_), width(), pass.other_gradients[0], right_);
   }
 
  private:
@@ -135,7 +136,8 @@ struct Concatenation {
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
-    return std::make_unique<ConcatenationStage<B>>(setup, other);
+    return std::make_unique<ConcatenationStage<B>>(setup, other,
+                                                   other.rank() == 3 ? rows_in(other) : 1);
   }
 };
 

@@ -31,6 +31,9 @@ struct ParameterSpec {
   double initial = 0;
   Change change = Change::by_optimizer;
   double variance = 0;  ///< If positive, it starts normal about `initial`, whatever `fan_in` is.
+  // For the library.
+  bool is_tied = false;  ///< It is an earlier layer's table.
+  Index zero_row = -1;   ///< If it is not negative, that row starts at 0.
 };
 
 /// How the weight and bias of a `Conv2d` or a `Linear` start.
@@ -42,7 +45,8 @@ enum class Init : std::uint8_t {
 };
 
 /// How a layer can be divided among workers, besides by samples. That goes along the first axis of
-/// a sample: the channels of an image, or the features of a flat one.
+/// a sample: the channels of an image, or the features of a flat one. For a sequence see
+/// `TokenUse`.
 enum class Divisible : std::uint8_t {
   samples_only,
   /// The same, but its parameters are so few that `ModelParallel` leaves it whole.
@@ -50,12 +54,25 @@ enum class Divisible : std::uint8_t {
   /// Each channel of the input gives an equal run of the output's first axis, from its own row of
   /// any parameter.
   channelwise,
+  /// Likewise for each of its `head_groups()`, which are equal runs of each input's features.
+  heads,
   /// A range of outputs needs those rows of each parameter, and the whole input or, if the first
   /// parameter has groups, the inputs of its groups.
   outputs,
   /// That; or a range of inputs and those columns of the first parameter give a term of all
   /// outputs.
-  outputs_or_inputs
+  outputs_or_inputs,
+  /// Its parameter is a table, and a range of its rows gives a term of all outputs.
+  table_rows
+};
+
+/// What a layer needs of a sequence, [tokens, features]. One that says so is divided along the last
+/// axis, the features, and its `StageSetup` counts those.
+enum class TokenUse : std::uint8_t {
+  unknown,  ///< It gets whole samples.
+  all_together,
+  in_order,   ///< It keeps what it needs of earlier tokens, if the workload `continues`.
+  each_alone  ///< It may get any run of tokens: see `Workload::rows`.
 };
 
 /// Required:
@@ -66,6 +83,7 @@ enum class Divisible : std::uint8_t {
 ///   constexpr std::vector<ParameterSpec> parameters(const Shape& input) const;
 ///   constexpr Index flops(const Shape& input) const;               forward, for one sample
 ///   static constexpr Divisible divisible;
+///   constexpr TokenUse token_use() const;
 ///   constexpr Index integer_inputs() const;                        inputs are whole, and below it
 ///   std::string settings() const;                                  what else decides its output
 ///   std::string training_settings() const;                         and what only its training
@@ -77,6 +95,18 @@ concept Layer = std::copy_constructible<L> && requires(const L layer, const Shap
 };
 
 namespace detail {
+
+constexpr bool is_sequence(const Shape& sample) { return sample.rank() == 2; }
+
+/// The size of the axis along which a sample is split.
+constexpr Index features_of(const Shape& sample) {
+  return sample.rank() == 0 ? 1 : sample[is_sequence(sample) ? 1 : 0];
+}
+
+/// Its pixels or tokens; or else it is one row.
+constexpr Index rows_in(const Shape& sample) {
+  return is_sequence(sample) ? sample[0] : sample.rank() == 3 ? sample[1] * sample[2] : 1;
+}
 
 /// What a layer of the library can be in a run of fused layers.
 enum class Fusion : std::uint8_t {

@@ -22,7 +22,7 @@ struct LayerInfo {
   std::vector<ParameterSpec> parameters;
   std::string path;   ///< "3", or "layer1.0.conv1".
   Index source = -1;  ///< The layer whose output it reads; -1 for the network's input.
-  std::optional<Index> other_source;  ///< Of a join.
+  std::vector<Index> other_sources;  ///< Of a join.
   Index integer_inputs = 0;
   Index flops = 0;  ///< Forward, for one sample.
 
@@ -36,9 +36,20 @@ struct LayerInfo {
   std::string settings = {};
   std::string training_settings = {};
   bool acts_only_in_training = false;
+  TokenUse token_use = TokenUse::unknown;
+  Index head_groups = 0;
+  std::string parameter_suffix = {};
+  std::string tied_weight = {};  ///< The name of the table that is its first parameter.
+  std::optional<Index> tied_layer = std::nullopt;  ///< That has it.
 
   Index groups() const { return parameters.empty() ? 1 : parameters[0].groups; }
-  bool reads(Index layer) const { return source == layer || other_source == layer; }
+  bool joins() const { return !other_sources.empty(); }
+  bool reads(Index layer) const {
+    return source == layer || std::count(other_sources.begin(), other_sources.end(), layer) > 0;
+  }
+  bool makes_sequences() const {
+    return token_use != TokenUse::unknown && detail::is_sequence(output);
+  }
   bool is_worth_splitting() const {
     return !parameters.empty() && divisible != Divisible::samples_suffice;
   }
@@ -50,7 +61,7 @@ struct LayerInfo {
   /// For messages.
   std::string title() const { return detail::text("layer ", path, " (", name, ')'); }
   std::string name_of(const ParameterSpec& spec) const {
-    return detail::text(path, path.empty() ? "" : ".", spec.name);
+    return detail::text(path, path.empty() ? "" : ".", spec.name, parameter_suffix);
   }
 };
 
@@ -66,7 +77,7 @@ LayerInfo info_of(const L& layer, const Site& site) {
                  parameters_of(layer, input),
                  site.path.spelt(),
                  site.input.layer,
-                 site.other,
+                 {site.others.begin(), site.others.end()},
                  integer_inputs_of(layer),
                  flops_of(layer, input),
                  std::nullopt,
@@ -79,18 +90,25 @@ LayerInfo info_of(const L& layer, const Site& site) {
   if constexpr (requires { requires std::same_as<decltype(L::fusion), const FusionOf<L>>; })
     info.fusion = L::fusion.part;
   if constexpr (requires { layer.eps_of_fold(); }) info.eps_of_fold = layer.eps_of_fold();
+  if (info.fusion == Fusion::rows) info.token_use = TokenUse::each_alone;
+  if constexpr (requires { TokenUse{layer.token_use()}; }) info.token_use = layer.token_use();
+  if constexpr (divisibility_of<L>() == Divisible::heads) info.head_groups = layer.head_groups();
+  if constexpr (requires { layer.parameter_suffix(); })
+    info.parameter_suffix = layer.parameter_suffix();
+  if constexpr (requires { layer.tied_weight(); }) info.tied_weight = layer.tied_weight();
   info.settings = settings_of(layer);
   info.training_settings = training_settings_of(layer);
   info.acts_only_in_training = requires { requires L::acts_only_in_training; };
   return info;
 }
 
-/// The last layer, up to `latest`, past which no earlier branch reaches.
+/// The last layer, up to `latest`, past which no earlier branch or tied weight reaches.
 inline Index last_clean_cut(std::span<const LayerInfo> layers, Index latest) {
   Index cut = latest;
   for (Index i = std::ssize(layers) - 1; i >= cut; --i) {
     const LayerInfo& layer = layers[i];
-    cut = std::min(cut, std::min(layer.source, layer.other_source.value_or(i)) + 1);
+    cut = std::min({cut, layer.source + 1, layer.tied_layer.value_or(i)});
+    for (const Index other : layer.other_sources) cut = std::min(cut, other + 1);
   }
   return cut;
 }

@@ -27,10 +27,14 @@ inline std::string_view without_negation(std::string_view pattern) {
   return pattern.substr(pattern.starts_with('!') ? 1 : 0);
 }
 
-inline bool is_picked(std::span<const std::string> patterns, std::string_view name) {
+/// A tied weight has several names.
+inline bool is_picked(std::span<const std::string> patterns,
+                      std::span<const std::string_view> names) {
   bool picked = false;
   for (const std::string& pattern : patterns) {
-    if (fits(without_negation(pattern), name)) picked = !pattern.starts_with('!');
+    for (const std::string_view name : names) {
+      if (fits(without_negation(pattern), name)) picked = !pattern.starts_with('!');
+    }
   }
   return picked;
 }

@@ -1,5 +1,5 @@
 // A stage that can work on any run of rows, so that fused layers can take turns on rows that are in
-// cache. A row is a pixel of an image, or else a whole sample.
+// cache. A row is a pixel of an image, a token of a sequence, or else a whole sample.
 #pragma once
 
 #include <algorithm>
@@ -13,9 +13,26 @@ namespace dlpar::detail {
 /// multiple of it, so how they are cut does not change a bit of the result.
 inline constexpr Index block_rows = 64;
 
-constexpr Index rows_in(const Shape& sample) {
-  return sample.rank() == 3 ? sample[1] * sample[2] : 1;
+/// Cuts rows into matrices that begin at multiples of `height`, and calls `task(rows, stack)` for
+/// each of up to three stacks of equal ones.
+inline void for_each_stack(Range rows, Index height, Index columns,
+                           FunctionRef<void(Range, const Stack&)> task) {
+  const Index first_whole = std::min(round_up(rows.begin, height), rows.end);
+  const Index end_of_whole = std::max(rows.end / height * height, first_whole);
+  for (const Range run : {Range{rows.begin, first_whole}, Range{first_whole, end_of_whole},
+                          Range{end_of_whole, rows.end}}) {
+    if (!run.empty())
+      task(run, {ceil_div(run.size(), height), std::min(run.size(), height), columns});
+  }
 }
+
+/// Whole samples, or a part of one.
+struct SampleRun {
+  Range rows;
+  Stack stack;
+  Index sample;  ///< The first, among those of the pass.
+  Index row;     ///< The first, within that.
+};
 
 /// In the order in which they are taken. Runs of rows come in order too.
 enum class RowStep : std::uint8_t {
@@ -67,9 +84,8 @@ class RowStage : public Stage<B> {
   explicit RowStage(const StageSetup<B>& setup)
       : backend_(setup.backend),
         pixels_(rows_in(setup.input)),
-        width_(setup.input.rank() == 0
-                   ? 1
-                   : setup.outputs.size() * setup.input.without_first().elements() / pixels_) {}
+        width_(setup.outputs.size() * (setup.input.elements() / features_of(setup.input)) /
+               pixels_) {}
 
   virtual void survey_input(const Pass<B>& /*pass*/, Range /*rows*/) {}
   virtual void begin_forward(const Pass<B>& /*pass*/) {}
@@ -79,7 +95,19 @@ class RowStage : public Stage<B> {
   virtual void backward_rows(const Pass<B>& pass, Range rows) = 0;
   virtual void end_backward(const Pass<B>& /*pass*/) {}
 
-  Index rows_of(const Workload& workload) const { return workload.samples * pixels_; }
+  Index rows_of(const Workload& workload) const { return workload.rows(pixels_); }
+
+  void for_each_run(const Pass<B>& pass, Range rows,
+                    FunctionRef<void(const SampleRun&)> task) const {
+    const Index before = pass.workload.rows_before;
+    for_each_stack({rows.begin + before, rows.end + before}, pixels_, width_,
+                   [&](Range run, const Stack& stack) {
+                     task({{run.begin - before, run.end - before},
+                           stack,
+                           run.begin / pixels_,
+                           run.begin % pixels_});
+                   });
+  }
 
   /// An absent buffer stays absent.
   template <class Span>
@@ -97,19 +125,6 @@ class RowStage : public Stage<B> {
   Index pixels_;  ///< The rows of a sample.
   Index width_;   ///< Of a row, on this worker.
 };
-
-/// Cuts rows into matrices that begin at multiples of `height`, and calls `task(rows, stack)` for
-/// each of up to three stacks of equal ones.
-inline void for_each_stack(Range rows, Index height, Index columns,
-                           FunctionRef<void(Range, const Stack&)> task) {
-  const Index first_whole = std::min(round_up(rows.begin, height), rows.end);
-  const Index end_of_whole = std::max(rows.end / height * height, first_whole);
-  for (const Range run : {Range{rows.begin, first_whole}, Range{first_whole, end_of_whole},
-                          Range{end_of_whole, rows.end}}) {
-    if (!run.empty())
-      task(run, {ceil_div(run.size(), height), std::min(run.size(), height), columns});
-  }
-}
 
 /// Adds up one part of what `sum_columns` has left for each block, as a parameter's gradient.
 template <Backend B>

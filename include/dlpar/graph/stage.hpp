@@ -1,7 +1,9 @@
 // A stage is one worker's part of a layer at run time. Its buffers hold whole samples one after
-// another; an image is stored channels-last, [height][width][channel].
+// another; an image is stored channels-last, [height][width][channel], and a sequence as
+// [token][feature].
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <span>
@@ -19,8 +21,11 @@ struct Parameter {
   /// For `backward` to overwrite with the sum over its samples. Empty if it is frozen, or if
   /// there is a sink.
   Values<B> gradient = {};
-  detail::GradientSink<B>* sink = nullptr;  ///< Only ever for a `linear_weight`.
+  detail::GradientSink<B>* sink = nullptr;  ///< Only ever for the weight of a `Linear`.
   Values<B> statistic = {};  ///< The values again, if the forward pass is to change them.
+  // For the library: of a table.
+  ParameterRole role = ParameterRole::plain;  ///< That of the weight which is tied to it.
+  bool accumulates = false;  ///< Whether `gradient` holds earlier terms, and is to be added to.
 };
 
 /// Those that a layer has declared. To ask for another is an error.
@@ -71,6 +76,15 @@ struct Workload {
   Index total = samples;  ///< Of all workers, in this micro-batch.
   Index first = 0;        ///< The place among those of this worker's first.
 
+  // For a layer with a `TokenUse`: the tokens of the first and the last sample that it is not
+  // given.
+  Index rows_before = 0;
+  Index rows_after = 0;
+  bool continues = false;  ///< Then the rows before were in earlier passes, as in generation.
+
+  /// That its buffers hold.
+  Index rows(Index of_sample) const { return samples * of_sample - rows_before - rows_after; }
+
   bool operator==(const Workload&) const = default;
 };
 
@@ -82,9 +96,9 @@ struct Pass : detail::Buffers<B> {
   /// Keyed by seed, step and layer. Index it by `places`, never by rank.
   Random random{};
 
-  // For the library: of the second branch, where two are joined.
-  ConstValues<B> other_input = {};
-  Values<B> other_gradient = {};
+  // For the library: of the other branches, where several are joined.
+  std::array<ConstValues<B>, 3> other_inputs = {};
+  std::array<Values<B>, 3> other_gradients = {};
 };
 
 template <Backend B>
@@ -100,6 +114,14 @@ class Stage {
 
 namespace detail {
 
+/// Of a weight and perhaps a bias.
+template <Backend B>
+Weights<B> weights_of(std::span<const Parameter<B>> parameters) {
+  const Parameter<B>& weight = parameters[0];
+  const Parameter<B> bias = parameters.size() > 1 ? parameters[1] : Parameter<B>{};
+  return {weight.values, bias.values, weight.gradient, bias.gradient, weight.sink};
+}
+
 /// A stage that is one of the back end's own operations.
 template <Backend B, class Operation>
 class OperationStage final : public Stage<B> {
@@ -114,7 +136,7 @@ class OperationStage final : public Stage<B> {
 
   void forward(const Pass<B>& pass) override {
     if constexpr (has_weights) {
-      operation_.forward(pass, weights());
+      operation_.forward(pass, weights_of<B>(parameters_));
     } else {
       operation_.forward(pass);
     }
@@ -122,7 +144,7 @@ class OperationStage final : public Stage<B> {
 
   void backward(const Pass<B>& pass) override {
     if constexpr (has_weights) {
-      operation_.backward(pass, weights());
+      operation_.backward(pass, weights_of<B>(parameters_));
     } else {
       operation_.backward(pass);
     }
@@ -130,12 +152,6 @@ class OperationStage final : public Stage<B> {
 
  private:
   static constexpr bool has_weights = !std::same_as<Operation, typename B::Pooling>;
-
-  Weights<B> weights() const {
-    const Parameter<B>& weight = parameters_[0];
-    const Parameter<B> bias = parameters_.size() > 1 ? parameters_[1] : Parameter<B>{};
-    return {weight.values, bias.values, weight.gradient, bias.gradient, weight.sink};
-  }
 
   Operation operation_;
   std::span<const Parameter<B>> parameters_;

@@ -5,6 +5,7 @@
 #include <array>
 #include <concepts>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -65,11 +66,14 @@ class OwnedName {
   std::size_t size_;
 };
 
+/// Attention has queries, keys, values, and the tokens for its padding.
+inline constexpr int max_layer_inputs = 4;
+
 /// Where a layer stands.
 struct Site {
   const Path& path;
   Node input;
-  std::optional<Index> other;  ///< The layer that gives a join its second input.
+  std::span<const Index> others;  ///< The layers that give a join its other inputs.
   Shape output;
 };
 
@@ -122,17 +126,20 @@ Named(std::string_view, P) -> Named<P>;
 template <class Visit>
 class Wiring {
  public:
-  constexpr Wiring(Visit& visit, Index& layers, const detail::Path& path)
-      : visit_(visit), layers_(layers), path_(path) {}
+  constexpr Wiring(Visit& visit, Index& layers, const detail::Path& path, const Shape& input)
+      : visit_(visit), layers_(layers), path_(path), input_(input) {}
+
+  /// Of the whole network.
+  constexpr Node input() const { return {-1, input_}; }
 
   /// The parameters of `part` have `label` in their names.
   template <LayerOrBlock P>
   constexpr Node add(const PartName& label, const P& part, const Node& input) const {
     const detail::Path path{&path_, label};
     if constexpr (Block<P>) {
-      return part.wire(Wiring(visit_, layers_, path), input);
+      return part.wire(Wiring(visit_, layers_, path, input_), input);
     } else if constexpr (Layer<P>) {
-      return add_layer(path, part, input, std::nullopt);
+      return add_layer(path, part, input, {});
     } else {
       return input;  // `AlmostLayer` has refused it.
     }
@@ -149,27 +156,35 @@ class Wiring {
   }
 
   constexpr Node sum(const Node& first, const Node& second) const {
-    return add_layer(path_, detail::SumOfTwo{second.shape}, first, second.layer);
+    return join(detail::SumOfTwo{second.shape}, first, second);
   }
 
   /// Along the first axis: the channels of an image, or the features of a flat sample.
   constexpr Node concatenate(const Node& first, const Node& second) const {
-    return add_layer(path_, detail::Concatenation{second.shape}, first, second.layer);
+    return join(detail::Concatenation{second.shape}, first, second);
+  }
+
+  // For the library.
+  template <Layer L, std::same_as<Node>... Others>
+    requires(sizeof...(Others) < detail::max_layer_inputs)
+  constexpr Node join(const L& layer, const Node& first, const Others&... others) const {
+    return add_layer(path_, layer, first, std::array<Index, sizeof...(Others)>{others.layer...});
   }
 
  private:
   template <Layer L>
   constexpr Node add_layer(const detail::Path& path, const L& layer, const Node& input,
-                           std::optional<Index> other) const {
+                           std::span<const Index> others) const {
     detail::check_optional_members<L>();
     const Shape output = detail::checked_output(path, layer, input.shape);
-    visit_(layer, detail::Site{path, input, other, output});
+    visit_(layer, detail::Site{path, input, others, output});
     return {layers_++, output};
   }
 
   Visit& visit_;
   Index& layers_;  // so far
   const detail::Path& path_;
+  const Shape& input_;
 };
 
 }  // namespace dlpar

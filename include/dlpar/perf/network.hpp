@@ -16,7 +16,11 @@ class Network {
   template <LayerOrBlock P>
   Network(const Input& input, const P& body) : graph_(input.shape) {
     graph_.add(PartName{}, body);
-    graph_.set_loss({.target_bytes = sizeof(Index), .takes_split_outputs = true});
+    const Shape& output = graph_.output_shape();
+    graph_.set_loss(
+        {.target_bytes = Index{sizeof(Index)} * (detail::is_sequence(output) ? output[0] : 1),
+         .takes_split_outputs = true,
+         .is_per_token = detail::is_sequence(output)});
   }
 
   const Shape& input_shape() const { return graph_.input_shape(); }

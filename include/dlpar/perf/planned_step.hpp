@@ -20,16 +20,23 @@ inline Needs estimate_needs(const Graph& graph, const ShardedGraph& sharded, Ind
   Needs needs{.reads_output = false};
   for (const LayerWithEpilogue& fused : node.fused) {
     const LayerInfo& layer = graph.layers()[fused.layers.begin];
-    const bool keeps_input = layer.flops > 0 && !layer.parameters.empty();
+    // Attention, a recurrence or a product of branches.
+    const bool keeps_others = layer.joins() && layer.flops > 0 && layer.name != SumOfTwo::name;
+    const bool is_recurrent = layer.token_use != TokenUse::each_alone && layer.makes_sequences() &&
+                              layer.flops > 0 && !layer.parameters.empty();
+    const bool keeps_input = keeps_others || (layer.flops > 0 && !layer.parameters.empty());
+    needs.reads_other_inputs = needs.reads_other_inputs || keeps_others;
+    if (is_recurrent) needs.saved += value * (2 + layer.input.elements() / layer.output.elements());
     const bool keeps_winners = fused.epilogue.max_pool.has_value();
     if (fused.layers.begin == node.layers.begin) {
-      needs.reads_input = keeps_input;
-      needs.can_accumulate = layer.convolution.has_value();
+      needs.reads_input = keeps_input && !is_recurrent;
+      needs.can_accumulate =
+          layer.convolution || (layer.makes_sequences() && layer.fusion == Fusion::product);
     } else if (keeps_input || needs.reads_output) {
       needs.saved += value;
     }
     if (keeps_winners) needs.saved += value;
-    const bool is_linear = keeps_input || layer.other_source;
+    const bool is_linear = keeps_input || layer.joins() || layer.head_groups > 0;
     needs.reads_output = layer.flops > 0 && !keeps_winners &&
                          (!is_linear || (fused.epilogue.relu && !layer.eps_of_fold));
   }

@@ -42,6 +42,10 @@ class TransferCounter {
     switch (instruction.operation) {
       case Operation::meet:
         return among_all(0);
+      case Operation::count_tokens:
+        if (!sharded_.strategy.sync.in_lockstep) return {};
+        return collective(AnyCommunicator(Butterfly{}), Collective::all_reduce,
+                          mesh_.along(Axis::workers), sizeof(Index));
       case Operation::gather_targets:
         return collective(
             policy_, Collective::all_gather, mesh_.along(Axis::tensor),
@@ -88,7 +92,8 @@ class TransferCounter {
   /// The largest logits, and then the sums.
   Transfer loss(const Instruction& instruction) const {
     if (!sharded_.values[instruction.subject].shard.is(Distribution::feature_sharded)) return {};
-    const Transfer one = exact_sum(Axis::tensor, 2 * instruction.workload.batch);
+    const Transfer one = exact_sum(
+        Axis::tensor, 2 * instruction.workload.rows(std::max<Index>(sharded_.scored_tokens, 1)));
     return one + one;
   }
 
@@ -97,7 +102,7 @@ class TransferCounter {
     const ShardedGraph::Node& node = sharded_.nodes[instruction.subject];
     if (program_.purpose != Purpose::train || !sharded_.has_stage(node)) return {};
     const Axis axis = sharded_.statistics_axis(node);
-    const Index channels = sharded_.rows_of(node).size();
+    const Index channels = node.rows.size();
     const Transfer two_sums = exact_sum(axis, 2 * channels);
     Transfer all;
     for (Index layer = node.layers.begin; layer < node.layers.end; ++layer) {

@@ -98,7 +98,7 @@ class WorkCounter {
       all.push_back({text(layer.name, instruction.is_backward ? " backward" : " forward"),
                      passes * outputs * static_cast<double>(layer.flops) /
                          static_cast<double>(layer.output.elements()),
-                     passes * (layer.other_source ? 3 : 2) * scalar_ * outputs});
+                     passes * (layer.joins() ? 3 : 2) * scalar_ * outputs});
     }
     return all;
   }
@@ -119,12 +119,13 @@ class WorkCounter {
 
   Work compute(const Instruction& instruction, const std::string& direction) const {
     const Node& node = sharded_.nodes[instruction.subject];
-    const bool joins = !node.layers.empty() && graph_.layers()[node.layers.begin].other_source;
-    const Index inputs = program_.find(instruction, Role::input).elements.size() +
-                         (joins ? program_.find(instruction, Role::input, 1).elements.size() : 0);
-    const double bytes = scalar_ * (static_cast<double>(inputs) + count(instruction, Role::output));
+    const bool joins = !node.layers.empty() && graph_.layers()[node.layers.begin].joins();
+    const double inputs =
+        joins ? count(instruction, Role::input)
+              : static_cast<double>(program_.find(instruction, Role::input).elements.size());
+    const double bytes = scalar_ * (inputs + count(instruction, Role::output));
     if (node.layers.empty()) return {"reorder" + direction, 0, bytes};
-    Work work = one_product(node, instruction.workload.samples, bytes);
+    Work work = one_product(node, instruction.workload, bytes);
     work.kernel += direction;
     if (!instruction.is_backward) return work;
 
@@ -134,6 +135,8 @@ class WorkCounter {
     if (is_trained && sharded_.values[node.inputs[0]].needs_gradient)
       work = {work.kernel, 2 * work.flops, 2 * work.bytes, 2 * work.weight_bytes,
               2 * work.inner_bytes};
+    // Attention has two products forward, and five backward.
+    if (joins && graph_.layers()[node.layers.begin].head_groups > 0) work.flops *= 2.5;
     const double earlier_terms = count(instruction, Role::sum) + count(instruction, Role::streamed);
     work.flops += earlier_terms;
     work.weight_bytes += 2 * scalar_ * earlier_terms;
@@ -147,18 +150,21 @@ class WorkCounter {
     return work;
   }
 
-  Work one_product(const Node& node, Index samples, double bytes) const {
+  Work one_product(const Node& node, const Workload& workload, double bytes) const {
     const LayerInfo& layer = graph_.layers()[node.layers.begin];
     const Shard& part =
         sharded_.is_split_by_inputs(node) ? sharded_.input_of(node) : sharded_.output_of(node);
-    const double portions = static_cast<double>(samples * part.features().size()) /
-                            static_cast<double>(features_of(part.sample));
+    const double portions =
+        static_cast<double>(workload.rows(part.pixels()) * part.features().size()) /
+        static_cast<double>(part.sample.elements());
     Work work{layer.name == Flatten::name ? "reorder" : std::string(layer.name),
               portions * static_cast<double>(layer.flops), bytes};
     for (Index p = node.parameters.begin; p < graph_.nodes()[node.layers.begin].parameters.end; ++p)
-      work.weight_bytes += scalar_ * static_cast<double>(sharded_.parameters[p].size);
+      work.weight_bytes += sharded_.parameters[p].is_table
+                               ? 0
+                               : scalar_ * static_cast<double>(sharded_.parameters[p].size);
     if (layer.convolution)
-      choose_algorithm(*layer.convolution, samples, sharded_.rows_of(node).size(), work);
+      choose_algorithm(*layer.convolution, workload.samples, node.rows.size(), work);
     if (node.fused[0].epilogue.max_pool)
       work.inner_bytes += 2 * scalar_ * portions * static_cast<double>(layer.output.elements());
     return work;

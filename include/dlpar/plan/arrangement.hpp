@@ -19,7 +19,8 @@ namespace dlpar {
 enum class Placement : std::uint8_t {
   by_samples,  ///< Each worker has the whole layer and some samples. Gradients are summed.
   by_outputs,  ///< Each worker has some outputs and sees all samples. Activations travel instead.
-  by_inputs    ///< Each worker has some inputs and sees all samples. Outputs are summed.
+  by_inputs,   ///< Each worker has some inputs and sees all samples. Outputs are summed.
+  by_tokens    ///< Like `by_samples`, but a sequence may be shared: sequence parallelism.
 };
 
 /// How the samples of K workers reach the split layers: Krizhevsky's (a), (b) and (c).
@@ -66,24 +67,39 @@ struct Arrangement {
 namespace detail {
 
 inline const char* words_for(Placement placement) {
-  return std::array{"by samples", "by outputs", "by inputs"}.at(static_cast<int>(placement));
+  return std::array{"by samples", "by outputs", "by inputs", "by tokens"}.at(
+      static_cast<int>(placement));
+}
+
+inline bool splits_weights(Placement placement) {
+  return placement == Placement::by_outputs || placement == Placement::by_inputs;
 }
 
 /// Null if there is none.
 inline const char* obstacle_to(Placement placement, const LayerInfo& layer) {
   if (placement == Placement::by_samples) return nullptr;
+  if (placement == Placement::by_tokens) {
+    const bool can = layer.token_use == TokenUse::each_alone && is_sequence(layer.input) &&
+                     is_sequence(layer.output);
+    return can ? nullptr : "it does not work on each token of a sequence alone";
+  }
+  if (layer.divisible == Divisible::table_rows)
+    return placement == Placement::by_inputs ? nullptr : "its table is split by inputs";
   if (layer.divisible < Divisible::channelwise) return "it can be divided only by samples";
   if (placement == Placement::by_inputs && layer.divisible != Divisible::outputs_or_inputs) {
     return "its output is no sum over its inputs";
   }
   for (const Shape& shape : {layer.input, layer.output}) {
+    if (is_sequence(shape) && layer.token_use != TokenUse::unknown) continue;
     if (shape.rank() != 1 && shape.rank() != 3) return "its samples are neither flat nor images";
   }
-  if (layer.divisible == Divisible::channelwise && layer.output[0] % layer.input[0] != 0) {
+  if (layer.divisible == Divisible::channelwise &&
+      features_of(layer.output) % features_of(layer.input) != 0) {
     return "a channelwise layer has equally many outputs for each channel";
   }
   for (const ParameterSpec& spec : layer.parameters) {
-    if (spec.shape[0] != layer.output[0]) return "a parameter does not have a row for each output";
+    if (spec.shape[0] != features_of(layer.output))
+      return "a parameter does not have a row for each output";
   }
   return nullptr;
 }
@@ -96,6 +112,13 @@ inline void validate(const Arrangement& arrangement, std::span<const LayerInfo> 
     if (const char* const obstacle = obstacle_to(placement, layers[i])) {
       throw Error(
           text(layers[i].title(), " cannot be split ", words_for(placement), ": ", obstacle));
+    }
+    const std::optional<Index> table = layers[i].tied_layer;
+    if (table && (placement == Placement::by_inputs ||
+                  splits_weights(placement) != splits_weights(arrangement.placements[*table]))) {
+      throw Error(text(layers[i].title(), " has the weight of ", layers[*table].title(),
+                       ", so either both keep it whole, or the first is split by outputs and the "
+                       "second by inputs"));
     }
   }
   if (!arrangement.variable_batch) return;
@@ -120,7 +143,7 @@ inline std::string describe(const Arrangement& arrangement, std::span<const Laye
       lines +=
           text(", ", spec.name, ' ', spec.shape, spec.change == Change::never ? " frozen" : "");
     if (layer.source + 1 != static_cast<Index>(i)) lines += text(", from ", layer.source);
-    if (layer.other_source) lines += text(", with ", *layer.other_source);
+    for (const Index other : layer.other_sources) lines += text(", with ", other);
     lines += text(", ", words_for(arrangement.placements[i]), ")\n");
   }
   return lines + text("group size ", arrangement.group_size, "\nsharding ",

@@ -19,7 +19,8 @@ inline void lay_out_bucket(ShardedGraph::Bucket& bucket, ShardedGraph& sharded) 
 }
 
 /// A bucket is full at the first end of a layer with enough bytes. It never reaches across the
-/// first layer of a pass. A gradient that is not sent has a bucket to itself.
+/// first layer of a pass. A gradient that is not sent has a bucket to itself, and so has that of a
+/// tied weight, which is begun early.
 inline void bucket_gradients(const Graph& graph, ShardedGraph& sharded, Cadence cadence) {
   const Strategy& strategy = sharded.strategy;
   const Circumstances& circumstances = strategy.circumstances;
@@ -27,10 +28,12 @@ inline void bucket_gradients(const Graph& graph, ShardedGraph& sharded, Cadence 
   const Index first_bucket = std::ssize(sharded.buckets);
   Index filled = 0;
 
+  const auto is_shared = [&](Index p) { return sharded.parameters[p].last_use != p; };
   const auto fits_last_bucket = [&](Index p) {
     if (std::ssize(sharded.buckets) == first_bucket) return false;
     const ShardedGraph::Bucket& open = sharded.buckets.back();
     if (!open.replicas || sharded.parameters[p].replicas != open.replicas) return false;
+    if (is_shared(p) || is_shared(open.parameters.back())) return false;
     const Index layer = graph.parameters()[p].node;
     const Index last = graph.parameters()[open.parameters.back()].node;
     const Index boundary = strategy.first_in_passes;

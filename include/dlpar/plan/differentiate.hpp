@@ -12,7 +12,7 @@ inline void differentiate(ShardedGraph& sharded) {
     bool& needed = sharded.values[node.output].needs_gradient;
     for (const Index input : node.inputs) needed = needed || sharded.values[input].needs_gradient;
     for (Index p = node.parameters.begin; p < node.parameters.end; ++p)
-      needed = needed || sharded.parameters[p].is_trained;
+      needed = needed || sharded.parameters[sharded.parameters[p].owner].is_trained;
   }
 }
 

@@ -45,7 +45,7 @@ class Fuser {
   bool absorb(LayerWithEpilogue& last, Index next) const {
     const LayerInfo& first = layer(last.layers.begin);
     if (strategy_.circumstances.folds_norms && layer(next).eps_of_fold && last.layers.size() == 1 &&
-        first.fusion == Fusion::product) {
+        first.fusion == Fusion::product && !first.tied_layer) {
       last.layers.end = next + 1;
       return last.is_folded = true;
     }
@@ -57,12 +57,12 @@ class Fuser {
     return true;
   }
 
-  /// A node has at most two inputs.
+  /// Only one of them may be a join.
   bool can_take_turns(const FusedLayers& fused, Index next) const {
     if (layer(next).fusion != Fusion::rows || layer(fused[0].layers.begin).fusion == Fusion::none)
       return false;
     for (const LayerWithEpilogue& earlier : fused) {
-      if (layer(next).other_source && layer(earlier.layers.begin).other_source) return false;
+      if (layer(next).joins() && layer(earlier.layers.begin).joins()) return false;
     }
     return true;
   }

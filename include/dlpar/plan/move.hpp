@@ -25,11 +25,11 @@ struct Move {
     return to.is(Distribution::partial) ? Operation::pad : Operation::all_to_all;
   }
 
-  /// Blocks of samples, one after another, are already the whole matrix. Only a gradient may be
+  /// Blocks of rows, one after another, are already the whole matrix. Only a gradient may be
   /// spoilt by a reduction.
   bool works_in_place() const {
-    if (operation() == Operation::all_gather) return from.is(Distribution::batch_sharded);
-    return is_backward && to.is(Distribution::batch_sharded);
+    if (operation() == Operation::all_gather) return from.has_some_rows();
+    return is_backward && to.has_some_rows();
   }
 
   /// For packing what travels.

@@ -11,7 +11,8 @@
 namespace dlpar::detail {
 
 inline std::string_view name_of(Operation operation) {
-  static constexpr std::array<std::string_view, 23> names{"meet",
+  static constexpr std::array<std::string_view, 24> names{"meet",
+                                                          "count tokens",
                                                           "load inputs",
                                                           "load targets",
                                                           "gather targets",

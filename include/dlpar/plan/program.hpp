@@ -15,7 +15,8 @@ namespace dlpar::detail {
 
 enum class Operation : std::uint8_t {
   // On the batch.
-  meet,  ///< A rank that is in another call shows here.
+  meet,          ///< A rank that is in another call shows here.
+  count_tokens,  ///< Those of the whole batch that a loss for each token counts.
   load_inputs,
   load_targets,
   gather_targets,
@@ -123,6 +124,7 @@ struct Program {
 
   Purpose purpose = Purpose::train;
   Index batch = 0;
+  Index tokens = 0;  ///< If positive, it continues one sample by so many.
   Mesh mesh;
   Scheme scheme = Scheme::all_at_once;
   Index scalar_bytes = 0;

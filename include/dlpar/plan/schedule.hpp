@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <vector>
 
 #include <dlpar/nn/losses/loss.hpp>
@@ -41,7 +42,9 @@ class StepScheduler {
   StepScheduler& operator=(const StepScheduler&) = delete;
   ~StepScheduler() = default;
 
-  void write(Purpose purpose, Index batch, Index micro_batches, NeedsOf needs_of) {
+  /// With `tokens`, it predicts from just the first so many of one sample.
+  void write(Purpose purpose, Index batch, Index micro_batches, NeedsOf needs_of,
+             Index tokens = 0) {
     const Strategy& strategy = graph_.strategy;
     const Mesh& mesh = strategy.mesh;
     for (const ShardedGraph::Value& value : graph_.values) {
@@ -51,6 +54,8 @@ class StepScheduler {
     needs_of_ = needs_of;
     program_.purpose = purpose;
     program_.batch = batch;
+    program_.tokens = tokens;
+    turn_ = tokens > 0 ? std::optional(Range{0, tokens}) : std::nullopt;
     program_.mesh = mesh;
     program_.scheme =
         trains() && graph_.hand_over ? strategy.arrangement.scheme : Scheme::all_at_once;
@@ -61,7 +66,8 @@ class StepScheduler {
     out_.begin_section();
     if (trains()) out_.emit({Operation::begin_update, static_cast<Index>(Cadence::each_step)});
     if (trains() && strategy.sync.in_lockstep && mesh.size() > 1) out_.emit({Operation::meet});
-    if (scores()) results_ = out_.allocate(Role::results, 0, 2 * batch);
+    if (trains() && scores() && graph_.scored_tokens > 0) out_.emit({Operation::count_tokens});
+    if (scores()) results_ = out_.allocate(Role::results, 0, 2 * batch * scored_rows());
     if (mesh.works()) add_micro_batches({batch, std::min(micro_batches, batch)});
 
     out_.begin_section();
@@ -81,6 +87,7 @@ class StepScheduler {
 
   bool trains() const { return program_.purpose == Purpose::train; }
   bool scores() const { return program_.purpose != Purpose::predict && program_.mesh.works(); }
+  Index scored_rows() const { return std::max<Index>(graph_.scored_tokens, 1); }
   Lane travel_lane() const { return graph_.strategy.overlaps ? Lane::background : Lane::main; }
 
   /// The first and the last differ from the others, and those have at most two sizes.
@@ -149,35 +156,86 @@ class StepScheduler {
     const Index end = scores() ? graph_.loss_input() : graph_.output();
     std::fill(gradients_.begin() + first, gradients_.end(), Operand{});
     const Operand places = list_places();
-    for (Index n = first; n < end; ++n) forward(n, places);
+    const Index end_of_whole = scores() && graph_.streams_logits ? end - 1 : end;
+    for (Index n = first; n < end_of_whole; ++n) forward(n, places);
     if (!scores()) {
       out_.emit({.operation = Operation::read_outputs, .workload = workload_of(end)})
           .reads(Role::input, values_[end]);
       return;
     }
-    add_loss(end);
-    if (!trains()) return;
-    if (graph_.strategy.arrangement.variable_batch) {
+    if (end_of_whole == end) add_loss(end);
+    if (trains() && graph_.strategy.arrangement.variable_batch) {
       out_.emit({.operation = Operation::begin_update,
                  .subject = static_cast<Index>(Cadence::each_pass),
                  .workload = workload_of(end)});
     }
-    for (Index n = end - 1; n >= first; --n) backward(n, places, term);
+    if (end_of_whole < end) stream_logits(end_of_whole, places, term);
+    for (Index n = end_of_whole - 1; n >= first && trains(); --n) backward(n, places, term);
+  }
+
+  /// The logits of all tokens may outweigh the rest of a network's activations. So a few tokens at
+  /// a time go through the last layer, the loss, and back; but enough to be worth reading the
+  /// weights.
+  void stream_logits(Index n, const Operand& places, Term term) {
+    const Node& head = graph_.nodes[n];
+    const Index input = head.inputs[0];
+    const Region whole = graph_.input_of(head).region(workload_of(input).batch);
+    const Index enough = graph_.strategy.circumstances.on_device ? 8192 : 256;
+    const Index most = std::max(enough, enough * 8192 / features_of(graph_.output_of(head).sample));
+    const Partition turns{whole.rows.size(), std::max<Index>(ceil_div(whole.rows.size(), most), 1)};
+    const Operand all = values_[input];
+    const bool passes_gradient = trains() && graph_.values[input].needs_gradient;
+    const Operand gradient =
+        passes_gradient ? allocate_like(Role::input_gradient, input) : Operand{};
+    for (Index i = 0; i < turns.parts; ++i) {
+      turn_ = turns[i];
+      const auto own = [&](const Operand& rows) {
+        return part_of(rows, turns[i].begin * whole.columns.size(),
+                       turns[i].size() * whole.columns.size());
+      };
+      values_[input] = own(all);
+      gradients_[input] = {};
+      forward(n, places);
+      add_loss(head.output);
+      if (trains()) backward(n, places, term, {i == 0, i + 1 == turns.parts});
+      if (passes_gradient) out_.combine(Operation::copy, own(gradient), gradients_[input]);
+    }
+    turn_.reset();
+    values_[input] = all;
+    gradients_[input] = gradient;
+  }
+
+  /// That other tensor groups bring to the pass before this one's.
+  Index samples_before() const {
+    return samples_.count_before(out_.pass, program_.mesh.tensor_group().begin);
   }
 
   /// Of the node that makes `value`, in the pass that is being written.
   Workload workload_of(Index value) const {
     const Mesh& mesh = program_.mesh;
-    const Index before = samples_.count_before(out_.pass, mesh.tensor_group().begin);
-    const Index batch = samples_.count_before(out_.pass, mesh.tensor_group().end) - before;
-    const Range own = graph_.values[value].shard.samples(batch);
-    return {trains() ? Mode::training : Mode::inference, batch, own.size(),
-            samples_.count_before(out_.pass, mesh.workers), before + own.begin};
+    const Index batch =
+        samples_.count_before(out_.pass, mesh.tensor_group().end) - samples_before();
+    const Shard& shard = graph_.values[value].shard;
+    const Index each = shard.pixels();
+    Range rows = shard.rows(batch);
+    if (turn_ && is_sequence(shard.sample))
+      rows = {rows.begin + turn_->begin, rows.begin + turn_->end};
+    const Index first = rows.begin / each;
+    Workload workload{trains() ? Mode::training : Mode::inference, batch, 0,
+                      samples_.count_before(out_.pass, mesh.workers), samples_before() + first};
+    if (rows.empty()) return workload;
+    workload.samples = ceil_div(rows.end, each) - first;
+    workload.rows_before = rows.begin % each;
+    workload.rows_after = round_up(rows.end, each) - rows.end;
+    workload.continues = program_.tokens > 0;
+    return workload;
   }
 
   Operand allocate_like(Role role, Index value) {
-    return out_.allocate(role, value,
-                         graph_.values[value].shard.region(workload_of(value).batch).size());
+    const Shard& shard = graph_.values[value].shard;
+    const Region region = shard.region(workload_of(value).batch);
+    const Index of_token = is_sequence(shard.sample) ? region.columns.size() : 1;
+    return out_.allocate(role, value, turn_ ? turn_->size() * of_token : region.size());
   }
 
   Operand list_places() {
@@ -231,14 +289,15 @@ class StepScheduler {
                .is_backward = is_backward,
                .workload = workload});
     for (Index k = 0; k < std::ssize(node.inputs); ++k)
-      out_.uses(Role::input, values_[node.inputs[k]],
-                if_read(!is_backward || (k == 0 && needs_[n].reads_input)), k);
+      out_.uses(
+          Role::input, values_[node.inputs[k]],
+          if_read(!is_backward || (k == 0 ? needs_[n].reads_input : needs_[n].reads_other_inputs)),
+          k);
     out_.uses(Role::output, values_[node.output],
               is_backward ? if_read(needs_[n].reads_output) : Access::write)
         .uses(Role::saved, saved_[n], to_results)
         .with_scratch(n, is_backward ? needs_[n].backward_scratch : needs_[n].forward_scratch);
-    const Range own = graph_.output_of(node).samples(workload.batch);
-    out_.reads(Role::places, part_of(places, own.begin, own.size()));
+    out_.reads(Role::places, part_of(places, workload.first - samples_before(), workload.samples));
   }
 
   void forward(Index n, const Operand& places) {
@@ -254,7 +313,7 @@ class StepScheduler {
 
   /// Where branches part, the gradient from each but the first is a term. Its node adds it if it
   /// can.
-  void backward(Index n, const Operand& places, Term term) {
+  void backward(Index n, const Operand& places, Term term, Term turn = {}) {
     const Node& node = graph_.nodes[n];
     if (!graph_.runs_backward(node)) return;
     std::array<Operand, max_layer_inputs> made{};
@@ -276,26 +335,28 @@ class StepScheduler {
       for (Index k = 0; k < std::ssize(node.inputs); ++k)
         out_.uses(Role::input_gradient, made.at(k),
                   k == 0 && accumulates ? Access::add : Access::write, k);
-      updates_.direct(node.parameters, term);
+      updates_.direct(node.parameters, term, turn);
     }
     for (std::size_t k = 0; k < node.inputs.size(); ++k) {
       const Operand& sum = gradients_[node.inputs[k]];
       if (made.at(k).buffer != sum.buffer) out_.combine(Operation::add, sum, made.at(k));
     }
-    updates_.collect(node.parameters, term);
+    updates_.collect(node.parameters, term, turn);
   }
 
   void add_loss(Index value) {
     const Workload workload = workload_of(value);
+    const Index rows = workload.rows(scored_rows());
+    // Nothing else reads logits that are streamed.
     if (trains() && graph_.values[value].needs_gradient)
-      gradients_[value] = allocate_like(Role::input_gradient, value);
+      gradients_[value] = turn_ ? values_[value] : allocate_like(Role::input_gradient, value);
     out_.emit({.operation = Operation::loss, .subject = value, .workload = workload})
         .reads(Role::input, values_[value])
         .writes(Role::input_gradient, gradients_[value])
         .writes(Role::results, results_)
         .writes(Role::targets,
-                out_.allocate(Role::targets, 0, workload.samples * graph_.target_bytes))
-        .with_scratch(graph_.output(), loss_scratch_per_sample * workload.samples);
+                out_.allocate(Role::targets, 0, rows * graph_.target_bytes / scored_rows()))
+        .with_scratch(graph_.output(), loss_scratch_per_sample * rows);
   }
 
   const ShardedGraph& graph_;
@@ -304,7 +365,8 @@ class StepScheduler {
   UpdateScheduler updates_;
   NeedsOf needs_of_;
   MicroBatch samples_;
-  Operand results_;  // the losses, and then the ranks
+  std::optional<Range> turn_;  // if what is written is for only these of a worker's tokens
+  Operand results_;            // the losses, and then the ranks
   // The present buffers of each value, and of each node.
   std::vector<Operand> values_;
   std::vector<Operand> gradients_;

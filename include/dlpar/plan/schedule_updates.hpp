@@ -16,6 +16,9 @@ namespace dlpar::detail {
 struct Term {
   bool first = true;
   bool last = true;
+
+  /// Of a term that has terms of its own.
+  Term operator&(Term part) const { return {first && part.first, last && part.last}; }
 };
 
 class UpdateScheduler {
@@ -37,34 +40,39 @@ class UpdateScheduler {
     std::fill(sent_.begin(), sent_.end(), ProgramWriter::none);
   }
 
-  /// Gives the backward pass that was just emitted the operands for its parameters. Stages only
-  /// ever overwrite, so the first term is written in place and later ones are added.
-  void direct(Range parameters, Term given) {
-    for (Index p = parameters.end - 1; p >= parameters.begin; --p) {
+  /// Gives the backward pass that was just emitted the operands for its parameters. Most stages
+  /// only overwrite, so the first term is written in place and later ones are added. A pass may
+  /// have several terms, each from a `turn` on some tokens or from a user of a tied weight.
+  void direct(Range parameters, Term given, Term turn) {
+    for (Index use = parameters.end - 1; use >= parameters.begin; --use) {
+      const Index p = graph_.parameters[use].owner;
       const ShardedGraph::Parameter& shard = graph_.parameters[p];
       if (!shard.is_trained) continue;
       const Bucket& bucket = graph_.buckets[shard.bucket];
-      const Term term = shards_gradients(bucket) ? Term{} : term_of(bucket, given);
+      const Term term = (shards_gradients(bucket) ? Term{} : term_of(bucket, given)) & turn &
+                        Term{use == shard.last_use, use == p};
       const bool streams = bucket.streams && term.last;
       if (term.first && p == bucket.parameters.front()) open(shard.bucket, !streams);
       if (streams) {
-        out_.reads(Role::streamed, sum_of(p), p);
-      } else if (term.first || shard.comes_in_pieces()) {
-        out_.writes(term.first ? Role::gradient : Role::sum, sum_of(p), p);
+        out_.reads(Role::streamed, sum_of(p), use);
+      } else if (term.first || graph_.parameters[use].comes_in_pieces()) {
+        out_.writes(term.first ? Role::gradient : Role::sum, sum_of(p), use);
+      } else if (graph_.parameters[use].is_table) {
+        out_.uses(Role::gradient, sum_of(p), Access::add, use);
       } else {
         terms_[p] = out_.allocate(Role::scratch, p, shard.stored.size());
-        out_.writes(Role::gradient, terms_[p], p);
+        out_.writes(Role::gradient, terms_[p], use);
       }
     }
   }
 
   /// After that pass.
-  void collect(Range parameters, Term term) {
+  void collect(Range parameters, Term term, Term turn) {
     for (Index p = parameters.end - 1; p >= parameters.begin; --p) {
       if (is_present(terms_[p]))
         out_.combine(Operation::add, sum_of(p), std::exchange(terms_[p], {}));
     }
-    for (Index p = parameters.end - 1; p >= parameters.begin; --p) {
+    for (Index p = parameters.end - 1; p >= parameters.begin && turn.last; --p) {
       const Index b = graph_.parameters[p].bucket;
       if (b >= 0 && p == graph_.buckets[b].parameters.back())
         complete(b, term_of(graph_.buckets[b], term));

@@ -4,6 +4,7 @@
 
 #include <dlpar/core/partition.hpp>
 #include <dlpar/core/shape.hpp>
+#include <dlpar/graph/layer.hpp>
 
 namespace dlpar::detail {
 
@@ -11,8 +12,9 @@ namespace dlpar::detail {
 enum class Distribution : std::uint8_t {
   batch_sharded,
   feature_sharded,
-  replicated,  ///< Every member has all of it, but only a term of its gradient.
-  partial      ///< Every member has a term of it, and all of its gradient.
+  token_sharded,  ///< The tokens of all samples are dealt evenly: sequence parallelism.
+  replicated,     ///< Every member has all of it, but only a term of its gradient.
+  partial         ///< Every member has a term of it, and all of its gradient.
 };
 
 /// A dense part of a matrix.
@@ -26,10 +28,8 @@ struct Region {
   }
 };
 
-constexpr Index features_of(const Shape& sample) { return sample.rank() == 0 ? 1 : sample[0]; }
-
 /// One member's part of a value. The value is a matrix, with a column for each feature and a row
-/// for each pixel of each sample; a flat sample is one pixel.
+/// for each pixel or token of each sample; a flat sample is one pixel.
 struct Shard {
   Distribution distribution = Distribution::batch_sharded;
   Shape sample = {};
@@ -38,26 +38,27 @@ struct Shard {
   int members = 1;
 
   bool is(Distribution other) const { return distribution == other; }
-  bool is_part() const {
-    return is(Distribution::batch_sharded) || is(Distribution::feature_sharded);
+  bool has_some_rows() const {
+    return is(Distribution::batch_sharded) || is(Distribution::token_sharded);
   }
+  bool is_part() const { return has_some_rows() || is(Distribution::feature_sharded); }
   Index pixels() const { return sample.elements() / features_of(sample); }
 
-  Range samples(Index batch) const {
-    return is(Distribution::batch_sharded) ? Partition{batch, members}[member] : Range{0, batch};
+  Range rows(Index batch) const {
+    if (is(Distribution::token_sharded)) return Partition{batch * pixels(), members}[member];
+    if (is(Distribution::batch_sharded)) return Partition{batch, members, pixels()}[member];
+    return {0, batch * pixels()};
   }
   Range features() const {
     if (!is(Distribution::feature_sharded)) return {0, features_of(sample)};
     return Partition{features_of(sample) / unit, members, unit}[member];
   }
-  Region region(Index batch) const {
-    const Range own = samples(batch);
-    return {{own.begin * pixels(), own.end * pixels()}, features()};
-  }
+  Region region(Index batch) const { return {rows(batch), features()}; }
 
   /// The parts of all members, one after another.
   Partition parts(Index batch) const {
     if (is(Distribution::batch_sharded)) return {batch, members, sample.elements()};
+    if (is(Distribution::token_sharded)) return {batch * pixels(), members, features_of(sample)};
     return {features_of(sample) / unit, members, unit * pixels() * batch};
   }
 

@@ -21,25 +21,30 @@ inline Range served_elements(const ShardedGraph::Parameter& shard, const Strateg
 }
 
 /// A split layer's parameters have the rows of its outputs; but if it is split by inputs, its first
-/// has their columns of all rows.
+/// has their columns of all rows. A table's inputs are its rows.
 inline void shard_parameters(const Graph& graph, ShardedGraph& sharded, StoredSize stored_size) {
   const Strategy& strategy = sharded.strategy;
   for (const Graph::Parameter& parameter : graph.parameters()) {
     const Shape& shape = parameter.spec.shape;
     const bool is_split = strategy.is_split(parameter.node);
-    sharded.parameters.push_back({.rows = {0, is_split ? 0 : shape[0]},
-                                  .columns = {0, shape.without_first().elements()},
-                                  .is_trained = parameter.spec.change == Change::by_optimizer,
-                                  .is_split = is_split});
+    const Index number = std::ssize(sharded.parameters);
+    sharded.parameters.push_back(
+        {.rows = {0, is_split ? 0 : shape[0]},
+         .columns = {0, shape.without_first().elements()},
+         .is_trained = parameter.spec.change == Change::by_optimizer && !parameter.owner,
+         .is_split = is_split,
+         .owner = parameter.owner.value_or(number),
+         .is_table = graph.layers()[parameter.node].divisible == Divisible::table_rows});
+    sharded.parameters[parameter.owner.value_or(number)].last_use = number;
   }
   for (const ShardedGraph::Node& node : sharded.nodes) {
     for (Index p = node.parameters.begin; p < node.parameters.end; ++p) {
       ShardedGraph::Parameter& shard = sharded.parameters[p];
-      if (p == node.parameters.begin && sharded.is_split_by_inputs(node)) {
+      if (p == node.parameters.begin && sharded.is_split_by_inputs(node) && !shard.is_table) {
         shard.rows = {0, graph.parameters()[p].spec.shape[0]};
         shard.columns = sharded.input_of(node).features();
       } else if (shard.is_split) {
-        shard.rows = sharded.rows_of(node);
+        shard.rows = node.rows;
       }
     }
   }
@@ -55,7 +60,8 @@ inline void shard_parameters(const Graph& graph, ShardedGraph& sharded, StoredSi
     const Axis axis = shard.is_split ? Axis::replica : Axis::world;
     if (strategy.mesh.along(axis).count > 1) shard.replicas = axis;
     shard.served = served_elements(shard, strategy);
-    shard.stored = strategy.mesh.works() ? Range{0, shard.size} : shard.served;
+    shard.stored =
+        strategy.mesh.works() && !graph.parameters()[p].owner ? Range{0, shard.size} : shard.served;
   }
 }
 

@@ -2,6 +2,8 @@
 // leaves a value otherwise than the next needs it.
 #pragma once
 
+#include <array>
+#include <map>
 #include <span>
 #include <utility>
 #include <vector>
@@ -44,29 +46,66 @@ class ValueSharder {
     return differs ? append(order, "reorder", value, held) : value;
   }
 
+  /// Layers that need the same move share it.
   Index move(Index value, Distribution wanted, Index unit = 1) {
     const Shard held = shard_of(value);
     if (held.members == 1 || (held.is(wanted) && held.unit == unit)) return value;
     if (held.is(partial) && wanted == replicated) value = move(value, feature_sharded);
-    return append(Kind::redistribute, "redistribute", value, held.as(wanted, unit));
+    const auto [known, is_new] = moves_.try_emplace({value, static_cast<Index>(wanted), unit});
+    if (is_new)
+      known->second = append(Kind::redistribute, "redistribute", value, held.as(wanted, unit));
+    return known->second;
   }
 
   /// In whatever units they already are.
   Index move_to_features(Index value) { return move(value, feature_sharded, shard_of(value).unit); }
 
+  /// The network's input, which tells where the padding is, has no heads.
+  Index move_to_heads(Index value, Index groups) {
+    const Shape sample = shard_of(value).sample;
+    return is_sequence(sample) ? move(value, feature_sharded, sample[1] / groups)
+                               : move(value, replicated);
+  }
+
+  /// The outputs of a layer that must stay together, for heads that read them.
+  Index unit_of(Index number) const {
+    const Graph::Value& output = graph_.values()[graph_.nodes()[number].output];
+    const Index groups =
+        output.readers.empty() ? 0 : graph_.layers()[output.readers[0]].head_groups;
+    return groups > 0 ? features_of(output.shape) / groups : 1;
+  }
+
   /// Moves `value` to where a layer needs it, and returns how the layer's output will be held.
-  Shard feed(Index& value, const LayerInfo& layer, Placement placement) {
+  Shard feed(Index& value, Index number) {
+    const LayerInfo& layer = graph_.layers()[number];
+    const Placement placement = sharded_.strategy.arrangement.placements[number];
+    const Index inputs = features_of(layer.input);
+    const Index outputs = features_of(layer.output);
     if (placement == Placement::by_samples || shard_of(value).members == 1)
       return shard_of(value = move(value, batch_sharded));
+    if (placement == Placement::by_tokens) return shard_of(value = move(value, token_sharded));
+    if (layer.divisible == Divisible::table_rows)
+      return shard_of(value = move(value, replicated)).as(partial);
     if (placement == Placement::by_inputs)
       return shard_of(value = move_to_features(value)).as(partial);
     if (layer.divisible == Divisible::channelwise) {
       const Shard held = shard_of(value = move_to_features(value));
-      return held.as(feature_sharded, held.unit * (layer.output[0] / layer.input[0]));
+      return held.as(feature_sharded, held.unit * (outputs / inputs));
     }
-    if (layer.groups() == 1) return shard_of(value = move(value, replicated)).as(feature_sharded);
-    value = move(value, feature_sharded, layer.input[0] / layer.groups());
-    return shard_of(value).as(feature_sharded, layer.output[0] / layer.groups());
+    const Index groups = std::max(layer.groups(), layer.head_groups);
+    if (groups == 1 && layer.head_groups == 0)
+      return shard_of(value = move(value, replicated)).as(feature_sharded, unit_of(number));
+    value = move(value, feature_sharded, inputs / groups);
+    return shard_of(value).as(feature_sharded, outputs / groups);
+  }
+
+  /// That this member has of a split layer's parameters.
+  static Range rows_of(const LayerInfo& layer, const Shard& output) {
+    if (layer.divisible == Divisible::table_rows) {
+      const Index rows = layer.parameters[0].shape[0];
+      return output.is(partial) ? Partition{rows, output.members}[output.member] : Range{0, rows};
+    }
+    return (output.is(partial) ? output.as(feature_sharded) : output).features();
   }
 
   void add_layers(const FusedLayers& fused) {
@@ -89,10 +128,12 @@ class ValueSharder {
     }
     for (Index& input : inputs) input = counterparts_[input];
     const LayerInfo& layer = graph_.layers()[first];
-    Shard output = feed(inputs[0], layer, strategy.arrangement.placements[first]);
+    Shard output = feed(inputs[0], first);
     output.sample = graph_.values()[last.output].shape;
+    const bool splits_heads = layer.head_groups > 0 && output.is(feature_sharded);
     for (Index& other : std::span(inputs).subspan(1))
-      other = move(other, output.distribution, output.unit);
+      other = splits_heads ? move_to_heads(other, layer.head_groups)
+                           : move(other, output.distribution, output.unit);
 
     counterparts_[last.output] = std::ssize(sharded_.values);
     sharded_.nodes.push_back({Kind::layers,
@@ -101,22 +142,30 @@ class ValueSharder {
                               layer.title(),
                               layers,
                               fused,
-                              {node.parameters.begin, last.parameters.end}});
+                              {node.parameters.begin, last.parameters.end},
+                              rows_of(layer, output)});
     sharded_.values.push_back({output});
   }
 
   void add_ending(Index value) {
+    const bool is_per_token = sharded_.scored_tokens > 0;
+    const Shard held = shard_of(value);
     const bool splits_loss = graph_.loss() && graph_.loss()->takes_split_outputs &&
-                             !shard_of(value).is(batch_sharded) &&
-                             shard_of(value).sample.rank() == 1;
+                             !held.has_some_rows() && (held.sample.rank() == 1 || is_per_token);
     if (splits_loss) value = move_to_features(value);
     const Index gathered = reorder(Kind::to_logical, move(value, batch_sharded));
-    sharded_.before_loss = splits_loss ? value : gathered;
+    const bool stays = splits_loss || (is_per_token && held.has_some_rows());
+    sharded_.before_loss = stays ? value : gathered;
+    if (!is_per_token || sharded_.before_loss == 0) return;
+    const Range last = sharded_.nodes[sharded_.before_loss - 1].layers;
+    sharded_.streams_logits =
+        last.size() == 1 && graph_.layers()[last.begin].fusion == Fusion::product;
   }
 
   const Graph& graph_;
   ShardedGraph& sharded_;
-  std::vector<Index> counterparts_;  // for each of the graph's values, its sharded one
+  std::vector<Index> counterparts_;              // for each of the graph's values, its sharded one
+  std::map<std::array<Index, 3>, Index> moves_;  // from a value, a distribution and a unit
 };
 
 }  // namespace dlpar::detail

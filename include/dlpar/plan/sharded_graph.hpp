@@ -48,6 +48,7 @@ struct ShardedGraph {
     Range layers = {};
     std::vector<LayerWithEpilogue> fused = {};  ///< The same layers.
     Range parameters = {};
+    Range rows = {};  ///< Of its parameters, that this rank has if they are split.
   };
 
   /// Of the graph's parameter with the same number.
@@ -64,8 +65,16 @@ struct ShardedGraph {
     Index bucket = -1;                            ///< bucket
     Index offset = 0;                             ///< Of its gradient in that.
 
+    Index owner = 0;  ///< Itself, unless it is tied. Then it is not stored, and its gradient is a
+                      ///< term of the owner's.
+    Index last_use = 0;     ///< Of an owner: itself, or the last that is tied to it.
+    bool is_table = false;  ///< Whether its layer can add the gradient to earlier terms.
+
     /// Whether its layer can hand the gradient over in pieces.
-    bool comes_in_pieces() const { return format.role == ParameterRole::linear_weight; }
+    bool comes_in_pieces() const {
+      return !is_table && (format.role == ParameterRole::linear_weight ||
+                           format.role == ParameterRole::token_weight);
+    }
   };
 
   /// Gradients that lie together and are sent together.
@@ -89,16 +98,9 @@ struct ShardedGraph {
     return output_of(node).is(Distribution::partial);
   }
 
-  /// The rows of a layer's parameters that this rank has.
-  Range rows_of(const Node& node) const {
-    const Shard& output = output_of(node);
-    return (is_split_by_inputs(node) ? output.as(Distribution::feature_sharded) : output)
-        .features();
-  }
-
   /// Along which workers make the same outputs of a node for other samples.
   Axis statistics_axis(const Node& node) const {
-    return output_of(node).is(Distribution::batch_sharded) ? Axis::workers : Axis::replica;
+    return output_of(node).has_some_rows() ? Axis::workers : Axis::replica;
   }
 
   /// The value that the loss reads. Later nodes only gather split outputs for `predict`.
@@ -111,8 +113,10 @@ struct ShardedGraph {
   std::optional<Index> hand_over = std::nullopt;  ///< The first node that runs in every pass.
   Index before_loss = 0;                          ///< So many nodes.
   Index target_bytes = 0;                         ///< Of a sample.
-  std::vector<Parameter> parameters = {};         ///< shard_parameters
-  std::vector<Bucket> buckets = {};               ///< bucket
+  Index scored_tokens = 0;                        ///< Of a sample, under a loss for each token.
+  bool streams_logits = false;  ///< Whether the last layer and the loss can take turns on tokens.
+  std::vector<Parameter> parameters = {};  ///< shard_parameters
+  std::vector<Bucket> buckets = {};        ///< bucket
 };
 
 }  // namespace dlpar::detail

@@ -43,9 +43,8 @@ struct Strategy {
     check_layers(layers);
   }
 
-  bool is_split(Index layer) const {
-    return arrangement.placements[layer] != Placement::by_samples;
-  }
+  /// Whether its weights are.
+  bool is_split(Index layer) const { return splits_weights(arrangement.placements[layer]); }
 
   /// Along `Axis::world` or `Axis::replica`.
   SyncTraits sync_on(Axis axis) const {

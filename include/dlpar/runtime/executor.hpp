@@ -26,6 +26,8 @@ struct Request {
   Buffer outputs = {};                  ///< If it is: on the host, for all its samples.
   Random random{};                      ///< For the layers.
   double lr_factor = 1;
+  /// To continue one sample: the inputs are only these tokens, and the outputs those of the last.
+  Range tokens = {};
 };
 
 class Executor {
@@ -49,11 +51,12 @@ class Executor {
   }
 
   /// Writes the program for such a batch and plans its memory, but allocates none.
-  void plan(Purpose purpose, Index batch, Index micro_batches) {
+  void plan(Purpose purpose, Index batch, Index micro_batches, Index tokens = 0) {
     is_ready_ = false;
-    scheduler_.write(purpose, batch, micro_batches, [&](Index node, const Workload& workload) {
-      return stages_.prepare(node, workload);
-    });
+    scheduler_.write(
+        purpose, batch, micro_batches,
+        [&](Index node, const Workload& workload) { return stages_.prepare(node, workload); },
+        tokens);
     memory_.place(program_);
   }
 
@@ -64,7 +67,7 @@ class Executor {
   Index arena_bytes() const { return arena_.bytes(); }
 
   void run(const Request& request) {
-    get_ready(request.purpose, request.batch.size());
+    get_ready(request.purpose, request.batch.size(), request.tokens.size());
     request_ = request;
     lanes_.main.begin_batch();
     if (scorer_ != nullptr) scorer_->begin_batch();
@@ -78,9 +81,11 @@ class Executor {
   }
 
  private:
-  void get_ready(Purpose purpose, Index batch) {
-    if (is_ready_ && program_.purpose == purpose && program_.batch == batch) return;
-    plan(purpose, batch, sharded_.strategy.circumstances.micro_batches);
+  void get_ready(Purpose purpose, Index batch, Index tokens) {
+    if (is_ready_ && program_.purpose == purpose && program_.batch == batch &&
+        program_.tokens == tokens)
+      return;
+    plan(purpose, batch, sharded_.strategy.circumstances.micro_batches, tokens);
     arena_.fit(lanes_.main);
     if (background_) background_->prepare(program_);
     is_ready_ = true;
@@ -96,6 +101,8 @@ class Executor {
     switch (instruction.operation) {
       case Operation::meet:
         return meet();
+      case Operation::count_tokens:
+        return scorer_->count_tokens(*request_.targets, request_.batch);
       case Operation::load_inputs:
         return load_inputs(instruction);
       case Operation::load_targets:
@@ -142,8 +149,11 @@ class Executor {
     world.collective({.operation = "training step"}, [&] { world.meet(); });
   }
 
-  void compute(const Instruction& instruction) {
+  void compute(Instruction instruction) {
     const FlushSubnormals flush;
+    // One program serves for every place in a sample that is continued.
+    instruction.workload.rows_before += request_.tokens.begin;
+    instruction.workload.rows_after -= request_.tokens.begin;
     stages_.compute(instruction, arena_, request_.random, updater_);
   }
 
@@ -153,8 +163,10 @@ class Executor {
   }
 
   void load_inputs(const Instruction& instruction) {
-    loader_.load(request_.inputs, request_.batch, samples_.own(),
-                 arena_.find(instruction, Role::output));
+    const Buffer inputs = arena_.find(instruction, Role::output);
+    if (program_.tokens == 0)
+      return loader_.load(request_.inputs, request_.batch, samples_.own(), inputs);
+    lanes_.main.feed(inputs, [&](const Buffer& host) { request_.inputs(0, host, std::nullopt); });
   }
 
   void list_places(const Instruction& instruction) {
@@ -171,11 +183,16 @@ class Executor {
 
   /// Gives every worker all outputs.
   void read_outputs(const Instruction& instruction) const {
+    const Buffer outputs = arena_.find(instruction, Role::input);
+    if (program_.tokens > 0) {
+      return lanes_.main.read(outputs[{outputs.count - request_.outputs.count, outputs.count}],
+                              [&](const Buffer& host) { request_.outputs.copy_from(host.data); });
+    }
     const Index width = graph_.output_shape().elements();
     const auto rows = [&](Range samples) {
       return request_.outputs[{samples.begin * width, samples.end * width}];
     };
-    lanes_.main.read(arena_.find(instruction, Role::input),
+    lanes_.main.read(outputs,
                      [&](const Buffer& host) { rows(samples_.own()).copy_from(host.data); });
     if (program_.mesh.workers == 1) return;
     sharded_.strategy.communicator.execute(

@@ -19,7 +19,7 @@ class FusedStage final : public AnyStage {
     Index layer;
     Range parameters;  ///< Among those of all members.
     bool works_on_rows;
-    bool joins;            ///< Whether it has the second input.
+    bool joins;            ///< Whether it has the other inputs.
     bool passes_gradient;  ///< Whether its input needs one.
     bool runs_backward;
 
@@ -51,8 +51,8 @@ class FusedStage final : public AnyStage {
       const bool is_kept = trains && i + 1 < size() &&
                            ((member.runs_backward && member.needs.reads_output) ||
                             (members_[i + 1].runs_backward && members_[i + 1].needs.reads_input));
-      member.kept_output =
-          claim(all.saved, is_kept ? workload.samples * rows_of_sample_ * width_ : 0);
+      member.kept_output = claim(all.saved, is_kept ? workload.rows(rows_of_sample_) * width_ : 0);
+      all.reads_other_inputs = all.reads_other_inputs || member.needs.reads_other_inputs;
       claim(all.forward_scratch, member.needs.forward_scratch);
       claim(all.backward_scratch, member.needs.backward_scratch);
     }
@@ -112,10 +112,10 @@ class FusedStage final : public AnyStage {
     for (Index i = lowest; i < size(); ++i) take_step(i, RowStep::end_backward);
   }
 
-  void direct_gradient(Index parameter, const Buffer& gradient, AnyGradientSink* sink) override {
+  void direct_gradient(Index parameter, const GradientPlace& place) override {
     for (Member& member : members_) {
       if (parameter >= member.parameters.begin && parameter < member.parameters.end)
-        member.stage->direct_gradient(parameter - member.parameters.begin, gradient, sink);
+        member.stage->direct_gradient(parameter - member.parameters.begin, place);
     }
   }
 
@@ -130,7 +130,7 @@ class FusedStage final : public AnyStage {
 
   /// Gives each member its part of the pass.
   void deal(const AnyPass& pass, bool is_backward) {
-    rows_ = pass.workload.samples * rows_of_sample_;
+    rows_ = pass.workload.rows(rows_of_sample_);
     Index scratch = 0;
     Buffer output = pass.output;
     for (Index i = size() - 1; i >= 0; --i) {

@@ -11,6 +11,7 @@
 
 #include <dlpar/plan/sharded_graph.hpp>
 #include <dlpar/runtime/parameter_info.hpp>
+#include <dlpar/tensor/host_array.hpp>
 
 namespace dlpar::detail {
 
@@ -36,7 +37,8 @@ class ParameterStore {
     for (Index p = 0; p < size(); ++p) {
       const Graph::Parameter& parameter = graph_.parameters()[p];
       const ParameterSpec& spec = parameter.spec;
-      if (spec.fan_in <= 0 && spec.variance <= 0 && spec.initial == 0) continue;
+      if (parameter.owner || (spec.fan_in <= 0 && spec.variance <= 0 && spec.initial == 0))
+        continue;
       const Index place = p - graph_.nodes()[parameter.node].parameters.begin;
       const double bound = spec.fan_in > 0 ? 1 / std::sqrt(static_cast<double>(spec.fan_in)) : 0;
       backend_.draw(
@@ -44,6 +46,9 @@ class ParameterStore {
           {random.fork(parameter.node).fork(place), shards_[p].rows.begin * width(p), spec.initial,
            spec.variance > 0 ? std::sqrt(spec.variance) : bound, spec.variance > 0},
           array(p));
+      if (spec.zero_row < 0) continue;
+      const HostArray<std::byte> zeros(width(p) * scalar().size);
+      write(p, {}, {spec.zero_row, spec.zero_row + 1}, {zeros.data(), width(p), scalar()});
     }
   }
 
@@ -59,11 +64,13 @@ class ParameterStore {
     return sum;
   }
 
-  /// In the order of the layers, and with running statistics, like a `state_dict`.
+  /// In the order of the layers, and with running statistics, like a `state_dict`. A tied
+  /// weight is listed once.
   std::vector<ParameterInfo> list() const {
     std::vector<ParameterInfo> all;
     all.reserve(shards_.size());
     for (Index p = 0; p < size(); ++p) {
+      if (graph_.parameters()[p].owner) continue;
       all.push_back({graph_.parameters()[p].name, shape(p), shards_[p].rows, shards_[p].columns,
                      shards_[p].is_trained});
     }
@@ -72,7 +79,7 @@ class ParameterStore {
 
   Index find(std::string_view name) const {
     for (Index p = 0; p < size(); ++p) {
-      if (graph_.parameters()[p].name == name) return p;
+      if (graph_.parameters()[p].name == name) return shards_[p].owner;
     }
     std::string known;
     for (const Graph::Parameter& parameter : graph_.parameters())
@@ -81,7 +88,7 @@ class ParameterStore {
   }
 
   const Buffer& array(Index p, State state = {}) const {
-    return arrays_[p * (1 + states_) + (state ? 1 + *state : 0)].buffer;
+    return arrays_[shards_[p].owner * (1 + states_) + (state ? 1 + *state : 0)].buffer;
   }
 
   /// Of an array that is stored like the weights.

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <span>
 #include <vector>
 
 #include <dlpar/comm/collectives/automatic.hpp>
+#include <dlpar/comm/collectives/butterfly.hpp>
 #include <dlpar/data/any_dataset.hpp>
 #include <dlpar/nn/losses/any_loss.hpp>
 #include <dlpar/nn/metrics/metrics.hpp>
@@ -32,7 +34,24 @@ class Scorer {
 
   void begin_batch() {
     counted_ = 0;
+    tokens_ = 1;
     metrics_ = {.has_accuracy = loss_.has_accuracy};
+  }
+
+  /// Collective. The first backward pass must already know by what the loss is divided.
+  void count_tokens(const AnyDataset& data, const Selection& batch) {
+    const Mesh& mesh = graph_.strategy.mesh;
+    const bool shares = graph_.strategy.sync.in_lockstep;
+    const Range places =
+        shares ? Partition{batch.size(), mesh.workers}[mesh.rank] : Range{0, batch.size()};
+    make_room(1);
+    std::array<Index, 1> tokens{};
+    for (Index place = places.begin; place < places.end; ++place) {
+      read_checked(data, batch[place], target_at(0));
+      tokens[0] += loss_.count_tokens(target_at(0));
+    }
+    if (shares) Butterfly::all_reduce(lanes_.group(Axis::workers), tokens);
+    tokens_ = std::max<Index>(tokens[0], 1);
   }
 
   /// Each worker reads its own. They follow the activations wherever those go.
@@ -54,16 +73,25 @@ class Scorer {
   void apply_loss(const Instruction& instruction, const Arena& arena, const MicroBatch& samples,
                   std::span<const Index> places, Index batch) {
     const Shard& shard = graph_.values[instruction.subject].shard;
-    const Range own = shard.samples(instruction.workload.batch);
+    const Workload& workload = instruction.workload;
+    const Index before = samples.count_before(instruction.pass, samples.mesh.tensor_group().begin);
+    const Index each = std::max<Index>(graph_.scored_tokens, 1);
+    const Index rows = workload.rows(each);
+    const bool is_split = shard.is(Distribution::feature_sharded);
+    const bool is_counted_here = !is_split || shard.member == 0;
     const Buffer targets = arena.find(instruction, Role::targets);
     lanes_.main.feed(targets, [&](const Buffer& host) {
-      std::byte* next = host.data;
-      for (const Index place : places.subspan(own.begin, own.size()))
-        next = std::copy_n(target_at(place - samples.of_tensor_group().begin).data(),
-                           loss_.target_bytes, next);
+      const Index bytes = loss_.target_bytes / each;
+      for (Index row = 0; row < rows; ++row) {
+        const Index whole = workload.rows_before + row;
+        const Index place = places[workload.first - before + whole / each];
+        std::copy_n(
+            target_at(place - samples.of_tensor_group().begin).data() + whole % each * bytes, bytes,
+            host.data + row * bytes);
+      }
+      if (is_counted_here)
+        metrics_.samples += loss_.count_tokens ? loss_.count_tokens(bytes_in(host)) : rows;
     });
-
-    const bool is_split = shard.is(Distribution::feature_sharded);
     const auto combine = [&](const Buffer& values, Combine how) {
       // A few numbers for each sample, which must stay exact whatever the plan's policy does.
       if (is_split)
@@ -73,15 +101,16 @@ class Scorer {
     // A gradient that is applied by itself stands for the whole batch.
     const int stands_for = graph_.strategy.sync.approximate ? samples.mesh.workers : 1;
     const Buffer results = arena.find(instruction, Role::results);
-    const Index end = counted_ + own.size();
-    const Index width = shard.sample.elements();
-    loss_.evaluate(
-        lanes_.main,
-        {own.size(), width, is_split ? shard.features() : Range{0, width},
-         arena.find(instruction, Role::input), targets, results[{counted_, end}],
-         results[{batch + counted_, batch + end}], arena.find(instruction, Role::scratch),
-         arena.find(instruction, Role::input_gradient), batch, stands_for, combine});
-    if (!is_split || shard.member == 0) counted_ = end;
+    const Index end = counted_ + rows;
+    const Index width = shard.sample.elements() / each;
+    const Index ranks = results.count / 2;
+    loss_.evaluate(lanes_.main, {rows, width, is_split ? shard.features() : Range{0, width},
+                                 arena.find(instruction, Role::input), targets,
+                                 results[{counted_, end}], results[{ranks + counted_, ranks + end}],
+                                 arena.find(instruction, Role::scratch),
+                                 arena.find(instruction, Role::input_gradient),
+                                 loss_.count_tokens ? tokens_ : batch, stands_for, combine});
+    if (is_counted_here) counted_ = end;
     // Now, so that the host can go on to the next batch while a device runs the backward pass.
     const bool is_last = samples.samples.end == batch &&
                          std::max<Index>(instruction.pass, 0) + 1 == samples.passes();
@@ -90,7 +119,6 @@ class Scorer {
 
   void read_metrics() {
     if (counted_ == 0) return;
-    metrics_.samples = counted_;
     lanes_.main.collect([&](const Buffer& results) {
       for (Index i = 0; i < counted_; ++i) {
         const double rank = real_at(results, results.count / 2 + i);
@@ -128,7 +156,8 @@ class Scorer {
   const AnyLoss& loss_;
   Index top_k_;
   HostArray<std::byte> targets_;  // of the tensor group's samples in a micro-batch
-  Index counted_ = 0;
+  Index counted_ = 0;             // rows of results
+  Index tokens_ = 1;              // that count, in the whole batch
   Metrics metrics_;
 };
 

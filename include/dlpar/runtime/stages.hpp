@@ -49,8 +49,9 @@ class Stages {
       } else if (stage != nullptr) {
         const bool is_whole = operand.role == Role::gradient;
         stage->direct_gradient(operand.slot - node.parameters.begin,
-                               arena[is_whole ? operand : Operand{}],
-                               is_whole ? nullptr : &updater->sink(operand, arena[operand]));
+                               {arena[is_whole ? operand : Operand{}],
+                                is_whole ? nullptr : &updater->sink(operand, arena[operand]),
+                                operand.access == Access::add});
       }
     }
     if (node.kind != Node::Kind::layers) return reorder(node, pass, instruction.is_backward);
@@ -74,14 +75,15 @@ class Stages {
       const Index number = fused.layers.begin;
       const LayerInfo& layer = graph.layers()[number];
       const Range own = graph.nodes()[number].parameters;
-      const bool joins = layer.other_source.has_value();
-      bool runs_backward =
-          passes_gradient || (joins && sharded_.values[node.inputs[1]].needs_gradient);
+      bool runs_backward = passes_gradient;
+      for (const Index other : std::span(node.inputs).subspan(1, layer.other_sources.size()))
+        runs_backward = runs_backward || sharded_.values[other].needs_gradient;
       std::vector<ParameterSpec> specs = layer.parameters;
       std::vector<Buffer> weights;
       for (Index p = own.begin; p < own.end; ++p) {
         weights.push_back(store.array(p));
-        runs_backward = runs_backward || sharded_.parameters[p].is_trained;
+        runs_backward =
+            runs_backward || sharded_.parameters[sharded_.parameters[p].owner].is_trained;
       }
       if (fused.is_folded) {  // Its bias is where the norm's was.
         specs = {specs[0], graph.parameters()[own.end + 1].spec};
@@ -89,14 +91,15 @@ class Stages {
       }
       const Shard& input = members.empty() ? sharded_.input_of(node) : sharded_.output_of(node);
       members.push_back(
-          {graph.nodes()[number].make_stage({backend_, layer.name, layer.input, input.features(),
-                                             sharded_.rows_of(node), specs, weights, fused.epilogue,
-                                             sharded_.is_split_by_inputs(node),
-                                             summation(lanes, sharded_.statistics_axis(node))}),
+          {graph.nodes()[number].make_stage(
+               {backend_, layer.name, layer.input, seen_by(layer, layer.input, input.features()),
+                seen_by(layer, layer.output, node.rows), specs, weights, fused.epilogue,
+                sharded_.is_split_by_inputs(node),
+                summation(lanes, sharded_.statistics_axis(node))}),
            number,
            {own.begin - node.parameters.begin, own.end - node.parameters.begin},
            layer.fusion == Fusion::rows,
-           joins,
+           layer.joins(),
            passes_gradient,
            runs_backward});
       passes_gradient = runs_backward;
@@ -106,6 +109,12 @@ class Stages {
     return std::make_unique<FusedStage>(std::move(members), rows,
                                         output.features().size() * output.pixels() / rows,
                                         backend_.elements_at_once());
+  }
+
+  /// A layer that knows nothing of sequences has them whole, and counts their first axis.
+  static Range seen_by(const LayerInfo& layer, const Shape& sample, Range features) {
+    return is_sequence(sample) && layer.token_use == TokenUse::unknown ? Range{0, sample[0]}
+                                                                       : features;
   }
 
   /// It is exact whatever the plan's policy does.

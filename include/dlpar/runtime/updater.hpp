@@ -77,7 +77,7 @@ class Updater {
 
   /// For an operand whose role is `sum` or `streamed`.
   AnyGradientSink& sink(const Operand& operand, const Buffer& earlier_terms) {
-    Target& target = targets_[operand.slot];
+    Target& target = targets_[sharded_.parameters[operand.slot].owner];
     target.sum = earlier_terms;
     target.applies = operand.role == Role::streamed;
     return target;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <dlpar/serve/model_core.hpp>
+#include <dlpar/train/trainer.hpp>
 
 namespace dlpar {
 
@@ -42,6 +43,7 @@ class Model {
   // For the library.
 
   explicit Model(detail::ModelCore core) : core_(std::move(core)) {}
+  const detail::ModelCore& core() const { return core_; }
 
  private:
   Tensor<Scalar> predict_from(const Data& data, const InferenceOptions& options) const {
@@ -51,5 +53,14 @@ class Model {
 
   detail::ModelCore core_;
 };
+
+/// Collective: a model on every worker, with a copy of the trainer's weights. `network` is the
+/// trainer's, though it may take longer sequences or larger images.
+template <Backend B, class Target, LayerOrBlock... Parts>
+Model<B> make_model(const Sequential<Parts...>& network, const Trainer<B, Target>& trainer,
+                    const typename B::Options& options = {}) {
+  return Model<B>(detail::copy_model(trainer.core(), detail::GraphBuilder<B>(network),
+                                     [options] { return detail::make_backend<B>(options, 0); }));
+}
 
 }  // namespace dlpar

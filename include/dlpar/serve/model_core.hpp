@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 
 #include <dlpar/data/any_dataset.hpp>
 #include <dlpar/graph/graph.hpp>
@@ -14,6 +15,7 @@
 namespace dlpar::detail {
 
 class ParameterStore;
+class TrainerCore;
 
 using BackendMaker = std::function<std::unique_ptr<AnyBackend>()>;
 
@@ -28,11 +30,21 @@ class ModelCore {
   const TableTransform& transform_for_tables() const;
   void predict(const AnyDataset& given, const InferenceOptions& options, MakeRoom make_room) const;
 
+  /// Shows the network some tokens of one sample, from a position on, and gives the outputs of the
+  /// last. The layers remember the tokens before that position.
+  using Continue =
+      FunctionRef<void(Index position, std::span<const Index> tokens, std::span<double> outputs)>;
+  void with_one_sample(FunctionRef<void(Continue)> use) const;
+
  private:
   struct Shared;
 
   std::shared_ptr<Shared> shared_;
 };
+
+/// Collective.
+DLPAR_INLINE ModelCore copy_model(const TrainerCore& trainer, const Graph& graph,
+                                  const BackendMaker& make_backend);
 
 }  // namespace dlpar::detail
 

@@ -12,6 +12,8 @@
 #include <dlpar/serve/fold.hpp>
 #include <dlpar/serve/model_core.hpp>
 #include <dlpar/train/checks/input_checks.hpp>
+#include <dlpar/train/trainer_core.hpp>
+#include <dlpar/train/trainer_description.hpp>
 
 namespace dlpar::detail {
 
@@ -143,6 +145,56 @@ DLPAR_INLINE void ModelCore::predict(const AnyDataset& given, const InferenceOpt
   });
   shared_->give_back(std::move(runner));
   shared_->names.restore_targets(outputs);
+}
+
+DLPAR_INLINE void ModelCore::with_one_sample(FunctionRef<void(Continue)> use) const {
+  std::unique_ptr<Shared::Runner> runner = shared_->borrow();
+  const NumberType scalar = runner->backend->scalar;
+  const Index width = features_of(graph().output_shape());
+  const HostArray<std::byte> memory(width * scalar.size);
+  const Buffer last{memory.data(), width, scalar};
+  use([&](Index position, std::span<const Index> tokens, std::span<double> outputs) {
+    const auto read = [&](Index /*sample*/, const Buffer& inputs,
+                          std::optional<Random> /*random*/) {
+      visit_reals(inputs, [&]<class T>(std::span<T> own) {
+        std::transform(tokens.begin(), tokens.end(), own.begin(),
+                       [](Index token) { return static_cast<T>(token); });
+      });
+    };
+    runner->executor.run({.purpose = Purpose::predict,
+                          .batch = {{0, 1}},
+                          .inputs = read,
+                          .outputs = last,
+                          .tokens = {position, position + std::ssize(tokens)}});
+    for (Index i = 0; i < width; ++i) outputs[i] = real_at(last, i);
+  });
+  shared_->give_back(std::move(runner));
+}
+
+DLPAR_INLINE ModelCore copy_model(const TrainerCore& trainer, const Graph& graph,
+                                  const BackendMaker& make_backend) {
+  const std::vector<Difference> differences =
+      describe_network(graph.layers()).differences_from(trainer.description().network);
+  if (!differences.empty())
+    throw Error("make_model: this is not the trainer's network: " + summary_of(differences));
+  const auto fill = [&](ParameterStore& store) {
+    for (const ParameterInfo& info : store.list()) {
+      HostArray<std::byte> memory;
+      Buffer values;
+      AnyParameters(trainer.worker()).gather(info.name, {}, {}, [&](const Shape& shape) {
+        if (shape != info.shape)
+          throw ShapeError(
+              text("make_model: ", info.name, " is ", shape, " in the trainer, not ", info.shape));
+        memory = HostArray<std::byte>(shape.elements() * store.scalar().size);
+        return values = {memory.data(), shape.elements(), store.scalar()};
+      });
+      store.write(store.find(info.name), {}, {0, info.shape[0]}, values);
+    }
+  };
+  return {graph,
+          {.class_names = trainer.names().classes, .table_transform = trainer.names().columns},
+          make_backend,
+          fill};
 }
 
 }  // namespace dlpar::detail

@@ -47,7 +47,7 @@ class Fit {
   }
 
   Progress run() {
-    progress_ = {.rank = world_.rank(), .epochs = options_.epochs, .steps = request_.steps()};
+    progress_ = {.rank = world_.rank(), .epochs = request_.epochs(), .steps = request_.steps()};
     progress_.input_shape = worker_.graph().input_shape();
     Continuation continuation;
     if (std::exchange(bookmark_.is_to_be_continued, false) && bookmark_.position)

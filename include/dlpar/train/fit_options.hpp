@@ -44,6 +44,7 @@ struct FitOptions {
   Checkpointing checkpoints = {};
   std::optional<StopRequest> stop = std::nullopt;
   bool allow_other_data = false;  ///< Than that of the checkpoint from which it goes on.
+  std::optional<Index> steps = std::nullopt;  ///< In place of `epochs`.
 };
 
 }  // namespace dlpar

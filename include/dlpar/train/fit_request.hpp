@@ -24,6 +24,7 @@ inline void check_fit_options(Group& world, const FitOptions& options, Index sam
   const Checkpointing& checkpoints = options.checkpoints;
   require_agreement(world, "fit",
                     {{"the epochs", options.epochs},
+                     {"the steps", options.steps.value_or(-1)},
                      {"shuffling", options.shuffle},
                      {"the steps between checkpoints", checkpoints.every},
                      {"whether there are checkpoints", static_cast<bool>(checkpoints.save)}});
@@ -31,6 +32,7 @@ inline void check_fit_options(Group& world, const FitOptions& options, Index sam
   if (samples == 0) throw Error("fit: the dataset is empty");
   if (!options.schedule) throw Error("fit: the schedule is empty");
   if (checkpoints.every < 0) throw Error("fit: the steps between checkpoints are negative");
+  require_count("fit: steps", options.steps.value_or(0), 0, Shape::max_elements / options.batch);
   const Index most_epochs = Shape::max_elements / samples;
   if (options.epochs < 0 || options.epochs > most_epochs)
     throw Error(text("fit: epochs must be from 0 to ", most_epochs, ", not ", options.epochs));
@@ -57,7 +59,8 @@ struct FitRequest {
   FitDescription description = {};
 
   Index batch() const { return std::min(options.batch, samples); }
-  Index steps() const { return options.epochs * steps_per_epoch; }
+  Index steps() const { return options.steps.value_or(options.epochs * steps_per_epoch); }
+  Index epochs() const { return ceil_div(steps(), steps_per_epoch); }
 
   /// Places in the epoch's order. The last batch takes all that are left.
   Range batch_at(Index step) const {
@@ -143,10 +146,9 @@ struct FitRequest {
   /// With another number of samples, the epoch under way starts again.
   Index step_after(const FitPosition& saved) const {
     if (saved.dataset_size == samples) return saved.progress.step;
-    const Index epochs = saved.progress.step / saved.steps_per_epoch;
-    require_same(epochs <= options.epochs, text("taken ", epochs, " epochs"),
-                 text("only ", options.epochs));
-    return epochs * steps_per_epoch;
+    const Index done = saved.progress.step / saved.steps_per_epoch;
+    require_same(done <= epochs(), text("taken ", done, " epochs"), text("only ", epochs()));
+    return done * steps_per_epoch;
   }
 
   void require_same_schedule(const FitPosition& saved) const {

@@ -48,9 +48,10 @@ class Trainer {
   /// The instructions that this worker runs for a step on such a batch, a line for each.
   std::string program(Index batch) const { return core_.program(batch); }
 
-  /// Trains for whole epochs. Another call goes on from the weights, momentum and random numbers
-  /// that this one leaves, and starts its own schedule; but the first after a checkpoint has been
-  /// loaded continues that run. Throws `DivergenceError` if the loss is not finite.
+  /// Trains for whole epochs, or for some steps. Another call goes on from the weights, momentum
+  /// and random numbers that this one leaves, and starts its own schedule; but the first after a
+  /// checkpoint has been loaded continues that run. Throws `DivergenceError` if the loss is not
+  /// finite.
   template <InputsOf<Scalar> D, Callback... Callbacks>
   Progress fit(const D& data, const FitOptions& options, Callbacks&&... callbacks) {
     const std::array listeners{detail::Listener{}, detail::Listener::of(callbacks)...};

@@ -48,7 +48,8 @@ DLPAR_INLINE TrainerCore::TrainerCore(const AnyPlan& plan, Group& group, Graph g
     : self_(std::make_unique<State>(std::move(graph))) {
   Graph& network = self_->graph;
   network.apply(settings.parameters);
-  network.set_loss({loss.target_bytes, loss.takes_split_outputs});
+  network.set_loss(
+      {loss.target_bytes, loss.takes_split_outputs, static_cast<bool>(loss.count_tokens)});
   self_->description = {describe_network(network.layers()),
                         describe_objective(network.layers(), loss.description),
                         describe_optimizer(network, optimizer.description, settings.gradients)};

@@ -32,7 +32,7 @@ inline Description describe_network(std::span<const LayerInfo> layers) {
     if (layer.acts_only_in_training) continue;
     std::string words = joined(std::string(layer.name), layer.settings);
     if (source != number - 1) words += text(" from=", source);
-    if (layer.other_source) words += text(" with=", number_of(*layer.other_source));
+    for (const Index other : layer.other_sources) words += text(" with=", number_of(other));
     network.add(text("layer ", number), words, layer.path.empty() ? "" : "layer " + layer.path);
   }
   return network;

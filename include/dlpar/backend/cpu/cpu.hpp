@@ -32,6 +32,10 @@ class Cpu {
       detail::cpu::Opaque<detail::cpu::Convolution, Cpu, detail::ConvProblem, detail::Weights<Cpu>>;
   using Linear =
       detail::cpu::Opaque<detail::cpu::Linear, Cpu, detail::LinearProblem, detail::Weights<Cpu>>;
+  /// The same for the many rows of sequences. Its weight has the role `token_weight`.
+  using TokenLinear = detail::cpu::Opaque<detail::cpu::TokenLinear, Cpu, detail::LinearProblem,
+                                          detail::Weights<Cpu>>;
+  using Attention = detail::cpu::Attention<Cpu>;
   using Pooling = detail::cpu::Opaque<detail::cpu::Pooling, Cpu, detail::PoolProblem>;
 
   explicit Cpu(const Options& options = {}, int /*local_rank*/ = 0) : context_(options) {}

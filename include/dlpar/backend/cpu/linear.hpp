@@ -37,14 +37,13 @@ class Linear {
 
   void forward(const Buffers<B>& buffers, const Weights<B>& weights) {
     if (samples_ == 0) return;
-    // A worker that has no inputs of a split layer.
-    if (inputs_ == 0) return std::fill(buffers.output.begin(), buffers.output.end(), T{});
     const T* const bias = weights.bias.empty() ? nullptr : weights.bias.data();
     const Index unit = context_.kernels.column_unit();
     context_.team.split(ceil_div(outputs_, unit), [&](Range units, int thread) {
       const Range outputs = piece(units.begin * unit, units.size() * unit, outputs_);
       const Images<T> packed = paneled(buffers.scratch.data() + thread * block_size());
-      for (Index first = 0; first < inputs_; first += block) {
+      // Once even on a worker that has no inputs of a split layer, for the bias.
+      for (Index first = 0; first == 0 || first < inputs_; first += block) {
         const Range inputs = piece(first, block, inputs_);
         pack(buffers.input.data(), inputs, packed);
         const Activation<T> activation{first == 0 ? bias : nullptr, relu_ && inputs.end == inputs_};
@@ -105,7 +104,7 @@ class Linear {
 
   /// Rows of a wide matrix often lie a power of two apart and would evict each other.
   void pack(const T* input, Range inputs, Images<T> packed) const {
-    if (samples_ == 0) return;
+    if (samples_ == 0 || inputs.empty()) return;
     context_.kernels.relayout({.size = {1, samples_},
                                .channels = {0, inputs.size()},
                                .from = {.data = input + inputs.begin, .pixel_stride = inputs_},

@@ -11,6 +11,11 @@ class Convolution;
 template <class B>
 class Linear;
 template <class B>
+class TokenLinear;
+/// <dlpar/sequences.hpp> defines it.
+template <class B>
+class Attention;
+template <class B>
 class Pooling;
 
 /// Owns an `Operation`, which is incomplete here. Each pass takes buffers and the `Extra`

@@ -4,6 +4,7 @@
 #include <dlpar/backend/cpu/linear.hpp>
 #include <dlpar/backend/cpu/operations.hpp>
 #include <dlpar/backend/cpu/pooling.hpp>
+#include <dlpar/backend/cpu/token_linear.hpp>
 
 namespace dlpar::detail::cpu {
 

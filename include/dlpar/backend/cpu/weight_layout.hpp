@@ -11,12 +11,14 @@ namespace dlpar::detail::cpu {
 /// and PyTorch's order within a row. Each layout is what its product streams from end to end:
 ///
 ///   convolution   [group][output panel][tap][input channel][16]
-///   linear        [block of inputs][output panel][input][16]
+///   linear, token [block of inputs][output panel][input][16]
 ///   plain         [row][column]
 class WeightLayout {
  public:
   /// Inputs in a block of a linear layer: a whole number of panels and of register tiles.
   static constexpr Index linear_block = 192;
+  /// On tokens the results outweigh the weights, so they are to be swept as seldom as can be.
+  static constexpr Index token_block = 256;
 
   constexpr WeightLayout() = default;
   constexpr WeightLayout(ParameterRole role, const Shape& shape, Index groups)
@@ -36,17 +38,21 @@ class WeightLayout {
 
   constexpr Index offset(Index row, Index column) const {
     if (role_ == ParameterRole::plain) return row * columns_ + column;
-    if (role_ == ParameterRole::linear_weight) {
-      const Range block = piece(column / linear_block * linear_block, linear_block, columns_);
-      return block.begin * whole_panels(rows_) + (column - block.begin) * panel_width +
-             panel_offset(row, block.size() * panel_width);
-    }
+    if (role_ == ParameterRole::linear_weight) return offset_in<linear_block>(row, column);
+    if (role_ == ParameterRole::token_weight) return offset_in<token_block>(row, column);
     const Index depth = column % taps_ * (columns_ / taps_) + column / taps_;
     return row / rows_ * whole_panels(rows_) * columns_ + depth * panel_width +
            panel_offset(row % rows_, columns_ * panel_width);
   }
 
  private:
+  template <Index Length>
+  constexpr Index offset_in(Index row, Index column) const {
+    const Range block = piece(column / Length * Length, Length, columns_);
+    return block.begin * whole_panels(rows_) + (column - block.begin) * panel_width +
+           panel_offset(row, block.size() * panel_width);
+  }
+
   ParameterRole role_ = ParameterRole::plain;
   Index rows_ = 0;  // of one group
   Index columns_ = 0;

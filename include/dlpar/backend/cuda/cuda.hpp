@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include <dlpar/backend/backend.hpp>
+#include <dlpar/backend/cuda/attention.hpp>
 #include <dlpar/backend/cuda/convolution.hpp>
 #include <dlpar/backend/cuda/feeder.hpp>
 #include <dlpar/backend/cuda/linear.hpp>
@@ -75,6 +76,8 @@ class Cuda {
 
   using Convolution = detail::gpu::Convolution<Cuda>;
   using Linear = detail::gpu::Linear<Cuda>;
+  using TokenLinear = Linear;
+  using Attention = detail::gpu::Attention<Cuda>;
   using Pooling = detail::gpu::Pooling<Cuda>;
 
   /// Throws `DeviceError` if there is no such device.

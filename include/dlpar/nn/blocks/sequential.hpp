@@ -98,7 +98,7 @@ class Sequential {
     Index count = 0;
     for_each_layer([&](const auto& layer, const Shape& input) {
       for (const ParameterSpec& spec : detail::parameters_of(layer, input)) {
-        if (spec.change == Change::by_optimizer) count += spec.shape.elements();
+        if (spec.change == Change::by_optimizer && !spec.is_tied) count += spec.shape.elements();
       }
     });
     return count;
@@ -149,7 +149,7 @@ class Sequential {
   constexpr Shape walk(Visit visit) const {
     Index layers = 0;
     const detail::Path root;
-    return wire(Wiring<Visit>(visit, layers, root), Node{-1, input_shape()}).shape;
+    return wire(Wiring<Visit>(visit, layers, root, input_), Node{-1, input_shape()}).shape;
   }
 
   Shape input_;

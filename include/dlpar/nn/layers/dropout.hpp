@@ -3,6 +3,7 @@
 #include <dlpar/core/settings.hpp>
 #include <dlpar/graph/layer.hpp>
 #include <dlpar/graph/row_stage.hpp>
+#include <dlpar/graph/wiring.hpp>
 
 namespace dlpar {
 namespace detail {
@@ -16,7 +17,9 @@ class DropoutStage final : public RowStage<B> {
   DropoutStage(const StageSetup<B>& setup, double p)
       : RowStage<B>(setup),
         size_(setup.input.elements()),
-        first_(setup.outputs.begin * setup.input.without_first().elements()),
+        row_stride_(is_sequence(setup.input) ? setup.input[1] : 1),
+        column_stride_(is_sequence(setup.input) ? 1 : pixels_),
+        first_(setup.outputs.begin * column_stride_),
         p_(p) {}
 
   Needs prepare(const Workload& workload) override {
@@ -33,12 +36,14 @@ class DropoutStage final : public RowStage<B> {
     Random random;
     Index size;
     Index first;  ///< The logical index of the first cell, within its sample.
-    Index pixels;
+    Index row_stride;
+    Index column_stride;
     float p;
     T scale;
 
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      const Index element = places[c.matrix] * size + first + c.row + c.column * pixels;
+      const Index element =
+          places[c.matrix] * size + first + c.row * row_stride + c.column * column_stride;
       mask[c.index] = scale * static_cast<T>(static_cast<int>(random.uniform(element) >= p));
     }
   };
@@ -53,15 +58,16 @@ class DropoutStage final : public RowStage<B> {
  private:
   void forward_rows(const Pass<B>& pass, Range rows) override {
     if (pass.workload.mode == Mode::inference) return this->copy(pass.input, pass.output, rows);
-    for_each_stack(rows, pixels_, width_, [&](Range run, const Stack& stack) {
-      backend_.for_each_cell(stack, Draw{.mask = part(pass.saved, run),
-                                         .places = pass.places.subspan(run.begin / pixels_),
-                                         .random = pass.random,
-                                         .size = size_,
-                                         .first = first_ + run.begin % pixels_,
-                                         .pixels = pixels_,
-                                         .p = static_cast<float>(p_),
-                                         .scale = static_cast<T>(p_ < 1 ? 1 / (1 - p_) : 0)});
+    this->for_each_run(pass, rows, [&](const SampleRun& run) {
+      backend_.for_each_cell(run.stack, Draw{.mask = part(pass.saved, run.rows),
+                                             .places = pass.places.subspan(run.sample),
+                                             .random = pass.random,
+                                             .size = size_,
+                                             .first = first_ + run.row * row_stride_,
+                                             .row_stride = row_stride_,
+                                             .column_stride = column_stride_,
+                                             .p = static_cast<float>(p_),
+                                             .scale = static_cast<T>(p_ < 1 ? 1 / (1 - p_) : 0)});
     });
     apply(pass.saved, pass.input, pass.output, rows);
   }
@@ -75,7 +81,9 @@ class DropoutStage final : public RowStage<B> {
                       Apply{part(mask, rows), part(from, rows), part(to, rows)});
   }
 
-  Index size_;   // of a whole sample
+  Index size_;        // of a whole sample
+  Index row_stride_;  // in PyTorch's order, like the next
+  Index column_stride_;
   Index first_;  // of this worker's elements in it
   double p_;
 };
@@ -106,4 +114,17 @@ struct Dropout {
   }
 };
 
+namespace detail {
+
+/// For blocks: one that would drop nothing is left out.
+struct DropoutIfAny {
+  double p;
+
+  template <class W>
+  constexpr Node wire(const W& w, const Node& input) const {
+    return p == 0 ? input : w.add(Dropout{p}, input);
+  }
+};
+
+}  // namespace detail
 }  // namespace dlpar

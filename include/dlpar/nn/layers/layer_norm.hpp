@@ -33,7 +33,7 @@ class LayerNormStage final : public RowStage<B> {
             .reads_output = false};
   }
 
-  /// A line is what is normalised: a row, unless a sample is neither flat nor an image.
+  /// A line is what is normalised: a row, unless a sample has more than three axes.
   struct Lines {
     ConstValues<B> x;
     ConstValues<B> weight;

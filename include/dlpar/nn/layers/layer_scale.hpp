@@ -79,13 +79,14 @@ struct LayerScale {
   double initial = 1e-6;
 
   static constexpr Shape output_shape(const Shape& input) {
-    if (input.rank() != 1 && input.rank() != 3)
-      throw ShapeError("it needs an image or a flat input");
+    if (input.rank() < 1 || input.rank() > 3)
+      throw ShapeError("it needs an image, a sequence or a flat input");
     return input;
   }
 
   constexpr std::vector<ParameterSpec> parameters(const Shape& input) const {
-    const Shape shape = input.rank() == 3 ? Shape{input[0], 1, 1} : input;
+    const Shape shape =
+        input.rank() == 3 ? Shape{input[0], 1, 1} : Shape{detail::features_of(input)};
     return {{.name = "layer_scale", .shape = shape, .initial = initial}};
   }
 

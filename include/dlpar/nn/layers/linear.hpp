@@ -4,64 +4,70 @@
 #include <dlpar/graph/stage.hpp>
 
 namespace dlpar {
-
 namespace detail {
 
-/// A linear layer that is split by inputs. Each bias is added to the term of just one worker.
-template <Backend B>
-class LinearTermStage final : public Stage<B> {
-  using T = typename B::Scalar;
-
+/// If the layer is split by inputs, each bias is added to the term of just one worker.
+template <Backend B, class Operation>
+class LinearStage final : public Stage<B> {
  public:
-  LinearTermStage(const StageSetup<B>& setup, Index features)
+  LinearStage(const StageSetup<B>& setup, Index features)
       : backend_(setup.backend),
-        product_(setup.backend, LinearProblem{setup.inputs.size(), features}),
+        product_(setup.backend, LinearProblem{setup.inputs.size(),
+                                              setup.by_inputs ? features : setup.outputs.size(),
+                                              setup.epilogue.relu}),
         parameters_(setup.parameters),
-        features_(features),
-        biases_(setup.parameters.size() > 1 ? setup.outputs : Range{}) {}
+        rows_(rows_in(setup.input)),
+        all_biases_(setup.by_inputs && parameters_.size() > 1 ? features : 0),
+        own_biases_(setup.outputs) {}
 
   Needs prepare(const Workload& workload) override {
-    return product_.prepare(workload.samples, workload.mode);
+    Needs needs = product_.prepare(workload.rows(rows_), workload.mode);
+    needs.forward_scratch += all_biases_;
+    needs.backward_scratch += all_biases_;
+    return needs;
   }
 
   void forward(const Pass<B>& pass) override {
-    product_.forward(pass, {.weight = parameters_[0].values});
-    backend_.for_each(pass.samples * biases_.size(),
-                      AddBias{pass.output, parameters_.back().values, biases_, features_});
+    Weights<B> weights = weights_of<B>(parameters_);
+    if (all_biases_ > 0) {
+      const Values<B> all = room_for_biases(pass);
+      zero(backend_, all);
+      copy(weights.bias, all.subspan(own_biases_.begin, own_biases_.size()));
+      weights.bias = all;
+    }
+    product_.forward(pass, weights);
   }
 
   void backward(const Pass<B>& pass) override {
-    if (!biases_.empty()) {
-      const Entry<Values<B>> transposed{
-          pass.output_gradient.subspan(pass.samples > 0 ? biases_.begin : 0), 1, features_};
-      backend_.reduce_rows(pass.samples, transposed, Sum{}, T{}, parameters_[1].gradient);
-    }
-    const Parameter<B>& weight = parameters_[0];
-    product_.backward(
-        pass, {.weight = weight.values, .weight_gradient = weight.gradient, .sink = weight.sink});
+    Weights<B> weights = weights_of<B>(parameters_);
+    const Values<B> own = weights.bias_gradient;
+    const bool has_a_part = all_biases_ > 0 && !own.empty();
+    if (has_a_part) weights.bias_gradient = room_for_biases(pass);
+    product_.backward(pass, weights);
+    if (has_a_part) copy(weights.bias_gradient.subspan(own_biases_.begin), own);
   }
 
-  struct AddBias {
-    Values<B> y;
-    ConstValues<B> bias;
-    Range own;
-    Index width;
-    DLPAR_HOST_DEVICE void operator()(Index i) const {
-      y[i / own.size() * width + own.begin + i % own.size()] += bias[i % own.size()];
-    }
-  };
-
  private:
+  Values<B> room_for_biases(const Pass<B>& pass) const {
+    return pass.scratch.subspan(pass.scratch.size() - all_biases_);
+  }
+
+  void copy(ConstValues<B> from, Values<B> to) const {
+    backend_.copy_rows(1, std::ssize(to), from, 0, to, 0);
+  }
+
   B& backend_;
-  typename B::Linear product_;
+  Operation product_;
   std::span<const Parameter<B>> parameters_;
-  Index features_;
-  Range biases_;
+  Index rows_;        // of a sample
+  Index all_biases_;  // if it has only some of them
+  Range own_biases_;
 };
 
 }  // namespace detail
 
-/// PyTorch's `Linear`, on flat samples. The number of inputs is inferred.
+/// PyTorch's `Linear`, on flat samples or on each token of a sequence. The number of inputs is
+/// inferred.
 struct Linear {
   static constexpr std::string_view name = "Linear";
   static constexpr Divisible divisible = Divisible::outputs_or_inputs;
@@ -70,29 +76,40 @@ struct Linear {
   Index features = 0;
   bool bias = true;
   Init init = Init::uniform;
+  /// If positive, the weight starts normal with this deviation and the bias at 0, whatever `init`
+  /// is.
+  double deviation = 0;
+
+  static constexpr TokenUse token_use() { return TokenUse::each_alone; }
 
   constexpr Shape output_shape(const Shape& input) const {
-    if (input.rank() != 1) throw ShapeError("it needs a flat input; put Flatten{} before it");
+    if (input.rank() != 1 && !detail::is_sequence(input))
+      throw ShapeError("it needs a flat input or a sequence; put Flatten{} before it");
     if (features < 1) throw ShapeError("features must be positive");
-    return {features};
+    if (!(deviation >= 0)) throw ShapeError("deviation must not be negative");
+    return input.with(input.rank() - 1, features);
   }
 
   constexpr std::vector<ParameterSpec> parameters(const Shape& input) const {
-    return detail::weight_and_bias({features, input[0]}, ParameterRole::linear_weight, 1, bias,
-                                   init);
+    std::vector<ParameterSpec> specs = detail::weight_and_bias(
+        {features, detail::features_of(input)},
+        detail::is_sequence(input) ? ParameterRole::token_weight : ParameterRole::linear_weight, 1,
+        bias, deviation > 0 ? Init::transformer_normal : init);
+    if (deviation > 0) specs[0].variance = deviation * deviation;
+    return specs;
   }
 
-  constexpr Index flops(const Shape& input) const { return 2 * features * input[0]; }
+  constexpr Index flops(const Shape& input) const { return 2 * features * input.elements(); }
 
-  static constexpr bool absorbs(const Shape& /*input*/, const detail::Epilogue& epilogue) {
-    return !epilogue.max_pool && !epilogue.at_most_6;
+  static constexpr bool absorbs(const Shape& input, const detail::Epilogue& epilogue) {
+    return !detail::is_sequence(input) && !epilogue.max_pool && !epilogue.at_most_6;
   }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
-    if (setup.by_inputs) return std::make_unique<detail::LinearTermStage<B>>(setup, features);
-    return std::make_unique<detail::OperationStage<B, typename B::Linear>>(
-        setup, detail::LinearProblem{setup.input[0], setup.outputs.size(), setup.epilogue.relu});
+    if (detail::is_sequence(setup.input))
+      return std::make_unique<detail::LinearStage<B, typename B::TokenLinear>>(setup, features);
+    return std::make_unique<detail::LinearStage<B, typename B::Linear>>(setup, features);
   }
 };
 

@@ -10,7 +10,7 @@ namespace detail {
 template <Backend B>
 class StochasticDepthStage final : public RowStage<B> {
   using T = typename B::Scalar;
-  using RowStage<B>::backend_, RowStage<B>::pixels_, RowStage<B>::part;
+  using RowStage<B>::backend_, RowStage<B>::part;
 
  public:
   StochasticDepthStage(const StageSetup<B>& setup, double p) : RowStage<B>(setup), p_(p) {}
@@ -49,18 +49,18 @@ class StochasticDepthStage final : public RowStage<B> {
   }
 
   void forward_rows(const Pass<B>& pass, Range rows) override {
-    apply(pass.saved, pass.input, pass.output, rows);
+    apply(pass, pass.input, pass.output, rows);
   }
 
   void backward_rows(const Pass<B>& pass, Range rows) override {
-    apply(pass.saved, pass.output_gradient, pass.input_gradient, rows);
+    apply(pass, pass.output_gradient, pass.input_gradient, rows);
   }
 
-  void apply(ConstValues<B> factors, ConstValues<B> from, Values<B> to, Range rows) const {
-    if (factors.empty() || to.empty()) return this->copy(from, to, rows);
-    for_each_stack(rows, pixels_, this->width_, [&](Range run, const Stack& stack) {
-      backend_.for_each_cell(
-          stack, Apply{factors.subspan(run.begin / pixels_), part(from, run), part(to, run)});
+  void apply(const Pass<B>& pass, ConstValues<B> from, Values<B> to, Range rows) const {
+    if (pass.saved.empty() || to.empty()) return this->copy(from, to, rows);
+    this->for_each_run(pass, rows, [&](const SampleRun& run) {
+      backend_.for_each_cell(run.stack, Apply{pass.saved.subspan(run.sample), part(from, run.rows),
+                                              part(to, run.rows)});
     });
   }
 

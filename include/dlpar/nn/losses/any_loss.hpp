@@ -23,7 +23,7 @@ struct AnyLossPass {
   Buffer ranks;
   Buffer scratch;
   Buffer gradient;
-  Index batch;  ///< The scale is `stands_for` over this.
+  Index terms;  ///< The scale is `stands_for` over this.
   int stands_for;
   FunctionRef<void(const Buffer&, Combine)> combine;
 };
@@ -36,6 +36,8 @@ struct AnyLoss {
   std::string description = {};
   std::function<void(AnyBackend&, const AnyLossPass&)> evaluate = {};
   std::function<void(std::span<const std::byte>)> check = {};  ///< May be empty.
+  std::function<Index(std::span<const std::byte>)> count_tokens =
+      {};  ///< Of a loss for each token.
 };
 
 template <Backend B, class Target>
@@ -51,8 +53,13 @@ LossPass<B, Target> with_type(const AnyLossPass& pass,
           typed<B>(pass.ranks),
           typed<B>(pass.scratch),
           typed<B>(pass.gradient),
-          static_cast<T>(pass.stands_for) / static_cast<T>(pass.batch),
+          static_cast<T>(pass.stands_for) / static_cast<T>(pass.terms),
           combine};
+}
+
+template <class Target>
+std::span<const Target> targets_in(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const Target*>(bytes.data()), bytes.size() / sizeof(Target)};
 }
 
 /// For a network with this `output`.
@@ -72,8 +79,16 @@ AnyLoss erase_loss(const L& loss, const Shape& output) {
   };
   if constexpr (requires { loss.check_target(output, std::span<const Target>{}); }) {
     any.check = [loss, output](std::span<const std::byte> bytes) {
-      loss.check_target(output, std::span(reinterpret_cast<const Target*>(bytes.data()),
-                                          bytes.size() / sizeof(Target)));
+      loss.check_target(output, targets_in<Target>(bytes));
+    };
+  }
+  if constexpr (requires { loss.count_tokens(std::span<const Target>{}); }) {
+    if (output.rank() != 2 || any.target_shape.rank() == 0 || any.target_shape[0] != output[0])
+      throw ShapeError(
+          text("a loss for each token needs a sequence and a target for each token, not ", output,
+               " and ", any.target_shape));
+    any.count_tokens = [loss](std::span<const std::byte> bytes) {
+      return loss.count_tokens(targets_in<Target>(bytes));
     };
   }
   return any;

@@ -14,7 +14,9 @@ struct ClassNumberLoss {
 
   static constexpr Shape target_shape(const Shape& output) {
     if (output.rank() == 1) return {};
-    throw ShapeError(text("a loss on class numbers needs a flat output, not ", output));
+    throw ShapeError(
+        text("a loss on class numbers needs a flat output, not ", output,
+             output.rank() == 2 ? "; for a label on each token use TokenCrossEntropy" : ""));
   }
 
   static void check_target(const Shape& output, std::span<const Index> label) {
@@ -29,7 +31,8 @@ struct Logits {
   using T = typename B::Scalar;
 
   /// Collective: finds `largest` and `of_label`.
-  Logits(B& backend, const LossPass<B, Index>& pass, double label_smoothing = 0)
+  Logits(B& backend, const LossPass<B, Index>& pass, double label_smoothing = 0,
+         Index ignored_label = -1)
       : values(pass.output),
         labels(pass.targets),
         classes(pass.outputs),
@@ -39,7 +42,8 @@ struct Logits {
         ahead(pass.scratch.subspan(3 * pass.samples, pass.samples)),
         below_label(pass.scratch.subspan(4 * pass.samples, label_smoothing > 0 ? pass.samples : 0)),
         smoothing(static_cast<T>(label_smoothing)),
-        spread(smoothing / static_cast<T>(pass.width)) {
+        spread(smoothing / static_cast<T>(pass.width)),
+        ignored(ignored_label) {
     backend.reduce_rows(classes.size(), *this, MaxOrNan{}, -infinite<T>(), largest);
     backend.for_each(pass.samples, FindLabel{*this});
     pass.combine(pass.scratch.first(2 * pass.samples), Combine::max);
@@ -106,8 +110,9 @@ struct Logits {
     T scale;
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
       const auto hit = static_cast<T>(static_cast<int>(z.is_label(c.row, c.column)));
-      dz[c.index] =
-          scale * (Loss::probability(z, c.row, c.column) - (z.spread + (1 - z.smoothing) * hit));
+      const auto counts = static_cast<T>(static_cast<int>(z.labels[c.row] != z.ignored));
+      dz[c.index] = counts * scale *
+                    (Loss::probability(z, c.row, c.column) - (z.spread + (1 - z.smoothing) * hit));
     }
   };
 
@@ -121,6 +126,9 @@ struct Logits {
       if (!z.below_label.empty()) losses[n] += z.spread * z.below_label[n];
       // -ffast-math lets a maximum drop NaN, but a sum keeps it.
       ranks[n] = is_nan(z.largest[n]) || is_nan(z.sums[n]) ? infinite<T>() : z.ahead[n];
+      if (z.labels[n] != z.ignored) return;
+      losses[n] = 0;
+      ranks[n] = infinite<T>();
     }
   };
 
@@ -135,6 +143,7 @@ struct Logits {
   Values<B> below_label;  ///< Only with smoothing.
   T smoothing;            ///< The part of the target that is spread over all classes.
   T spread;               ///< What each gets of that.
+  Index ignored;          ///< The label of a sample that counts for nothing.
 };
 
 }  // namespace dlpar::detail

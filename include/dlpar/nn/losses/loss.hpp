@@ -11,7 +11,8 @@ namespace detail {
 inline constexpr Index loss_scratch_per_sample = 5;
 }  // namespace detail
 
-/// Some samples, with outputs in PyTorch's order. There may be none.
+/// Some samples, with outputs in PyTorch's order. There may be none. To a loss for each token, each
+/// token is a sample, and its `gradient` may be the memory of its `output`.
 template <Backend B, class Target>
 struct LossPass {
   static constexpr Index scratch_per_sample = detail::loss_scratch_per_sample;
@@ -28,7 +29,7 @@ struct LossPass {
   Values<B> scratch;
   /// To write, unless it is empty: the derivative of each sample's loss, times `scale`.
   Values<B> gradient;
-  typename B::Scalar scale = 1;  ///< One over the batch of all workers.
+  typename B::Scalar scale = 1;  ///< One over the batch, or the counted tokens, of all workers.
   /// Collective among the workers that hold the other outputs of these samples; in place.
   FunctionRef<void(Values<B>, Combine)> combine;
 };
@@ -40,6 +41,7 @@ struct LossPass {
 /// Optional:
 ///   void check_target(const Shape& output, std::span<const Target>) const;      throws Error
 ///   static constexpr bool takes_split_outputs;             then it uses `combine`
+///   Index count_tokens(std::span<const Target>) const;     makes it a loss for each token
 ///   static constexpr bool has_accuracy;                    false if `ranks` mean nothing
 ///   static constexpr std::string_view name;                these two are compared between workers
 ///   std::string settings() const;                          and with a checkpoint

@@ -1,0 +1,8 @@
+#include <dlpar/backend/cpu/attention.hpp>
+#include <dlpar/compiled/sequence_instances.hpp>
+
+namespace dlpar::detail {
+
+DLPAR_SEQUENCE_INSTANCES(template, Cpu<double>);
+
+}  // namespace dlpar::detail

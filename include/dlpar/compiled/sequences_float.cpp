@@ -1,0 +1,9 @@
+#include <dlpar/backend/cpu/attention.hpp>
+#include <dlpar/compiled/sequence_instances.hpp>
+
+namespace dlpar::detail {
+
+DLPAR_SEQUENCE_INSTANCES(template, Cpu<float>);
+DLPAR_SEQUENCE_LAYERS(template, void);
+
+}  // namespace dlpar::detail
