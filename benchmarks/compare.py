@@ -42,6 +42,7 @@ STEPS = {
 }
 KIND_STEPS = {"table": 100, "signal": 15, "resnet50": 2}
 KINDS = {name: (kind.batch, KIND_STEPS.get(name, 5)) for name, kind in kinds.KINDS.items()}
+LANGUAGE_MODELS = {"gpt2": (2, 2), "char-gpt": (16, 15), "char-lstm": (32, 8)}
 LAYERS = {
     "fashion": (128, 15),
     "alexnet": (64, 3),
@@ -53,7 +54,7 @@ LAYERS = {
 
 def words_for(net: str) -> str:
     """What both sides take as --net."""
-    return net if net in STEPS else str(kinds.network(net))
+    return net if net in STEPS | LANGUAGE_MODELS else str(kinds.network(net))
 
 
 def start(command: Sequence[object], cores: int, **environment: str) -> subprocess.Popen[str]:
@@ -132,9 +133,11 @@ class Comparison:
                 results[name].append(run())
         return results
 
-    def speeds(self, contestants: dict[str, Callable[[], Figures]]) -> dict[str, float]:
+    def speeds(
+        self, contestants: dict[str, Callable[[], Figures]], unit: str = "images"
+    ) -> dict[str, float]:
         return {
-            name: max(figures["images_per_second"] for figures in rounds)
+            name: max(figures[f"{unit}_per_second"] for figures in rounds)
             for name, rounds in self.take_turns(contestants).items()
         }
 
@@ -178,6 +181,32 @@ class Comparison:
             row = self.step_row(str(seed), kinds.network(str(seed)).batch, runs)
             rows.append(row | {"images/s": f"{family} {row['images/s']}"})
         return [*rows, summary(rows, "median", statistics.median), summary(rows, "worst", min)]
+
+    def language_row(self, net: str, batch: int, runs: int) -> Figures:
+        flags = ["--net", net, "--batch", batch, "--runs", runs]
+        ours = partial(self.our_steps, net, batch, runs)
+        one: dict[str, Callable[[], Figures]] = {
+            "PyTorch, 1 core": partial(pytorch, flags),
+            "compiled, 1 core": partial(pytorch, [*flags, "--compile"]),
+        }
+        two: dict[str, Callable[[], Figures]] = {
+            "PyTorch, 2 threads": partial(pytorch, flags, threads=2),
+            "compiled, 2 threads": partial(pytorch, [*flags, "--compile"], threads=2),
+            "PyTorch, DDP": partial(pytorch, flags, ranks=2),
+        }
+        speeds = self.speeds(
+            one | {"dlpar, 1 core": ours} | two | {"dlpar, 2 workers": partial(ours, workers=2)},
+            "tokens",
+        )
+        theirs = pytorch(flags, fast=False)["peak_rss_mb"]
+        return {"tokens/s": f"{net}, batch {batch}"} | speeds | {
+            "lead, 1 core": speeds["dlpar, 1 core"] / max(speeds[name] for name in one),
+            "lead, 2 cores": speeds["dlpar, 2 workers"] / max(speeds[name] for name in two),
+            "peak memory": ours()["peak_rss_mb"] / theirs,
+        }
+
+    def language(self) -> list[Figures]:
+        return [self.language_row(*choice) for choice in self.chosen(LANGUAGE_MODELS)]
 
     def link(self) -> list[Figures]:
         setup = ["--net=alexnet", "--batch=64"]
@@ -345,10 +374,10 @@ def main() -> None:
     parser.add_argument(
         "tables",
         nargs="+",
-        choices=["steps", "kinds", "draws", "scaling", "memory", "batches", "layers", "link"],
+        choices=["steps", "kinds", "draws", "scaling", "memory", "batches", "layers", "link", "language"],
     )
     parser.add_argument(
-        "--nets", nargs="+", choices=[*STEPS | KINDS | LAYERS], help="by default, all"
+        "--nets", nargs="+", choices=[*STEPS | KINDS | LAYERS | LANGUAGE_MODELS], help="by default, all"
     )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--first-seed", type=int, default=0, help="of the 30 draws")

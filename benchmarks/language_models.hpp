@@ -1,4 +1,4 @@
-// The language models that pytorch_peer.py has too. None has dropout.
+// The language models that language_models.py has too. None has dropout.
 #pragma once
 
 #include <dlpar/sequences.hpp>

@@ -17,6 +17,7 @@ from collections.abc import Callable
 import torch
 from torch import nn
 
+import language_models
 from described import Described, make_layer
 from resnet import ResNet18
 
@@ -74,6 +75,15 @@ def make_network(name: str) -> tuple[nn.Module, list[int], int]:
     return network, network.sample, network.classes
 
 
+def replicated(model: nn.Module, args: argparse.Namespace) -> nn.Module:
+    if args.ranks == 1:
+        return model
+    torch.distributed.init_process_group(
+        "gloo", init_method=args.rendezvous, rank=args.rank, world_size=args.ranks
+    )
+    return nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+
+
 def time_steps(args: argparse.Namespace) -> dict[str, float]:
     network, sample, classes = make_network(args.net)
     layout = torch.contiguous_format if args.channels_first else torch.channels_last
@@ -81,11 +91,7 @@ def time_steps(args: argparse.Namespace) -> dict[str, float]:
     on_gpu = args.device == "cuda"
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = args.tf32
-    if args.ranks > 1:
-        torch.distributed.init_process_group(
-            "gloo", init_method=args.rendezvous, rank=args.rank, world_size=args.ranks
-        )
-        model = nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
+    model = replicated(model, args)
     sgd = torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9, weight_decay=5e-4, fused=True)
     images = random_batch(args.batch // args.ranks, sample)
     if args.channels_first:
@@ -112,10 +118,26 @@ def time_steps(args: argparse.Namespace) -> dict[str, float]:
 
     model.train(not args.forward_only)
     seconds = median_seconds(args.runs, predict if args.forward_only else step)
-    if args.ranks > 1:
-        torch.distributed.barrier()
-        torch.distributed.destroy_process_group()
     return {"images_per_second": len(images) * args.ranks / seconds}
+
+
+def time_language_model(args: argparse.Namespace) -> dict[str, float]:
+    model = replicated(language_models.make(args.net), args)
+    adamw = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
+    vocabulary, context = language_models.SIZES[args.net]
+    tokens, labels = torch.randint(vocabulary, (2, args.batch // args.ranks, context))
+
+    def plain_loss() -> torch.Tensor:
+        return nn.functional.cross_entropy(model(tokens).flatten(0, 1), labels.flatten())
+
+    loss = torch.compile(plain_loss) if args.compile else plain_loss
+
+    def step() -> None:
+        adamw.zero_grad()
+        loss().backward()
+        adamw.step()
+
+    return {"tokens_per_second": tokens.numel() * args.ranks / median_seconds(args.runs, step)}
 
 
 def time_layer(args: argparse.Namespace) -> dict[str, float]:
@@ -153,6 +175,7 @@ def main() -> None:
     parser.add_argument("--first", action="store_true", help="the input needs no gradient")
     parser.add_argument("--forward-only", action="store_true")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for --net")
+    parser.add_argument("--compile", action="store_true", help="for a language model")
     parser.add_argument("--tf32", action="store_true")
     parser.add_argument("--channels-first", action="store_true", help="may be faster on a GPU")
     parser.add_argument("--resident", action="store_true", help="keep the batch on the device")
@@ -162,7 +185,13 @@ def main() -> None:
     parser.add_argument("--rank", type=int, default=os.environ.get("OMPI_COMM_WORLD_RANK", "0"))
     parser.add_argument("--rendezvous", help="a file:// address that all ranks share")
     args = parser.parse_args()
-    figures = time_steps(args) if args.net else time_layer(args)
+    if args.net in language_models.SIZES:
+        figures = time_language_model(args)
+    else:
+        figures = time_steps(args) if args.net else time_layer(args)
+    if args.ranks > 1:
+        torch.distributed.barrier()
+        torch.distributed.destroy_process_group()
     figures["peak_rss_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(json.dumps({"torch": torch.__version__, **figures}))
 

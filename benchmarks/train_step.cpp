@@ -89,9 +89,10 @@ Result time_steps(const Network& network, const Settings& settings) {
 }
 
 template <class Network>
-Result time_language_model(const Network& network, const Settings& settings) {
+Result time_language_model(const Network& network, Index width, Settings& settings) {
   const Shape shape = network.input_shape().batched(settings.batch);
   const Index vocabulary = network.output_shape()[1];
+  settings.parallelism.suit_transformer(shape.elements(), width);
   Result result = time_steps(network, TokenCrossEntropy{}, AdamW{.lr = 1e-4},
                              draw_integers<float>(shape, vocabulary, Random(1)),
                              draw_integers<Index>(shape, vocabulary, Random(2)), settings);
@@ -99,10 +100,10 @@ Result time_language_model(const Network& network, const Settings& settings) {
   return result;
 }
 
-Result time_named(const Settings& settings) {
-  if (settings.net == "gpt2") return time_language_model(networks::gpt2, settings);
-  if (settings.net == "char-gpt") return time_language_model(networks::char_gpt, settings);
-  if (settings.net == "char-lstm") return time_language_model(networks::char_lstm, settings);
+Result time_named(Settings& settings) {
+  if (settings.net == "gpt2") return time_language_model(networks::gpt2, 768, settings);
+  if (settings.net == "char-gpt") return time_language_model(networks::char_gpt, 128, settings);
+  if (settings.net == "char-lstm") return time_language_model(networks::char_lstm, 256, settings);
   if (settings.net == "fashion") return time_steps(networks::fashion, settings);
   if (settings.net == "alexnet") return time_steps(networks::alexnet, settings);
   if (settings.net == "vgg16") return time_steps(networks::vgg16, settings);
@@ -115,7 +116,7 @@ Result time_named(const Settings& settings) {
   throw Error(std::string("--net must be ") + choices);
 }
 
-void measure(const Settings& settings) {
+void measure(Settings& settings) {
   const Result result = time_named(settings);
   if (result.workers == 0) return;
   const double speed =

@@ -32,10 +32,16 @@ endif()
 if(TARGET dlpar::tokenizer)
   add_executable(own_text own_text.cpp)
   target_link_libraries(own_text PRIVATE dlpar::tokenizer dlpar::compiled dlpar_unoptimised)
+  add_executable(language_model language_model.cpp)
+  target_link_libraries(language_model PRIVATE dlpar::tokenizer dlpar_command_line dlpar::compiled
+    dlpar_mpi_if_found)
 endif()
 
 add_executable(tour tour.cpp)
 target_link_libraries(tour PRIVATE dlpar::io dlpar::compiled dlpar_unoptimised)
+
+add_executable(sequences sequences.cpp)
+target_link_libraries(sequences PRIVATE dlpar::io dlpar::compiled dlpar_unoptimised)
 
 add_executable(embedding embedding.cpp)
 target_link_libraries(embedding PRIVATE dlpar::compiled dlpar_unoptimised)

@@ -61,6 +61,13 @@ void CommandLine::real(const std::string& name, double& value, const std::string
   app_->add_option(name, value, help)->capture_default_str()->check(refuse_empty);
 }
 
+void CommandLine::real(const std::string& name, std::optional<double>& value,
+                       const std::string& help) {
+  app_->add_option_function<double>(
+          name, [&value](double given) { value = given; }, help)
+      ->check(refuse_empty);
+}
+
 void CommandLine::path(const std::string& name, std::string& value, const std::string& help) {
   app_->add_option(name, value, help)
       ->type_name("PATH")

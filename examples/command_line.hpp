@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -24,6 +25,7 @@ class CommandLine {
              const std::string& help);
   void seed(const std::string& name, std::uint64_t& value, const std::string& help);
   void real(const std::string& name, double& value, const std::string& help);
+  void real(const std::string& name, std::optional<double>& value, const std::string& help);
   void path(const std::string& name, std::string& value, const std::string& help);
   void word(const std::string& name, std::string& value, const std::string& help);
   /// The words that belong to no flag.
@@ -41,8 +43,9 @@ class CommandLine {
 /// The most memory that this process has had.
 std::int64_t peak_rss_mb();
 
-using JsonFields =
-    std::vector<std::pair<std::string, std::variant<double, std::int64_t, std::string>>>;
+using JsonFields = std::vector<
+    std::pair<std::string, std::variant<double, std::int64_t, std::string, std::vector<double>,
+                                        std::vector<std::int32_t>>>>;
 
 /// One object on one line of standard output. A number that is not finite becomes null.
 void print_json(const JsonFields& fields);

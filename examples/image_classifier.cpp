@@ -1,7 +1,8 @@
-// A folder of photos in, a ResNet out; and its predictions for new photos.
+// A folder of photos in, a ResNet or a ViT out; and its predictions for new photos.
 //
 //   image_classifier --train photos --model pets.safetensors --init resnet18.safetensors
 //   image_classifier --model pets.safetensors new.jpg other.png
+//   image_classifier --train photos --model pets --init vit-base-patch16-224
 
 #include <algorithm>
 #include <cmath>
@@ -11,6 +12,7 @@
 #include <optional>
 
 #include <dlpar/dlpar.hpp>
+#include <dlpar/hugging_face.hpp>
 #include <dlpar/images.hpp>
 #include <dlpar/io.hpp>
 
@@ -34,7 +36,7 @@ struct Settings {
   Index batch = 32;
   Index size = 224;
   Index patience = 0;
-  double lr = 1e-3;
+  std::optional<double> lr;
   double validation = 0.1;
   std::uint64_t seed = 0;
   bool only_head = false;
@@ -48,10 +50,17 @@ auto make_network(const std::string& name, Index classes, const ImageTransform& 
   return name == "resnet50" ? models::resnet50(classes, size) : models::resnet18(classes, size);
 }
 
-io::ImageFolder open_photos(Group& world, const Settings& settings) {
+/// A ViT is a Hugging Face folder, and a ResNet a file.
+std::optional<io::HuggingFaceModel> open_vit(const std::string& path) {
+  if (!std::filesystem::is_directory(path)) return std::nullopt;
+  return io::HuggingFaceModel(path);
+}
+
+io::ImageFolder open_photos(Group& world, const Settings& settings,
+                            const ImageTransform& transform) {
   const io::ImageFolder photos(
       world, settings.folder,
-      {.transform = ImageTransform::imagenet(settings.size),
+      {.transform = transform,
        .augmentation = {.flip = true, .resized_crop = true, .min_area = 0.4},
        .skip_corrupt = settings.skip_corrupt});
   if (world.rank() > 0) return photos;
@@ -63,24 +72,39 @@ io::ImageFolder open_photos(Group& world, const Settings& settings) {
   return photos;
 }
 
-void train(Group& world, const Settings& settings) {
-  const io::ImageFolder photos = open_photos(world, settings);
-  const auto parts = split(photos, settings.validation);
-  const auto net = make_network(settings.net, std::ssize(photos.class_names()), photos.transform());
-
+/// With its first weights, and sure that it can be saved.
+Trainer<Cpu<float>> make(Group& world, const Settings& settings, const io::ImageFolder& photos,
+                         const std::optional<io::HuggingFaceModel>& vit) {
   auto options = settings.parallelism.trainer_options<Cpu<float>>();
   options.seed = settings.seed;
   options.parameters.decays_biases = false;
-  if (settings.only_head) options.parameters.frozen = {"*", "!fc"};
+  if (settings.only_head) options.parameters.frozen = {"*", vit ? "!classifier" : "!fc"};
+  const AdamW adamw{.lr = settings.lr.value_or(vit && !settings.only_head ? 5e-5 : 1e-3)};
+  const auto with = [&](const auto& net) {
+    return make_trainer<Cpu<float>>(settings.parallelism.make_plan(), world, net,
+                                    SoftmaxCrossEntropy{.label_smoothing = 0.1}, adamw, options);
+  };
+  auto trainer =
+      vit ? with(vit->image_classifier())
+          : with(make_network(settings.net, std::ssize(photos.class_names()), photos.transform()));
+  vit ? io::require_writable(trainer, *vit, settings.model)
+      : settings.checkpoint.require_writable(trainer, settings.model);
+  if (settings.init.empty()) return trainer;
+  const io::LoadReport report = vit ? io::load_weights(trainer, *vit)
+                                    : io::load_weights(trainer, settings.init, {.partial = true});
+  if (world.rank() == 0) std::cerr << report << '\n';
+  return trainer;
+}
 
-  auto trainer = make_trainer<Cpu<float>>(settings.parallelism.make_plan(), world, net,
-                                          SoftmaxCrossEntropy{.label_smoothing = 0.1},
-                                          AdamW{.lr = settings.lr}, options);
-  settings.checkpoint.require_writable(trainer, settings.model);
-  if (!settings.init.empty()) {
-    const io::LoadReport report = io::load_weights(trainer, settings.init, {.partial = true});
-    if (world.rank() == 0) std::cerr << report << '\n';
-  }
+void train(Group& world, const Settings& settings) {
+  std::optional<io::HuggingFaceModel> vit = open_vit(settings.init);
+  if (!vit && settings.net == "vit")
+    throw Error("--net vit needs --init with a Hugging Face folder");
+  const io::ImageFolder photos = open_photos(
+      world, settings, vit ? vit->image_transform() : ImageTransform::imagenet(settings.size));
+  if (vit) vit = vit->with_classes(photos.class_names());
+  const auto parts = split(photos, settings.validation);
+  auto trainer = make(world, settings, photos, vit);
 
   std::optional<io::TensorBoardLog> board;
   std::optional<io::CsvLog> table;
@@ -121,8 +145,12 @@ void train(Group& world, const Settings& settings) {
   const Metrics last = trainer.evaluate(parts.validation, {.batch = settings.batch});
   if (last.samples > 0 && !std::isfinite(last.loss()))
     throw DivergenceError("the validation loss is not finite; try a smaller learning rate");
-  io::save_model(trainer, settings.model,
-                 {.image_transform = photos.transform(), .notes = {{"net", settings.net}}});
+  if (vit) {
+    io::save_pretrained(trainer, *vit, settings.model);
+  } else {
+    io::save_model(trainer, settings.model,
+                   {.image_transform = photos.transform(), .notes = {{"net", settings.net}}});
+  }
   if (world.rank() == 0 && settings.patience > 0 && checkpoint.empty())
     std::filesystem::remove(best);
 
@@ -147,11 +175,15 @@ ModelInfo describe_model(const Settings& settings) {
 
 /// A line for each photo: its most likely class, that probability, and its path.
 void predict(const Settings& settings) {
-  const ModelInfo info = describe_model(settings);
-  const auto net =
-      make_network(info.notes.at("net"), std::ssize(info.class_names), *info.image_transform);
-  const auto model =
-      io::load_model<Cpu<float>>(net, settings.model, {.threads = available_cores()});
+  const std::optional<io::HuggingFaceModel> vit = open_vit(settings.model);
+  const ModelInfo info =
+      vit ? ModelInfo{vit->class_names(), vit->image_transform()} : describe_model(settings);
+  const CpuOptions cores{.threads = available_cores()};
+  const auto model = vit ? io::load_model<Cpu<float>>(vit->image_classifier(), *vit, cores)
+                         : io::load_model<Cpu<float>>(
+                               make_network(info.notes.at("net"), std::ssize(info.class_names),
+                                            *info.image_transform),
+                               settings.model, cores);
   const Tensor<float> logits = model.predict(
       io::ImageFiles({settings.photos.begin(), settings.photos.end()}, *info.image_transform),
       {.batch = settings.batch});
@@ -189,17 +221,22 @@ void run(Settings& settings) {
 int main(int argc, char** argv) {
   constexpr Index million = 1'000'000;
   Settings settings;
-  CommandLine command_line("Trains a ResNet on a folder of photos, and classifies new ones.");
+  CommandLine command_line(
+      "Trains a ResNet or a ViT on a folder of photos, and classifies new ones.");
   command_line.paths("photos", settings.photos, "To classify");
-  command_line.path("--model", settings.model, "The file to write, or to classify with");
+  command_line.path("--model", settings.model,
+                    "The file to write, or to classify with; for ViT a folder");
   command_line.path("--train", settings.folder, "A folder with a subfolder for each class");
-  command_line.choice("--net", settings.net, {"resnet18", "resnet50"}, "The network");
-  command_line.path("--init", settings.init, "Start from those of these weights that fit");
+  command_line.choice("--net", settings.net, {"resnet18", "resnet50", "vit"}, "The network");
+  command_line.path(
+      "--init", settings.init,
+      "Start from those of these weights that fit, or from ViT's Hugging Face folder");
   command_line.flag("--only-head", settings.only_head, "Freeze all but the last layer");
-  command_line.count("--size", settings.size, 8, 4096, "The side of the network's input");
+  command_line.count("--size", settings.size, 8, 4096, "The side of a ResNet's input");
   command_line.count("--epochs", settings.epochs, 0, million, "Passes over the photos");
   command_line.count("--batch", settings.batch, 1, million, "Photos a step, of all workers");
-  command_line.real("--lr", settings.lr, "AdamW's learning rate");
+  command_line.real("--lr", settings.lr,
+                    "AdamW's learning rate: by default 1e-3, or 5e-5 for a whole ViT");
   command_line.real("--validation", settings.validation, "The share of the photos to hold out");
   command_line.count("--patience", settings.patience, 1, million,
                      "Stop after this many epochs without a lower validation loss");

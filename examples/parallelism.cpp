@@ -121,6 +121,14 @@ std::string Parallelism::plan_name() const {
   return comm == AsynchronousServer::name || comm == ButterflyMixing::name ? "data" : "hybrid";
 }
 
+void Parallelism::suit_transformer(Index tokens_in_step, Index width) {
+  if (plan_name() != "hybrid" || !plan.empty() || scheme != schemes[0] || variable_batch ||
+      cut >= 0)
+    return;
+  // A block sends 24 width^2 gradients, or 8 tokens width activations.
+  plan = group_size > 0 || tokens_in_step < 3 * width ? "model" : "data";
+}
+
 AnyPlan Parallelism::make_plan() const {
   Hybrid<> hybrid{.scheme = named<Scheme>(schemes, scheme),
                   .group_size = static_cast<int>(group_size),

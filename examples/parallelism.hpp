@@ -56,5 +56,8 @@ struct Parallelism : Cluster {
                                                  int all_workers) const;
   /// Hybrid by default, unless the policy needs whole replicas.
   std::string plan_name() const;
+
+  /// Unless a flag asks for a plan, takes the one that sends less for a transformer of that width.
+  void suit_transformer(dlpar::Index tokens_in_step, dlpar::Index width);
   dlpar::AnyPlan make_plan() const;
 };

@@ -7,7 +7,7 @@
 source "$(dirname "$0")/common.sh"
 folder=build/fuzz
 files=$root/tests/fixtures/files
-all=(numpy csv cifar idx safetensors image json journal transform tokens tokenizer text)
+all=(numpy csv cifar idx safetensors image json journal transform tokens tokenizer folder text)
 
 seconds=600
 if [[ ${1:-} =~ ^[1-9][0-9]*$ ]]; then
@@ -82,6 +82,11 @@ make_seeds() {
     printf '%s\0' "$vocabulary" $'#version: 0.2\na b\nĠ ab' \
       '{"add_bos_token":true,"bos_token":"<s>","added_tokens_decoder":{"12":{"content":"<s>"}}}' \
       '{"<e>":13}' '{"eos_token":{"content":"b"},"additional_special_tokens":["a"]}' >folder
+    ;;
+  folder)
+    cp "$files"/gpt2/config.json gpt2
+    printf '%s\0' "$(<"$files"/llama/config.json)" "$(<"$files"/llama/model.safetensors.index.json)" >llama
+    printf '%s\0' "$(<"$files"/vit/config.json)" "" "$(<"$files"/vit/preprocessor_config.json)" >vit
     ;;
   text) printf "It's 12 o'clock  in 東京.\r\n<|endoftext|>" >plain ;;
   esac

@@ -8,7 +8,7 @@
 #include <dlpar/io.hpp>
 #include "nn/hard_sums.hpp"
 
-#include "support/draw.hpp"
+#include "support/draw_sequences.hpp"
 #include "support/temporary_folder.hpp"
 
 #ifndef __CUDACC__
@@ -60,9 +60,12 @@ std::vector<typename B::Scalar> weights_after_a_step(const detail::GraphBuilder<
                                                      const typename B::Options& options = {}) {
   std::vector<typename B::Scalar> weights;
   on_one_worker([&](Group& world) {
-    Trainer<B> trainer(DataParallel<>{}, world, layers, SoftmaxCrossEntropy{}, Sgd{.lr = 1},
-                       {.backend = options});
-    trainer.step(random_samples(layers.input_shape(), layers.output_shape()[0], batch));
+    const auto with = [&](const auto& loss) {
+      return Trainer<B>(DataParallel<>{}, world, layers, loss, Sgd{.lr = 1}, {.backend = options});
+    };
+    Trainer<B> trainer = detail::is_sequence(layers.output_shape()) ? with(TokenCrossEntropy{})
+                                                                    : with(SoftmaxCrossEntropy{});
+    trainer.step(random_samples(layers, batch));
     weights = all_weights(trainer);
   });
   return weights;
@@ -93,6 +96,40 @@ TEST_CASE("every plan and policy on the GPU equals one CPU worker" *
       }
     }
   }
+}
+
+TEST_CASE("property: any network of sequences on the GPU equals one CPU worker" *
+          doctest::test_suite("everywhere")) {
+  const Index seeds = processes() > 1 ? 8 : 40;
+  for (Index seed = -seeds / 2; seed < seeds; ++seed) {
+    INFO("seed ", seed);
+    const DrawnRun<Gpu> drawn = draw_sequence_run<Gpu>(seed, 4);
+    const Outcome expected = draw_sequence_run<Cpu<double>>(seed, 4).run.alone();
+    under_schedule(std::abs(seed),
+                   [&] { check_equal(drawn.run.on(drawn.ranks, drawn.plan), expected); });
+  }
+}
+
+TEST_CASE("attention over several tiles, and generation, on the GPU equal the CPU's") {
+  CHECK(error_of_a_step<double>(long_transformer, 1, {}) < 1e-10);
+  const auto continuation = []<Backend B>(std::type_identity<B> /*backend*/) {
+    constexpr auto net = Sequential{Input{9}, Embedding{23, 8},
+                                    Attention{.heads = 4,
+                                              .key_heads = 2,
+                                              .causal = true,
+                                              .rotary = Rotary{},
+                                              .padding_token = 0,
+                                              .deviation = 1},
+                                    Lstm{23}};
+    std::vector<Token> made;
+    on_one_worker([&](Group& world) {
+      const auto trainer = make_trainer<DataParallel<>, B>(world, net, TokenCrossEntropy{}, Sgd{});
+      made = generate(make_model(net, trainer), std::vector<Token>{3, 0, 7},
+                      {.tokens = 20, .temperature = 0.05});
+    });
+    return made;
+  };
+  CHECK(continuation(std::type_identity<Gpu>{}) == continuation(std::type_identity<Cpu<double>>{}));
 }
 
 TEST_CASE("property: any network, loss, optimizer and plan on the GPU equals one CPU worker" *

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include <dlpar/data/transforms/preprocess.hpp>
+#include <dlpar/hugging_face.hpp>
 #include <dlpar/io/checkpoint/checkpoint_metadata.hpp>
 #include <dlpar/io/checkpoint/model_metadata.hpp>
 #include <dlpar/io/datasets/csv.hpp>
@@ -186,17 +187,50 @@ void encode_sample(const Path& path) {
   });
 }
 
-/// As tokenizer.json; or as the files of an older folder, with a zero byte between two.
-void fuzz_tokenizer(const Path& path, std::string_view bytes) {
-  if (bytes.find('\0') == std::string_view::npos) return encode_sample(path);
-  const test::TemporaryFolder folder;
-  for (const char* const name : {"vocab.json", "merges.txt", "tokenizer_config.json",
-                                 "added_tokens.json", "special_tokens_map.json"}) {
+/// A zero byte lies between two. One that is empty is not written.
+void write_files(const test::TemporaryFolder& folder, std::initializer_list<const char*> names,
+                 std::string_view bytes) {
+  for (const char* const name : names) {
     const std::string_view content = bytes.substr(0, bytes.find('\0'));
     if (!content.empty()) folder.write(name, std::string(content));
     bytes.remove_prefix(std::min(content.size() + 1, bytes.size()));
   }
+}
+
+/// As tokenizer.json; or as the files of an older folder, with a zero byte between two.
+void fuzz_tokenizer(const Path& path, std::string_view bytes) {
+  if (bytes.find('\0') == std::string_view::npos) return encode_sample(path);
+  const test::TemporaryFolder folder;
+  write_files(folder,
+              {"vocab.json", "merges.txt", "tokenizer_config.json", "added_tokens.json",
+               "special_tokens_map.json"},
+              bytes);
   encode_sample(folder.path());
+}
+
+/// As config.json, an index of shards and preprocessor_config.json, with a zero byte between two.
+void fuzz_folder(const Path& /*path*/, std::string_view bytes) {
+  const test::TemporaryFolder folder;
+  const char* const weights = bytes.find("llama") != std::string_view::npos ? "llama"
+                              : bytes.find("vit") != std::string_view::npos ? "vit"
+                                                                            : "gpt2";
+  std::filesystem::copy(Path(DLPAR_FIXTURES "/files") / weights, folder.path());
+  write_files(folder, {"config.json", "model.safetensors.index.json", "preprocessor_config.json"},
+              bytes);
+  may_refuse<Error>([&] {
+    const io::HuggingFaceModel model(folder.path());
+    const detail::GraphBuilder<void> graph(model.takes_images() ? model.image_classifier()
+                                                                : model.language_model(1));
+    std::vector<ParameterInfo> parameters;
+    for (const detail::Graph::Parameter& parameter : graph.parameters()) {
+      if (!parameter.owner) parameters.push_back({parameter.name, parameter.spec.shape, {}, {}});
+    }
+    detail::config_text(model.folder(), NumberType::of<float>());
+    require(detail::FolderWeights(model.folder(), parameters).report().loaded.size() ==
+            parameters.size());
+    if (model.takes_images())
+      require(model.image_transform().output_shape() == graph.input_shape());
+  });
 }
 
 void fuzz_text(const Path& path, std::string_view /*bytes*/) {
@@ -211,7 +245,7 @@ struct Target {
   void (*read)(const Path&, std::string_view);
 };
 
-constexpr std::array<Target, 12> targets{{{"--target=numpy", fuzz_numpy},
+constexpr std::array<Target, 13> targets{{{"--target=numpy", fuzz_numpy},
                                           {"--target=csv", fuzz_csv},
                                           {"--target=cifar", fuzz_cifar},
                                           {"--target=idx", fuzz_idx},
@@ -222,6 +256,7 @@ constexpr std::array<Target, 12> targets{{{"--target=numpy", fuzz_numpy},
                                           {"--target=transform", fuzz_transform},
                                           {"--target=tokens", fuzz_tokens},
                                           {"--target=tokenizer", fuzz_tokenizer},
+                                          {"--target=folder", fuzz_folder},
                                           {"--target=text", fuzz_text}}};
 const Target* chosen = nullptr;
 

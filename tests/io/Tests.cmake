@@ -8,6 +8,8 @@ if(TARGET dlpar::tokenizer)
   if(DLPAR_BUILD_EXAMPLES)
     add_test(NAME own_text COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/programs/own_text.sh
       $<TARGET_FILE:own_text> ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/files)
+    add_test(NAME language_model COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/programs/language_model.sh
+      $<TARGET_FILE:language_model> ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/files)
   endif()
 else()
   message(WARNING "Tokenizers are not tested: that needs ${dlpar_tokenizer_MISSING}.")

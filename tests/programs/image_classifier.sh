@@ -44,3 +44,8 @@ holds "$(awk -F '\t' '{ print NF }' out) == 5"
 refuses "layer1.0.conv1.weight is" "$classifier" --model run --net resnet50 "$2/rgb.jpg"
 refuses "nowhere.jpg" "$classifier" --model model nowhere.jpg
 refuses "needs --init" "${train[@]}" --model model --only-head
+
+succeeds "${train[@]}" --model tuned --skip-corrupt --epochs 30 --lr 0.01 --init "$2/vit" --plan model
+succeeds "$classifier" --model tuned "$2/grey16.png" "$2/rgb.jpg"
+[[ $(cut -f 1 out) == $'grey scale\ncolour' ]] || fail "wrong predictions of ViT: $(cat out)"
+refuses "Hugging Face folder" "${train[@]}" --model tuned --net vit

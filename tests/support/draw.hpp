@@ -76,8 +76,13 @@ struct AnyPlacement {
   Arrangement arrange(std::span<const LayerInfo> layers) const {
     Arrangement arrangement = settings.arrange(layers);
     for (Index i = 0; i < std::ssize(layers); ++i) {
-      const auto drawn = static_cast<Placement>(Random(seed).below(3, i));
+      const auto drawn =
+          static_cast<Placement>(Random(seed).below(layers[i].makes_sequences() ? 4 : 3, i));
       if (detail::obstacle_to(drawn, layers[i]) == nullptr) arrangement.placements[i] = drawn;
+      if (!layers[i].tied_layer) continue;
+      const bool is_split = detail::splits_weights(arrangement.placements[*layers[i].tied_layer]);
+      if (is_split != detail::splits_weights(arrangement.placements[i]))
+        arrangement.placements[i] = is_split ? Placement::by_outputs : Placement::by_samples;
     }
     return arrangement;
   }
@@ -122,12 +127,12 @@ struct DrawnRun {
   AnyPlan plan;
 };
 
-/// A seed gives the same on every back end. Negative ones give blocks and frozen layers too.
+/// For those layers. Negative seeds give frozen ones too.
 template <Backend B>
-DrawnRun<B> draw_run(Index seed, int most_ranks) {
-  Draw draw(seed);
+DrawnRun<B> draw_settings(Draw& draw, Index seed, const detail::GraphBuilder<B>& layers,
+                          int most_ranks) {
   const auto kind = static_cast<Kind>(seed & 3);
-  BasicRun<B> run{draw_network<B>(draw, kind == Kind::model, seed < 0),
+  BasicRun<B> run{layers,
                   draw.between(1, 30),
                   draw.between(1, 24),
                   {},
@@ -154,6 +159,14 @@ DrawnRun<B> draw_run(Index seed, int most_ranks) {
   const auto ranks = static_cast<int>(detail::round_up(draw.between(1, most_ranks), processes()));
   const auto servers = static_cast<int>(draw.one_in(6) ? draw.between(0, ranks - 1) : 0);
   return {run, ranks, draw_plan(draw, kind, run.layers.layers(), ranks - servers, servers)};
+}
+
+/// A seed gives the same on every back end. Negative ones give blocks too.
+template <Backend B>
+DrawnRun<B> draw_run(Index seed, int most_ranks) {
+  Draw draw(seed);
+  const bool splits_all = static_cast<Kind>(seed & 3) == Kind::model;
+  return draw_settings(draw, seed, draw_network<B>(draw, splits_all, seed < 0), most_ranks);
 }
 
 }  // namespace dlpar::test

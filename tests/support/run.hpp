@@ -117,6 +117,9 @@ struct BasicRun {
     const auto with = [&](const auto& rule) -> Trainer<B> {
       const TrainerOptions<B> options{3, backend,      communication, gradients,
                                       2, std::nullopt, parameters};
+      if (detail::is_sequence(layers.output_shape()))
+        return {plan, world,  layers, TokenCrossEntropy{.label_smoothing = label_smoothing},
+                rule, options};
       if (logistic) return {plan, world, layers, IndependentLogistic{}, rule, options};
       return {plan, world, layers, SoftmaxCrossEntropy{label_smoothing}, rule, options};
     };
@@ -129,7 +132,7 @@ struct BasicRun {
 
   /// Also checks that all workers end with the same bits.
   Outcome in(Group& world, const AnyPlan& plan) const {
-    const auto data = random_samples(layers.input_shape(), layers.output_shape()[0], samples);
+    const auto data = random_samples(layers, samples);
     Outcome outcome;
     auto trainer = make(world, plan);
     trainer.fit(data, {.epochs = 2, .batch = batch, .schedule = CosineDecay{}},

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include <dlpar/dlpar.hpp>
+#include <dlpar/sequences.hpp>
 
 #include "support/check.hpp"
 
@@ -36,6 +36,29 @@ inline ArrayDataset<double, Index> random_samples(const Shape& sample, Index cla
   Tensor<Index> labels({count});
   for (Index i = 0; i < count; ++i) labels(i) = Random(7).below(classes, i);
   return {Tensor<double>::uniform(sample.batched(count), Random(8)), labels};
+}
+
+/// For any network. Tokens come in uneven lengths, with 0 for padding before or after them, and
+/// some labels of a sequence are ignored.
+inline ArrayDataset<double, Index> random_samples(const detail::Graph& graph, Index count) {
+  const Shape& output = graph.output_shape();
+  const Index vocabulary = graph.values()[detail::Graph::input].integers;
+  auto inputs = Tensor<double>::uniform(graph.input_shape().batched(count), Random(8));
+  const Index length = graph.input_shape()[0];
+  for (Index i = 0; i < inputs.size() && vocabulary > 0; ++i) {
+    const Index sample = i / length;
+    const Index place = sample % 3 == 2 ? length - 1 - i % length : i % length;
+    const bool is_padding = place >= Random(9).below(3 * length / 2 + 1, sample);
+    inputs.data()[i] = is_padding ? 0 : static_cast<double>(Random(10).below(vocabulary, i));
+  }
+  const bool is_per_token = detail::is_sequence(output);
+  Tensor<Index> labels(is_per_token ? Shape{count, output[0]} : Shape{count});
+  for (Index i = 0; i < labels.size(); ++i) {
+    const bool is_ignored =
+        is_per_token && i % output[0] > Random(9).below(2 * output[0], i / output[0]);
+    labels.data()[i] = is_ignored ? -100 : Random(7).below(detail::features_of(output), i);
+  }
+  return {inputs, labels};
 }
 
 /// Collective: all parameters, one after another.

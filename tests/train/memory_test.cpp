@@ -84,6 +84,27 @@ Index number_after(const std::string& words, FunctionRef<void()> work) {
   std::free(memory);
 }
 
+TEST_CASE("a later step of a language model allocates nothing") {
+  constexpr auto net = Sequential{
+      Input{6},
+      models::Llama{
+          .vocabulary = 9, .width = 8, .layers = 1, .heads = 2, .key_heads = 2, .mlp_width = 8},
+      Lstm{.features = 9, .padding_token = 0}, Linear{9}};
+  const auto data = random_samples(detail::GraphBuilder<void>(net), 4);
+  std::array<Index, 3> counts{};
+  launch({.workers = 2}, [&](Group& world) {
+    auto trainer =
+        make_trainer<ModelParallel<>, Cpu<float>>(world, net, TokenCrossEntropy{}, AdamW{});
+    for (Index& count : counts) {
+      trainer.step(data);
+      world.barrier();
+      if (world.rank() == 0) count = allocations;
+      world.barrier();
+    }
+  });
+  CHECK(counts[2] == counts[1]);
+}
+
 TEST_CASE("after the first epoch, training and evaluating allocate nothing") {
   // clang-format off
   constexpr auto net = Sequential{Input{3, 12, 12},

@@ -114,8 +114,9 @@ class GradientSink {
  public:
   /// May be called from several threads, for pieces that do not overlap. It may spoil them.
   virtual void apply(Index offset, typename Buffers<B>::Values gradient) = 0;
-  /// Memory, laid out like the weight, that `apply` will touch; it may be empty.
-  virtual typename Buffers<B>::ConstValues worth_prefetching() const = 0;
+  /// Memory, laid out like the weight, that `apply` will touch: the first or second array. It may
+  /// be empty.
+  virtual typename Buffers<B>::ConstValues worth_prefetching(int which) const = 0;
 
  protected:
   ~GradientSink() = default;

@@ -39,6 +39,15 @@ class TokenDataset {
     return holding<unsigned char>(std::move(text), context);
   }
 
+  /// Some consecutive samples, of which there must be at least one.
+  TokenDataset slice(Range samples) const {
+    detail::require_sample(samples.begin, size());
+    detail::require_count("the end of a slice", samples.end, samples.begin + 1, size());
+    auto shifted = [all = read_, shift = samples.begin * context_](
+                       Index first, std::span<Index> out) { (*all)(shift + first, out); };
+    return {samples.size() * context_ + 1, std::move(shifted), context_};
+  }
+
   Index size() const { return (tokens_ - 1) / context_; }
   Shape input_shape() const { return {context_}; }
   Shape target_shape() const { return {context_}; }

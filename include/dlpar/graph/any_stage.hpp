@@ -35,7 +35,7 @@ struct AnyPass {
 class AnyGradientSink {
  public:
   virtual void apply(Index offset, const Buffer& piece) = 0;
-  virtual Buffer worth_prefetching() const = 0;
+  virtual Buffer worth_prefetching(int which) const = 0;
 
  protected:
   ~AnyGradientSink() = default;
@@ -118,8 +118,8 @@ class TypedStage final : public AnyStage {
  private:
   struct Sink final : GradientSink<B> {
     void apply(Index offset, Values<B> piece) override { target->apply(offset, Buffer::of(piece)); }
-    ConstValues<B> worth_prefetching() const override {
-      return typed<B>(target->worth_prefetching());
+    ConstValues<B> worth_prefetching(int which) const override {
+      return typed<B>(target->worth_prefetching(which));
     }
     AnyGradientSink* target = nullptr;
   };

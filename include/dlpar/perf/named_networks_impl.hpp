@@ -7,6 +7,7 @@
 #include <dlpar/nn/models/convnext.hpp>
 #include <dlpar/nn/models/inception.hpp>
 #include <dlpar/nn/models/mobilenet.hpp>
+#include <dlpar/nn/models/transformers.hpp>
 #include <dlpar/perf/catalog.hpp>
 #include <dlpar/perf/named_networks.hpp>
 
@@ -54,7 +55,7 @@ struct ListedNetwork {
   perf::Network (*make)();
 };
 
-inline constexpr std::array<ListedNetwork, 12> listed_networks{{
+inline constexpr std::array<ListedNetwork, 15> listed_networks{{
     {"alexnet-v2", [] { return alexnet_v2(384); }},
     {"alexnet-v2-hybrid", [] { return alexnet_v2(256); }},
     {"vgg16", [] { return perf::Network(models::vgg16()); }},
@@ -67,6 +68,9 @@ inline constexpr std::array<ListedNetwork, 12> listed_networks{{
     {"resnet50", [] { return perf::Network(models::resnet50()); }},
     {"mobilenet-v2", [] { return perf::Network(models::mobilenet_v2()); }},
     {"convnext-tiny", [] { return perf::Network(models::convnext_tiny()); }},
+    {"gpt2", [] { return perf::Network(Input{1024}, models::Gpt2{}); }},
+    {"smollm2-135m", [] { return perf::Network(Input{2048}, models::Llama{}); }},
+    {"vit-base", [] { return perf::Network(Input{3, 224, 224}, models::Vit{}); }},
 }};
 
 }  // namespace dlpar::detail

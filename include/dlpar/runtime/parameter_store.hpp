@@ -11,7 +11,7 @@
 
 #include <dlpar/plan/sharded_graph.hpp>
 #include <dlpar/runtime/parameter_info.hpp>
-#include <dlpar/tensor/host_array.hpp>
+#include <dlpar/tensor/host_values.hpp>
 
 namespace dlpar::detail {
 
@@ -47,8 +47,7 @@ class ParameterStore {
            spec.variance > 0 ? std::sqrt(spec.variance) : bound, spec.variance > 0},
           array(p));
       if (spec.zero_row < 0) continue;
-      const HostArray<std::byte> zeros(width(p) * scalar().size);
-      write(p, {}, {spec.zero_row, spec.zero_row + 1}, {zeros.data(), width(p), scalar()});
+      write(p, {}, {spec.zero_row, spec.zero_row + 1}, HostValues(width(p), scalar()).values);
     }
   }
 

@@ -170,7 +170,9 @@ class Updater {
       update(backend, offset, piece);
     }
 
-    Buffer worth_prefetching() const override { return applies ? replica.states[0] : sum; }
+    Buffer worth_prefetching(int which) const override {
+      return applies ? replica.states.at(which) : which == 0 ? sum : Buffer{};
+    }
 
     Updater* updater = nullptr;
     Replica replica;

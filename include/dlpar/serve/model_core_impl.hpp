@@ -149,10 +149,8 @@ DLPAR_INLINE void ModelCore::predict(const AnyDataset& given, const InferenceOpt
 
 DLPAR_INLINE void ModelCore::with_one_sample(FunctionRef<void(Continue)> use) const {
   std::unique_ptr<Shared::Runner> runner = shared_->borrow();
-  const NumberType scalar = runner->backend->scalar;
   const Index width = features_of(graph().output_shape());
-  const HostArray<std::byte> memory(width * scalar.size);
-  const Buffer last{memory.data(), width, scalar};
+  const HostValues last(width, runner->backend->scalar);
   use([&](Index position, std::span<const Index> tokens, std::span<double> outputs) {
     const auto read = [&](Index /*sample*/, const Buffer& inputs,
                           std::optional<Random> /*random*/) {
@@ -164,9 +162,9 @@ DLPAR_INLINE void ModelCore::with_one_sample(FunctionRef<void(Continue)> use) co
     runner->executor.run({.purpose = Purpose::predict,
                           .batch = {{0, 1}},
                           .inputs = read,
-                          .outputs = last,
+                          .outputs = last.values,
                           .tokens = {position, position + std::ssize(tokens)}});
-    for (Index i = 0; i < width; ++i) outputs[i] = real_at(last, i);
+    for (Index i = 0; i < width; ++i) outputs[i] = real_at(last.values, i);
   });
   shared_->give_back(std::move(runner));
 }
@@ -179,16 +177,14 @@ DLPAR_INLINE ModelCore copy_model(const TrainerCore& trainer, const Graph& graph
     throw Error("make_model: this is not the trainer's network: " + summary_of(differences));
   const auto fill = [&](ParameterStore& store) {
     for (const ParameterInfo& info : store.list()) {
-      HostArray<std::byte> memory;
-      Buffer values;
+      const HostValues host(info.shape.elements(), store.scalar());
       AnyParameters(trainer.worker()).gather(info.name, {}, {}, [&](const Shape& shape) {
         if (shape != info.shape)
           throw ShapeError(
               text("make_model: ", info.name, " is ", shape, " in the trainer, not ", info.shape));
-        memory = HostArray<std::byte>(shape.elements() * store.scalar().size);
-        return values = {memory.data(), shape.elements(), store.scalar()};
+        return host.values;
       });
-      store.write(store.find(info.name), {}, {0, info.shape[0]}, values);
+      store.write(store.find(info.name), {}, {0, info.shape[0]}, host.values);
     }
   };
   return {graph,

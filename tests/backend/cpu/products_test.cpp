@@ -55,7 +55,7 @@ class CollectingSink final : public detail::GradientSink<Cpu<T>> {
     std::fill_n(weight_.begin() + offset, piece.size(), std::numeric_limits<T>::quiet_NaN());
     elements += std::ssize(piece);
   }
-  std::span<const T> worth_prefetching() const override { return gradient_; }
+  std::span<const T> worth_prefetching(int /*which*/) const override { return gradient_; }
 
   std::atomic<Index> elements = 0;
 
@@ -102,12 +102,14 @@ TEST_CASE_TEMPLATE("gemm names what does not fit", T, float, long double) {
   check_throws<Error>([&] { gemm(a, a, a); }, {"must not be"});
 }
 
-TEST_CASE_TEMPLATE("property: a linear layer matches the definition", T, float, double) {
-  for (Index seed = 0; seed < 60; ++seed) {
+template <class T, class Operation>
+void check_linear(ParameterRole role) {
+  const bool of_tokens = role == ParameterRole::token_weight;
+  for (Index seed = 0; seed < (of_tokens ? 40 : 60); ++seed) {
     Draw draw(seed);
-    const Index samples = draw_size(draw);
+    const Index samples = draw_size(draw) + (of_tokens && seed % 3 == 1 ? 513 : 0);
     const detail::LinearProblem problem{1 + draw_size(draw), draw_size(draw),
-                                        std::same_as<T, double> && draw.one_in(2)};
+                                        std::same_as<T, double> && !of_tokens && draw.one_in(2)};
     const Exact input = Exact::uniform({samples, problem.inputs}, draw.fork());
     const Exact weight = Exact::uniform({problem.outputs, problem.inputs}, draw.fork());
     const Exact bias = Exact::uniform({problem.outputs}, draw.fork());
@@ -122,19 +124,19 @@ TEST_CASE_TEMPLATE("property: a linear layer matches the definition", T, float, 
       bias_gradient(i % problem.outputs) += passed.data()[i];
     }
     const Exact input_gradient = reference_product(passed.view(), weight.view());
-    const Exact weight_gradient = packed<double>(
-        reference_product(passed.view().transpose(), input.view()), ParameterRole::linear_weight);
+    const Exact weight_gradient =
+        packed<double>(reference_product(passed.view().transpose(), input.view()), role);
 
     for (const KernelSet<T>& set : kernel_sets<T>()) {
       INFO("seed ", seed, ", ", set.name);
       Cpu<T> cpu({.threads = seed % 3 == 0 ? 3 : 1});
       cpu.context().kernels = set.table;
-      typename Cpu<T>::Linear linear(cpu, problem);
+      Operation linear(cpu, problem);
       const Needs needs = linear.prepare(samples, Mode::training);
       const Tensor<T> x(input.view());
       const Tensor<T> b(bias.view());
       Tensor<T> dy(gradient.view());
-      auto w = packed<T>(weight, ParameterRole::linear_weight);
+      auto w = packed<T>(weight, role);
       auto y = poisoned<T>(dy.size());
       auto scratch = poisoned<T>(needs.forward_scratch);
       linear.forward({samples, x, y, {}, scratch}, {w, b});
@@ -154,6 +156,11 @@ TEST_CASE_TEMPLATE("property: a linear layer matches the definition", T, float, 
       CHECK(sink.elements == (streams ? w.size() : 0));
     }
   }
+}
+
+TEST_CASE_TEMPLATE("property: a linear layer matches the definition", T, float, double) {
+  check_linear<T, typename Cpu<T>::Linear>(ParameterRole::linear_weight);
+  check_linear<T, typename Cpu<T>::TokenLinear>(ParameterRole::token_weight);
 }
 
 }  // namespace test_of_cpu_products

@@ -41,7 +41,7 @@ DLPAR_ALWAYS_INLINE inline void visit_each(Range indices, const Function& functi
 
 /// A function whose time goes on reading arrays in the order of its cells names them as `streams`.
 template <class Function>
-DLPAR_ALWAYS_INLINE inline void fetch_ahead_of(Range cells, const Function& function) {
+DLPAR_ALWAYS_INLINE inline void fetch_streams_past(Range cells, const Function& function) {
   if constexpr (requires { function.streams(); }) {
     constexpr Index line = 64 / sizeof(*function.streams()[0]);
     for (Index cell = (cells.begin + line - 1) & -line; cell < cells.end; cell += line) {
@@ -61,7 +61,7 @@ struct EachElement {
   DLPAR_ALWAYS_INLINE void operator()(Range indices) const {
     Index i = indices.begin;
     for (; i + element_block <= indices.end; i += element_block) {
-      fetch_ahead_of({i, i + element_block}, function);
+      fetch_streams_past({i, i + element_block}, function);
       visit_blocks<element_block>({0, element_block},
                                   [&](Index j) DLPAR_ALWAYS_INLINE { function(i + j); });
     }
@@ -80,7 +80,7 @@ struct EachCell {
     if (rows.empty()) return;
     Index matrix = rows.begin / stack.rows;
     for (Index all = rows.begin, row = all % stack.rows; all < rows.end; ++all) {
-      fetch_ahead_of({all * stack.columns, (all + 1) * stack.columns}, function);
+      fetch_streams_past({all * stack.columns, (all + 1) * stack.columns}, function);
       visit_each<is_compute_bound>({0, stack.columns}, [&](Index column) DLPAR_ALWAYS_INLINE {
         function(Cell{matrix, row, column, all * stack.columns + column});
       });

@@ -157,7 +157,7 @@ class Linear {
     T* const input_gradient = workbench + block_size();  // [sample panel][input][16]
     T* const slab_gradient = input_gradient + staggered(block * whole_panels(samples_));
     const Index panel_size = inputs.size() * panel_width;
-    const auto state = sink == nullptr ? ConstValues<B>{} : sink->worth_prefetching();
+    const auto state = sink == nullptr ? ConstValues<B>{} : sink->worth_prefetching(0);
     pack(buffers.input.data(), inputs, packed);
 
     for (Index first = 0; first < outputs_; first += slab) {

@@ -92,7 +92,7 @@ struct Product {
   bool accumulate = false;
   Activation<T> activation = {};
   Index items = 1;
-  std::array<Upcoming<T>, 3> upcoming = {};
+  std::array<Upcoming<T>, Lookaheads::most_of_product> upcoming = {};
 };
 
 /// One thread's part of a product.

@@ -39,7 +39,7 @@ struct SumColumns {
     for (Index first = 0; first < stack.rows; first += short_run) {
       for (Index row = first; row < std::min(first + short_run, stack.rows); ++row) {
         const Index start = (matrix * stack.rows + row) * stack.columns + columns.begin;
-        fetch_ahead_of({start, start + width}, term);
+        fetch_streams_past({start, start + width}, term);
         visit_each<is_compute_bound>({0, width}, [&](Index i) {
           const auto values = term(Cell{matrix, row, columns.begin + i, start + i});
           DLPAR_UNROLL

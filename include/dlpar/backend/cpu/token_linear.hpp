@@ -2,11 +2,14 @@
 // costs less than transposing the gradients, which is what `Linear` does for its few.
 //
 // The backward pass takes a slab of weights at a time. While that is in cache it serves the input's
-// gradient, gets its own gradient and, given a sink, is updated.
+// gradient and gets its own, a run of rows at a time, and then, given a sink, is updated.
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <span>
+#include <type_traits>
 
 #include <dlpar/backend/cpu/kernels/relayout.hpp>
 #include <dlpar/backend/cpu/product.hpp>
@@ -49,16 +52,18 @@ class TokenLinear {
           left = along_rows(packed);
         }
         const bool adds_bias = first == 0 && !weights.bias.empty();
-        multiply<T>(context_, {.rows = rows.size(),
-                               .columns = outputs_,
-                               .depth = inputs.size(),
-                               .left = left,
-                               .right = {weights.weight.data() + slab_offset(inputs, {}),
-                                         inputs.size() * panel_width},
-                               .result = {buffers.output.data() + row * outputs_,
-                                          Axis::strided(outputs_), panel_width},
-                               .accumulate = first > 0,
-                               .activation = {adds_bias ? weights.bias.data() : nullptr}});
+        multiply<T>(context_,
+                    {.rows = rows.size(),
+                     .columns = outputs_,
+                     .depth = inputs.size(),
+                     .left = left,
+                     .right = {weights.weight.data() + slab_offset(inputs, {}),
+                               inputs.size() * panel_width},
+                     .result = {buffers.output.data() + row * outputs_, Axis::strided(outputs_),
+                                panel_width},
+                     .accumulate = first > 0,
+                     .activation = {adds_bias ? weights.bias.data() : nullptr},
+                     .upcoming = {next_rows(buffers.input.data(), inputs_, rows, inputs)}});
       }
       buffers.reach(rows.end);
     }
@@ -67,22 +72,35 @@ class TokenLinear {
   void backward(const Buffers<B>& buffers, const Weights<B>& weights) {
     Scratch<T> scratch(buffers.scratch.data());
     claim(scratch);
-    const bool is_trained = weights.sink != nullptr || !weights.weight_gradient.empty();
-    if (is_trained) pack(buffers.input.data(), inputs_, rows_, inputs_, input_);
     for (Index output = 0; output < outputs_; output += slab) {
       const Range outputs = piece(output, slab, outputs_);
-      pack_gradient(buffers, weights, outputs);
-      for (Index input = 0; input < inputs_; input += block) {
-        const Range inputs = piece(input, block, inputs_);
-        if (!buffers.input_gradient.empty()) pass_gradient(buffers, weights, inputs, outputs);
-        if (is_trained) make_weight_gradient(weights, inputs, outputs);
+      bias_sums_.fill(0);
+      // Once even without rows, for a gradient of zeros.
+      for (Index row = 0; row == 0 || row < rows_; row += run_length()) {
+        const Range rows = piece(row, run_length(), rows_);
+        pack_gradient(buffers.output_gradient.data(), rows, outputs,
+                      !weights.bias_gradient.empty());
+        for (Index input = 0; input < inputs_; input += block) {
+          const Part part{rows, piece(input, block, inputs_), outputs};
+          if (!buffers.input_gradient.empty()) pass_gradient(buffers, weights, part);
+          if (weights.sink != nullptr || !weights.weight_gradient.empty())
+            add_weight_gradient(buffers, weights, part);
+        }
       }
+      for (Index i = 0; i < outputs.size() && !weights.bias_gradient.empty(); ++i)
+        weights.bias_gradient[output + i] = static_cast<T>(bias_sums_[i]);
     }
   }
 
  private:
   static constexpr Index block = WeightLayout::token_block;
   static constexpr Index slab = Multiplication<T>::max_depth;  ///< Its outputs.
+
+  struct Part {
+    Range rows;
+    Range inputs;
+    Range outputs;
+  };
 
   /// [panel][row][16]
   static Images<T> paneled(T* data, Index rows) { return Images<T>::paneled(data, 1, 1, rows); }
@@ -101,95 +119,172 @@ class TokenLinear {
                     tile_rows);
   }
 
+  /// And backward. It decides the order of sums, so it does not depend on the team.
+  Index run_length() const {
+    constexpr Index most = 2 * Multiplication<T>::max_depth;
+    return rows_ <= most ? std::max<Index>(rows_, 1) : Multiplication<T>::max_rows;
+  }
+
   Index slab_offset(Range inputs, Range outputs) const {
     return inputs.begin * whole_panels(outputs_) + outputs.begin * inputs.size();
   }
 
+  Index slab_size() const {
+    return whole_panels(std::min(inputs_, block)) * whole_panels(std::min(outputs_, slab));
+  }
+  Index sliver_size() const { return staggered(run_length() * tile_rows); }
+  Index slivers_size() const {
+    return ceil_div(std::min(inputs_, block), tile_rows) * sliver_size();
+  }
+
+  /// What later runs of rows, or later slabs, use again has a place for each block of inputs.
   void claim(Scratch<T>& scratch) {
-    const Index outputs = whole_panels(std::min(outputs_, slab));
-    input_ = paneled(scratch.take(size_of_packed(rows_, inputs_)), rows_);
-    gradient_ = paneled(scratch.take(size_of_packed(rows_, outputs)), rows_);
-    workbench_ = scratch.take(whole_panels(std::min(inputs_, block)) * outputs);
+    const Index blocks = ceil_div(inputs_, block);
+    const Index runs = ceil_div(rows_, run_length());
+    gradient_ =
+        paneled(scratch.take(size_of_packed(run_length(), std::min(outputs_, slab))), run_length());
+    slivers_ = scratch.take((outputs_ > slab ? runs * blocks : 1) * slivers_size());
+    transposed_ = scratch.take((runs > 1 ? blocks : 1) * slab_size());
+    slab_gradient_ = runs > 1 ? scratch.take(blocks * slab_size()) : transposed_;
+  }
+
+  T* slab_in(T* slabs, const Part& part) const {
+    return slabs + (rows_ > run_length() ? part.inputs.begin / block * slab_size() : 0);
+  }
+
+  /// The share of the next rows of a matrix that is to be fetched beside those inputs.
+  Upcoming<T> next_rows(const T* matrix, Index width, Range rows, Range inputs) const {
+    if (width > 2 * block || inputs.empty())
+      return {};  // They would push too much out of the cache.
+    return Upcoming<T>{matrix, rows.end * width, piece(rows.end, rows.size(), rows_).size() * width}
+        .share(inputs, inputs_);
   }
 
   /// Rows of a wide matrix often lie a power of two apart and would evict each other.
   void pack(const T* matrix, Index stride, Index rows, Index columns,
             const Images<T>& packed) const {
-    if (rows == 0 || columns == 0) return;
     context_.split_images(1, columns, [&](Index, Range own) {
       context_.kernels.relayout({{1, rows}, own, {.data = matrix, .pixel_stride = stride}, packed});
     });
   }
 
-  /// And sums it for the bias. Its padding is zero, so that the weights' stays so.
-  void pack_gradient(const Buffers<B>& buffers, const Weights<B>& weights, Range outputs) const {
+  /// Its padding is zero, so that the weights' stays so.
+  void pack_gradient(const T* gradient, Range rows, Range outputs, bool sums_bias) {
+    if (rows.empty()) return;
     const Index whole = outputs.size() / panel_width * panel_width;
-    if (whole < outputs.size()) std::fill_n(gradient_.at(0, 0, whole), rows_ * panel_width, T{});
-    if (rows_ > 0)
-      pack(buffers.output_gradient.data() + outputs.begin, outputs_, rows_, outputs.size(),
-           gradient_);
-    if (weights.bias_gradient.empty()) return;
-    T* const sums = weights.bias_gradient.data() + outputs.begin;
-    context_.split_images(1, outputs.size(), [&](Index, Range own) {
-      run_loop(context_.isa, own, SumChannels<T>{{1, rows_}, gradient_, sums});
+    if (whole < outputs.size())
+      std::fill_n(gradient_.at(0, 0, whole), rows.size() * panel_width, T{});
+    pack(gradient + rows.begin * outputs_ + outputs.begin, outputs_, rows.size(), outputs.size(),
+         gradient_);
+    if (!sums_bias) return;
+    std::array<T, slab> sums;
+    run_loop(context_.isa, {0, outputs.size()},
+             SumChannels<T>{{1, rows.size()}, gradient_, sums.data()});
+    for (Index i = 0; i < outputs.size(); ++i) bias_sums_[i] += sums[i];
+  }
+
+  /// To [sliver][row][6]. A sliver is the columns that one register tile reads, from end to end.
+  void pack_slivers(const T* input, const Part& part, T* slivers) const {
+    constexpr Index rows_at_once = 8;
+    const Index stride = inputs_;
+    const Index size = sliver_size();
+    const Index whole = part.inputs.size() / tile_rows;
+    context_.team.split(ceil_div(part.rows.size(), rows_at_once), [&](Range runs, int) {
+      for (Index run = runs.begin; run < runs.end; ++run) {
+        const Range rows = piece(run * rows_at_once, rows_at_once, part.rows.size());
+        const auto copy = [&, from = input + part.rows.begin * stride + part.inputs.begin](
+                              Index sliver, auto count) {
+          for (Index row = rows.begin; row < rows.end; ++row)
+            std::memcpy(slivers + sliver * size + row * tile_rows,
+                        from + row * stride + sliver * tile_rows, count * sizeof(T));
+        };
+        for (Index sliver = 0; sliver < whole; ++sliver)
+          copy(sliver, std::integral_constant<Index, tile_rows>{});
+        if (part.inputs.size() > whole * tile_rows) copy(whole, part.inputs.size() % tile_rows);
+      }
     });
   }
 
-  void pass_gradient(const Buffers<B>& buffers, const Weights<B>& weights, Range inputs,
-                     Range outputs) const {
-    const Index offset = slab_offset(inputs, outputs);
-    const Index panel_size = outputs.size() * panel_width;
-    context_.split_images(1, inputs.size(), [&](Index, Range own) {
-      for (Index output = 0; output < outputs.size(); output += panel_width) {
+  void transpose_slab(const T* weights, const Part& part, T* to) const {
+    const Index inputs = part.inputs.size();
+    const Index outputs = part.outputs.size();
+    context_.split_images(1, inputs, [&](Index, Range own) {
+      for (Index output = 0; output < outputs; output += panel_width) {
         for (Index input = own.begin; input < own.end; input += panel_width) {
-          transpose(std::min(panel_width, own.end - input),
-                    std::min(panel_width, outputs.size() - output),
-                    weights.weight.data() + offset + output * inputs.size() + input * panel_width,
-                    panel_width,
-                    workbench_ + panel_offset(input, panel_size) + output * panel_width,
-                    panel_width);
+          transpose(std::min(panel_width, own.end - input), std::min(panel_width, outputs - output),
+                    weights + output * inputs + input * panel_width, panel_width,
+                    to + input * outputs + output * panel_width, panel_width);
         }
       }
     });
-    multiply<T>(context_, {.rows = rows_,
-                           .columns = inputs.size(),
-                           .depth = outputs.size(),
-                           .left = along_rows(gradient_),
-                           .right = {workbench_, panel_size},
-                           .result = {buffers.input_gradient.data() + inputs.begin,
-                                      Axis::strided(inputs_), panel_width},
-                           .accumulate = buffers.accumulates || outputs.begin > 0});
   }
 
-  void make_weight_gradient(const Weights<B>& weights, Range inputs, Range outputs) const {
-    GradientSink<B>* const sink = weights.sink;
-    const Index offset = slab_offset(inputs, outputs);
-    const Index size = whole_panels(outputs.size()) * inputs.size();
+  void pass_gradient(const Buffers<B>& buffers, const Weights<B>& weights, const Part& part) const {
+    const auto& [rows, inputs, outputs] = part;
+    T* const transposed = slab_in(transposed_, part);
+    if (rows.begin == 0)
+      transpose_slab(weights.weight.data() + slab_offset(inputs, outputs), part, transposed);
     const Index next = inputs.end < inputs_
                            ? slab_offset(piece(inputs.end, block, inputs_), outputs)
                            : outputs.end * std::min(block, inputs_);
-    const auto state = sink == nullptr ? ConstValues<B>{} : sink->worth_prefetching();
-    T* const result = sink == nullptr ? weights.weight_gradient.data() + offset : workbench_;
-    multiply<T>(context_,
-                {.rows = inputs.size(),
-                 .columns = whole_panels(outputs.size()),
-                 .depth = rows_,
-                 .left = {input_.at(0, 0, inputs.begin), Axis::paneled(input_.panel_stride),
-                          Axis::strided(panel_width)},
-                 .right = {gradient_.data, gradient_.panel_stride},
-                 .result = {result, Axis::strided(panel_width), inputs.size() * panel_width},
-                 .upcoming = {{{weights.weight.data(), next, size},
-                               {state.data(), offset, state.empty() ? 0 : size}}}});
-    if (sink != nullptr) sink->apply(offset, {workbench_, static_cast<std::size_t>(size)});
+    multiply<T>(
+        context_,
+        {.rows = rows.size(),
+         .columns = inputs.size(),
+         .depth = outputs.size(),
+         .left = along_rows(gradient_),
+         .right = {transposed, outputs.size() * panel_width},
+         .result = {buffers.input_gradient.data() + rows.begin * inputs_ + inputs.begin,
+                    Axis::strided(inputs_), panel_width},
+         .accumulate = buffers.accumulates || outputs.begin > 0,
+         .upcoming = {{{weights.weight.data(), next, rows.begin == 0 ? slab_size() : 0},
+                       outputs.begin == 0 ? next_rows(buffers.input.data(), inputs_, rows, inputs)
+                                          : Upcoming<T>{}}}});
+  }
+
+  void add_weight_gradient(const Buffers<B>& buffers, const Weights<B>& weights,
+                           const Part& part) const {
+    const auto& [rows, inputs, outputs] = part;
+    const Index place = rows.begin / run_length() * ceil_div(inputs_, block) + inputs.begin / block;
+    T* const slivers = slivers_ + (outputs_ > slab && !rows.empty() ? place * slivers_size() : 0);
+    if (outputs.begin == 0) pack_slivers(buffers.input.data(), part, slivers);
+
+    const Index offset = slab_offset(inputs, outputs);
+    const Index size = whole_panels(outputs.size()) * inputs.size();
+    const bool applies = weights.sink != nullptr && rows.end == rows_;
+    const auto state = [&](int which) {
+      const ConstValues<B> all =
+          applies ? weights.sink->worth_prefetching(which) : ConstValues<B>{};
+      return Upcoming<T>{all.data(), offset, all.empty() ? 0 : size};
+    };
+    T* const result = weights.sink != nullptr ? slab_in(slab_gradient_, part)
+                                              : weights.weight_gradient.data() + offset;
+    multiply<T>(
+        context_,
+        {.rows = inputs.size(),
+         .columns = whole_panels(outputs.size()),
+         .depth = rows.size(),
+         .left = {slivers, {{tile_rows, 1}, {.stride = sliver_size()}}, Axis::strided(tile_rows)},
+         .right = {gradient_.data, gradient_.panel_stride},
+         .result = {result, Axis::strided(panel_width), inputs.size() * panel_width},
+         .accumulate = rows.begin > 0,
+         .upcoming = {state(0), state(1),
+                      outputs_ <= slab
+                          ? next_rows(buffers.output_gradient.data(), outputs_, rows, inputs)
+                          : Upcoming<T>{}}});
+    if (applies) weights.sink->apply(offset, {result, static_cast<std::size_t>(size)});
   }
 
   Context<T>& context_;
   Index inputs_;
   Index outputs_;
   Index rows_ = 0;
-  Images<T> input_;
-  Images<T> gradient_;      // of a slab's outputs
-  T* workbench_ = nullptr;  // a slab transposed, and then its gradient
+  // The backward pass's scratch.
+  Images<T> gradient_;  // of a run's rows and a slab's outputs
+  T* slivers_ = nullptr;
+  T* transposed_ = nullptr;
+  T* slab_gradient_ = nullptr;
+  std::array<Wide<T>, slab> bias_sums_{};
 };
 
 }  // namespace dlpar::detail::cpu

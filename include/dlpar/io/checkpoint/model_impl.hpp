@@ -66,8 +66,7 @@ DLPAR_INLINE ModelCore load_model(const Graph& graph, const std::filesystem::pat
     match_weights(file, tensors, false);
     require_same_network(file, describe_network(graph.layers()));
     run_or_exit("the disk", with_grace(default_deadline), [&] {
-      if (file.checksum() != Checksum::none)
-        require_checksum(file, crc_of(file, {0, checked_bytes(file)}));
+      verify_alone(file);
       read_own_rows(file, store, tensors);
     });
   };

@@ -16,6 +16,7 @@
 #include <dlpar/io/formats/safetensors.hpp>
 #include <dlpar/runtime/parameter_store.hpp>
 #include <dlpar/runtime/parameters.hpp>
+#include <dlpar/tensor/host_values.hpp>
 #include <dlpar/train/checks/data_description.hpp>
 
 namespace dlpar::detail {
@@ -72,12 +73,33 @@ struct WriteOptions {
   const FileLock* lock = nullptr;
 };
 
-/// Collective; rank 0 writes, and an old file is kept unless all goes well. A number that is not
-/// finite is a `DivergenceError`.
-inline void write_together(const std::filesystem::path& path, const AnyParameters& parameters,
-                           NumberType scalar, const std::vector<StoredTensor>& tensors,
-                           Metadata metadata, const WriteOptions& options) {
-  Group& group = parameters.group();
+/// Collective.
+inline HostValues gather_rows(const AnyParameters& parameters, NumberType scalar,
+                              const StoredTensor& tensor, Range rows) {
+  HostValues host;
+  parameters.gather(tensor.parameter.name, tensor.state, rows, [&](const Shape& shape) {
+    return (host = HostValues(shape.elements(), scalar)).values;
+  });
+  return host;
+}
+
+using AppendValues = FunctionRef<void(const Buffer&)>;
+
+/// Collective.
+inline void append_tensor(const AnyParameters& parameters, NumberType scalar,
+                          const StoredTensor& tensor, AppendValues append) {
+  const Shape& shape = tensor.parameter.shape;
+  for_each_row_chunk(shape, {0, shape[0]}, [&](Range rows) {
+    append(gather_rows(parameters, scalar, tensor, rows).values);
+  });
+}
+
+/// Collective; rank 0 writes, and an old file is kept unless all goes well. `produce` gives the
+/// values of the tensor with that number. One that is not finite is a `DivergenceError`.
+inline void write_together(const std::filesystem::path& path, Group& group, NumberType scalar,
+                           const TensorShapes& shapes,
+                           FunctionRef<void(std::size_t, AppendValues)> produce, Metadata metadata,
+                           const WriteOptions& options) {
   const Checksum checksum = options.checksum;
   if (checksum == Checksum::in_metadata) metadata[checksum_name] = blank_checksum;
   std::optional<AtomicFile> file;
@@ -93,10 +115,6 @@ inline void write_together(const std::filesystem::path& path, const AnyParameter
   };
 
   on_writer([&] {
-    std::vector<std::pair<std::string, Shape>> shapes;
-    shapes.reserve(tensors.size());
-    for (const StoredTensor& tensor : tensors)
-      shapes.emplace_back(tensor.name(), tensor.parameter.shape);
     const std::string preamble = safetensors_preamble(shapes, scalar.size, metadata, checksum);
     if (std::ssize(preamble) > io::Safetensors::max_header_bytes)
       reject_file(path, "its header would have more than ", io::Safetensors::max_header_bytes,
@@ -104,21 +122,14 @@ inline void write_together(const std::filesystem::path& path, const AnyParameter
     file.emplace(path, options.lock);
     append(std::as_bytes(std::span(preamble)));
   });
-  for (const StoredTensor& tensor : tensors) {
-    const ParameterInfo& info = tensor.parameter;
-    for_each_row_chunk(info.shape, {0, info.shape[0]}, [&](Range rows) {
-      HostArray<std::byte> memory;
-      Buffer values;
-      parameters.gather(info.name, tensor.state, rows, [&](const Shape& shape) {
-        memory = HostArray<std::byte>(shape.elements() * scalar.size);
-        return values = {memory.data(), shape.elements(), scalar};
-      });
+  for (std::size_t t = 0; t < shapes.size(); ++t) {
+    produce(t, [&](const Buffer& values) {
       for (Index i = 0; i < values.count; ++i) {
         if (is_finite(real_at(values, i))) continue;
-        throw DivergenceError(text(tensor.name(), " is not finite after step ", options.steps,
+        throw DivergenceError(text(shapes[t].first, " is not finite after step ", options.steps,
                                    ", so ", path.native(), " is left as it was"));
       }
-      on_writer([&] { append(memory.span()); });
+      on_writer([&] { append(bytes_in(values)); });
     });
   }
   on_writer([&] {
@@ -130,6 +141,20 @@ inline void write_together(const std::filesystem::path& path, const AnyParameter
     }
     file->commit();
   });
+}
+
+/// Likewise, for tensors as the trainer has them.
+inline void write_together(const std::filesystem::path& path, const AnyParameters& parameters,
+                           NumberType scalar, const std::vector<StoredTensor>& tensors,
+                           Metadata metadata, const WriteOptions& options) {
+  TensorShapes shapes;
+  shapes.reserve(tensors.size());
+  for (const StoredTensor& tensor : tensors)
+    shapes.emplace_back(tensor.name(), tensor.parameter.shape);
+  const auto produce = [&](std::size_t t, AppendValues append) {
+    append_tensor(parameters, scalar, tensors[t], append);
+  };
+  write_together(path, parameters.group(), scalar, shapes, produce, std::move(metadata), options);
 }
 
 /// The bytes that a file's checksum covers.
@@ -163,6 +188,12 @@ inline void require_checksum(const io::Safetensors& tensors, uLong crc, const ch
     reject_file(tensors.file().path(), "is damaged", or_else, ": its checksum does not match");
 }
 
+/// If the file has a checksum.
+inline void verify_alone(const io::Safetensors& tensors) {
+  if (tensors.checksum() != Checksum::none)
+    require_checksum(tensors, crc_of(tensors, {0, checked_bytes(tensors)}));
+}
+
 /// Collective: each worker checks a part of the file, if that has a checksum. Returns its kind.
 inline Checksum verify_together(Group& group, const io::Safetensors& tensors) {
   const Checksum checksum = tensors.checksum();
@@ -184,23 +215,25 @@ inline Checksum verify_together(Group& group, const io::Safetensors& tensors) {
   return checksum;
 }
 
-/// Of large tensors it takes pieces, evenly spread, so that no worker reads much of the file.
-inline Digest digest_tensors(const io::Safetensors& file,
-                             const std::vector<StoredTensor>& tensors) {
+/// Of a large tensor it takes pieces, evenly spread, so that no worker reads much of the file.
+inline void add_tensor_to(Digest& digest, const io::Safetensors& file, const std::string& name) {
   constexpr Index piece_bytes = 1 << 14;
   constexpr DigestLimit limit{.samples = 256, .values = 256};
   std::vector<std::byte> buffer(piece_bytes);
+  const Range bytes = file.real_entry(name).bytes;
+  digest.add_text(name);
+  limit.for_each_sample(ceil_div(bytes.size(), piece_bytes), 1, [&](Index number) {
+    const Range part = piece(bytes.begin + number * piece_bytes, piece_bytes, bytes.end);
+    const std::span room(buffer.data(), part.size());
+    file.file().read(part.begin, room);
+    digest.add_bytes(room);
+  });
+}
+
+inline Digest digest_tensors(const io::Safetensors& file,
+                             const std::vector<StoredTensor>& tensors) {
   Digest digest;
-  for (const StoredTensor& tensor : tensors) {
-    const Range bytes = file.real_entry(tensor.name()).bytes;
-    digest.add_text(tensor.name());
-    limit.for_each_sample(ceil_div(bytes.size(), piece_bytes), 1, [&](Index number) {
-      const Range part = piece(bytes.begin + number * piece_bytes, piece_bytes, bytes.end);
-      const std::span room(buffer.data(), part.size());
-      file.file().read(part.begin, room);
-      digest.add_bytes(room);
-    });
-  }
+  for (const StoredTensor& tensor : tensors) add_tensor_to(digest, file, tensor.name());
   return digest;
 }
 

@@ -80,6 +80,8 @@ class JsonPlace {
   bool is_list() const { return value_->is_array(); }
   bool is_text() const { return value_->is_string(); }
   bool is_null() const { return value_->is_null(); }
+  bool is_number() const { return value_->is_number(); }
+  const nlohmann::json& value() const { return *value_; }
 
   std::optional<JsonPlace> find(const std::string& key) const {
     require(value_->is_object(), "an object");

@@ -31,7 +31,7 @@ class RecurrenceStage final : public Stage<B> {
 
   Needs prepare(const Workload& workload) override {
     const Index samples = workload.samples;
-    const Index carried = samples * (wide_ + 3 * width_);
+    const Index carried = 3 * samples * width_;
     const Index forward = step_.prepare(samples, workload.mode).forward_scratch;
     const Index backward =
         std::max(step_back_.prepare(samples, workload.mode).forward_scratch,
@@ -60,7 +60,7 @@ class RecurrenceStage final : public Stage<B> {
       const CellState<B> cells = cells_at(pass, arrays, t);
       step_.forward({.samples = pass.samples,
                      .input = cells.state.values,
-                     .output = arrays.products,
+                     .output = cells.gates.values,
                      .scratch = arrays.rest},
                     weights);
       backend_.for_each_cell({1, pass.samples, width_}, typename Kind::template Forward<B>{
@@ -74,7 +74,6 @@ class RecurrenceStage final : public Stage<B> {
     const Weights<B> weights = weights_of<B>(parameters_);
     const Values<B> turned = arrays.rest.first(transposed().size());
     const Values<B> scratch = arrays.rest.subspan(aligned(transposed().size()));
-    const Values<B> dx = pass.input_gradient.empty() ? arrays.gates : pass.input_gradient;
     backend_.for_each_cell({1, width_, wide_},
                            Transpose{B::layout(ParameterRole::token_weight, {wide_, width_}, 1),
                                      transposed(), weights.weight, turned});
@@ -82,14 +81,17 @@ class RecurrenceStage final : public Stage<B> {
     zero(backend_, arrays.through);
     for (Index i = tokens_ - 1; i >= 0 && pass.samples > 0; --i) {
       const Index t = reverse_ ? tokens_ - 1 - i : i;
-      backend_.for_each_cell({1, pass.samples, width_},
-                             typename Kind::template Backward<B>{
-                                 {cells_at(pass, arrays, t),
-                                  at(ConstValues<B>(pass.output_gradient), t, tokens_, width_),
-                                  at(dx, t, tokens_, wide_), at(arrays.through, 0, 1, width_)}});
+      const CellState<B> cells = cells_at(pass, arrays, t);
+      const auto dx =
+          pass.input_gradient.empty() ? cells.gates : at(pass.input_gradient, t, tokens_, wide_);
+      backend_.for_each_cell(
+          {1, pass.samples, width_},
+          typename Kind::template Backward<B>{
+              {cells, at(ConstValues<B>(pass.output_gradient), t, tokens_, width_), dx,
+               at(arrays.through, 0, 1, width_)}});
       if (i == 0) break;
       step_back_.forward({.samples = pass.samples,
-                          .input = arrays.products,
+                          .input = cells.gates.values,
                           .output = arrays.through,
                           .scratch = scratch},
                          {.weight = turned});
@@ -97,7 +99,7 @@ class RecurrenceStage final : public Stage<B> {
     all_steps_.backward({.samples = pass.samples * tokens_,
                          .input = arrays.earlier,
                          .scratch = scratch,
-                         .output_gradient = Kind::shares_gradient ? dx : arrays.gates},
+                         .output_gradient = arrays.gates},
                         weights);
   }
 
@@ -123,10 +125,11 @@ class RecurrenceStage final : public Stage<B> {
   };
 
  private:
-  /// See `CellState`. The first four are saved, and the others are scratch.
+  /// See `CellState`. The first four are saved, three of them as [step][sample][...], and the
+  /// others are scratch.
   struct Arrays {
     Values<B> gates, extra, earlier, is_live;
-    Values<B> products, states, through, rest;
+    Values<B> states, through, rest;
   };
 
   static Index aligned(Index size) { return round_up(size, 64); }
@@ -144,10 +147,9 @@ class RecurrenceStage final : public Stage<B> {
             pass.saved.subspan(rows * wide_, rows * width_),
             pass.saved.subspan(rows * (wide_ + width_), rows * width_),
             pass.saved.subspan(rows * (wide_ + 2 * width_)),
-            pass.scratch.first(n * wide_),
-            pass.scratch.subspan(n * wide_, 2 * n * width_),
-            pass.scratch.subspan(n * (wide_ + 2 * width_), n * width_),
-            pass.scratch.subspan(aligned(n * (wide_ + 3 * width_)))};
+            pass.scratch.first(2 * n * width_),
+            pass.scratch.subspan(2 * n * width_, n * width_),
+            pass.scratch.subspan(aligned(3 * n * width_))};
   }
 
   /// Of an array that is [sample][step][size].
@@ -157,13 +159,14 @@ class RecurrenceStage final : public Stage<B> {
   }
 
   CellState<B> cells_at(const Pass<B>& pass, const Arrays& arrays, Index t) const {
-    const Index steps = saved_steps(pass.workload);
-    const Index record = t % steps;
+    const Index first = t % saved_steps(pass.workload) * pass.samples;
+    const auto record = [&](Values<B> all, Index size) {
+      return at(all.subspan(first * size, pass.samples * size), 0, 1, size);
+    };
     return {{arrays.is_live.subspan(t), tokens_},
-            at(arrays.gates, record, steps, wide_),
-            at(arrays.extra, record, steps, width_),
-            at(arrays.earlier, record, steps, width_),
-            at(arrays.products, 0, 1, wide_),
+            record(arrays.gates, wide_),
+            record(arrays.extra, width_),
+            record(arrays.earlier, width_),
             at(arrays.states, 0, 1, width_),
             at(arrays.states.subspan(pass.samples * width_), 0, 1, width_)};
   }

@@ -29,11 +29,10 @@ struct CellState {
 
   Entry<ConstValues<B>> is_live;  ///< 0 at padding, and else 1.
   // What the backward pass needs.
-  Rows gates;
+  Rows gates;    ///< They replace the state's products, and those products' gradient replaces them.
   Rows extra;    ///< An LSTM's earlier memory, or the product for a GRU's candidate.
   Rows earlier;  ///< The state before the step.
   // From step to step. Going back, they are gradients.
-  Rows products;  ///< Of the state and its weights.
   Rows state;
   Rows memory;
 };
@@ -43,9 +42,7 @@ struct ForwardStep : CellState<B> {
   StepRows<ConstValues<B>> x;  ///< The input times its weights.
   StepRows<Values<B>> y;
 
-  DLPAR_HOST_DEVICE auto sum(Cell c, Index gate) const {
-    return x(c, gate) + this->products(c, gate);
-  }
+  DLPAR_HOST_DEVICE auto sum(Cell c, Index gate) const { return x(c, gate) + this->gates(c, gate); }
 
   DLPAR_HOST_DEVICE void finish(Cell c, typename B::Scalar next) const {
     const auto live = this->is_live(c.row, 0);
@@ -72,7 +69,7 @@ struct BackwardStep : CellState<B> {
   }
 
   DLPAR_HOST_DEVICE void leave(Cell c, Index gate, typename B::Scalar gradient) const {
-    dx(c, gate) = this->products(c, gate) = gradient;
+    dx(c, gate) = this->gates(c, gate) = gradient;
   }
 };
 
@@ -80,7 +77,6 @@ struct BackwardStep : CellState<B> {
 struct LstmCell {
   static constexpr std::string_view name = "Lstm";
   static constexpr Index gates = 4;
-  static constexpr bool shares_gradient = true;  ///< The input's and the products' are the same.
 
   template <Backend B>
   struct Forward : ForwardStep<B> {
@@ -128,14 +124,13 @@ struct LstmCell {
 struct GruCell {
   static constexpr std::string_view name = "Gru";
   static constexpr Index gates = 3;
-  static constexpr bool shares_gradient = false;  ///< So the products' replaces the gates.
 
   template <Backend B>
   struct Forward : ForwardStep<B> {
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
       const auto r = math::sigmoid(this->sum(c, 0));
       const auto z = math::sigmoid(this->sum(c, 1));
-      const auto product = this->products(c, 2);
+      const auto product = this->gates(c, 2);
       const auto n = math::tanh(this->x(c, 2) + r * product);
       this->gates(c, 0) = r;
       this->gates(c, 1) = z;
@@ -159,9 +154,7 @@ struct GruCell {
       this->leave(c, 0, dr);
       this->leave(c, 1, dz);
       this->dx(c, 2) = dn;
-      this->gates(c, 0) = dr;
-      this->gates(c, 1) = dz;
-      this->gates(c, 2) = this->products(c, 2) = dn * r;
+      this->gates(c, 2) = dn * r;  // Last, since `dx` may be the gates.
     }
   };
 };

@@ -50,6 +50,9 @@ class Lookahead {
 
 class Lookaheads {
  public:
+  static constexpr int most_of_product = 3;
+  static constexpr int most_panels = 4;  ///< Of a strip, each of which has one.
+
   int size() const { return size_; }
   void keep_first(int count) { size_ = count; }
 
@@ -62,7 +65,7 @@ class Lookaheads {
   }
 
  private:
-  std::array<Lookahead, 7> all_;  // three of a product, and the panels of its widest strip
+  std::array<Lookahead, most_of_product + most_panels> all_;
   int size_ = 0;
 };
 
@@ -185,6 +188,7 @@ struct StripOfWidth {
 
   template <class S>
   DLPAR_ALWAYS_INLINE void run() const {
+    static_assert(panels_in(Vectors * S::lanes) <= Lookaheads::most_panels);
     strip.template run<Simd<T, sizeof(typename S::Vector), Vectors>>();
   }
 };
