@@ -66,7 +66,8 @@ def loss_error(printed: bytes, model: Any, lr: float, batches: Iterable[Any]) ->
 
 def check_language_model(build: Path, folder: Path) -> Findings:
     program = [build / "examples/language_model", "--json", "--model", folder]
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    # AutoTokenizer may leave out a step of tokenizer.json; see docs/text.md.
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     text = folder.parent / "text"
     text.write_text(SCRIPTS + (ROOT / "LICENSE").read_text().replace("  ", ""), encoding="utf-8")
@@ -75,7 +76,9 @@ def check_language_model(build: Path, folder: Path) -> Findings:
     yield "logits", logit_error(build, folder, model, tokens[:600].view(2, -1))
 
     prompt = tokenizer(PROMPT, return_tensors="pt")
-    theirs = model.generate(**prompt, max_new_tokens=40, do_sample=False)[0].tolist()
+    theirs = model.generate(
+        prompt.input_ids, attention_mask=prompt.attention_mask, max_new_tokens=40, do_sample=False
+    )[0].tolist()
     ours = run(*program, "--prompt", PROMPT, "--generate", 40, "--temperature", 0)
     yield "greedy continuation", prompt.input_ids[0].tolist() + json.loads(ours)["tokens"] != theirs
 

@@ -199,11 +199,15 @@ class Comparison:
             "tokens",
         )
         theirs = pytorch(flags, fast=False)["peak_rss_mb"]
-        return {"tokens/s": f"{net}, batch {batch}"} | speeds | {
-            "lead, 1 core": speeds["dlpar, 1 core"] / max(speeds[name] for name in one),
-            "lead, 2 cores": speeds["dlpar, 2 workers"] / max(speeds[name] for name in two),
-            "peak memory": ours()["peak_rss_mb"] / theirs,
-        }
+        return (
+            {"tokens/s": f"{net}, batch {batch}"}
+            | speeds
+            | {
+                "lead, 1 core": speeds["dlpar, 1 core"] / max(speeds[name] for name in one),
+                "lead, 2 cores": speeds["dlpar, 2 workers"] / max(speeds[name] for name in two),
+                "peak memory": ours()["peak_rss_mb"] / theirs,
+            }
+        )
 
     def language(self) -> list[Figures]:
         return [self.language_row(*choice) for choice in self.chosen(LANGUAGE_MODELS)]
@@ -374,10 +378,23 @@ def main() -> None:
     parser.add_argument(
         "tables",
         nargs="+",
-        choices=["steps", "kinds", "draws", "scaling", "memory", "batches", "layers", "link", "language"],
+        choices=[
+            "steps",
+            "kinds",
+            "draws",
+            "scaling",
+            "memory",
+            "batches",
+            "layers",
+            "link",
+            "language",
+        ],
     )
     parser.add_argument(
-        "--nets", nargs="+", choices=[*STEPS | KINDS | LAYERS | LANGUAGE_MODELS], help="by default, all"
+        "--nets",
+        nargs="+",
+        choices=[*STEPS | KINDS | LAYERS | LANGUAGE_MODELS],
+        help="by default, all",
     )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--first-seed", type=int, default=0, help="of the 30 draws")

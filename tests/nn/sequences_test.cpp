@@ -181,6 +181,51 @@ TEST_CASE("a network of sequences that makes no sense is refused, with the cause
   check_throws<ShapeError>([] { TokenCrossEntropy{}.target_shape({5}); }, {"[tokens, classes]"});
 }
 
+/// Adds to each element its place along the axis that its setup counts.
+template <TokenUse Use>
+struct AddPlace {
+  static constexpr std::string_view name = "AddPlace";
+  static constexpr Divisible divisible = Divisible::channelwise;
+  static constexpr TokenUse token_use() { return Use; }
+  static constexpr Shape output_shape(const Shape& input) { return input; }
+
+  struct Adding final : Stage<Cpu<double>> {
+    explicit Adding(const StageSetup<Cpu<double>>& setup)
+        : own(setup.outputs), run(Use == TokenUse::unknown ? setup.input[1] : 1) {}
+    void forward(const Pass<Cpu<double>>& pass) override {
+      for (Index i = 0; i < std::ssize(pass.input); ++i)
+        pass.output[i] = pass.input[i] + static_cast<double>(own.begin + i / run % own.size()) / 8;
+    }
+    void backward(const Pass<Cpu<double>>& pass) override {
+      std::copy(pass.output_gradient.begin(), pass.output_gradient.end(),
+                pass.input_gradient.begin());
+    }
+    Range own;
+    Index run;
+  };
+
+  std::unique_ptr<Stage<Cpu<double>>> make_stage(const StageSetup<Cpu<double>>& setup) const {
+    return std::make_unique<Adding>(setup);
+  }
+};
+
+TEST_CASE("a user's layer has sequences whole, unless it says how it uses tokens") {
+  const Run run{Layers(
+      Sequential{Input{3}, Embedding{6, 4}, Linear{7}, AddPlace<TokenUse::each_alone>{}, Linear{5},
+                 AddPlace<TokenUse::each_alone>{}, AddPlace<TokenUse::unknown>{}, Linear{6}})};
+  using enum Placement;
+  CHECK(
+      ModelParallel<>{}.arrange(run.layers.layers()).placements ==
+      std::vector{by_inputs, by_outputs, by_outputs, by_inputs, by_tokens, by_samples, by_outputs});
+  check_equal(run.on(3, ModelParallel<>{}), run.alone());
+  const auto net =
+      Sequential{Input{1, 2}, AddPlace<TokenUse::unknown>{}, AddPlace<TokenUse::each_alone>{}};
+  on_one_worker([&](Group& world) {
+    auto trainer = make_trainer<DataParallel<>, Cpu<double>>(world, net, MeanSquaredError{}, Sgd{});
+    CHECK(trainer.predict(Tensor<double>({1, 1, 2})) == Tensor<double>({1, 1, 2}, {0, 0.125}));
+  });
+}
+
 TEST_CASE("fit takes a number of steps in place of epochs") {
   const Run run{Layers(Sequential{Input{3}, Linear{2}})};
   on_one_worker([&](Group& world) {

@@ -108,6 +108,18 @@ DLPAR_MATH Normal<T> normal_at(T x) {
   }
 }
 
+/// A sigmoid that does not follow its tail below e^-80, and so takes a third less time.
+template <std::floating_point T>
+DLPAR_MATH T gate_of(T x) {
+  if constexpr (has_own_math<T>) {
+    const auto [power, excess] = split_exp(float_of(bits_of(magnitude_up_to(x, 80)) | sign_of(-x)));
+    const float scale = two_to_the(power);
+    return float_of(bits_of(1 / (scale * excess + (scale + 1))) | ones_if_nan(x));
+  } else {
+    return 1 / (1 + std::exp(-x));
+  }
+}
+
 }  // namespace dlpar::detail
 
 namespace dlpar::math {

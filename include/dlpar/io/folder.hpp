@@ -9,6 +9,12 @@
 
 namespace dlpar::detail {
 
+/// A broken link counts, so that opening it says what is wrong.
+inline bool has_file(const std::filesystem::path& folder, const std::string& name) {
+  std::error_code ignored;
+  return std::filesystem::exists(std::filesystem::symlink_status(folder / name, ignored));
+}
+
 struct FolderEntry {
   std::string name;
   bool is_folder = false;

@@ -180,9 +180,11 @@ class StepScheduler {
     const Node& head = graph_.nodes[n];
     const Index input = head.inputs[0];
     const Region whole = graph_.input_of(head).region(workload_of(input).batch);
+    constexpr Index most_turns = 1024;  // Each has instructions of its own.
     const Index enough = graph_.strategy.circumstances.on_device ? 8192 : 256;
     const Index most = std::max(enough, enough * 8192 / features_of(graph_.output_of(head).sample));
-    const Partition turns{whole.rows.size(), std::max<Index>(ceil_div(whole.rows.size(), most), 1)};
+    const Partition turns{whole.rows.size(),
+                          std::clamp<Index>(ceil_div(whole.rows.size(), most), 1, most_turns)};
     const Operand all = values_[input];
     const bool passes_gradient = trains() && graph_.values[input].needs_gradient;
     const Operand gradient =

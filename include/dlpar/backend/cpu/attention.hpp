@@ -83,6 +83,7 @@ class AttentionGroup {
          ++head_) {
       for (Index first = 0; first < pass_.queries; first += length) {
         queries_ = piece(first, length, pass_.queries);
+        fetched_ = 0;
         copy(queries_.size(), at_queries(pass_.q), bench_.q);
         scale_rows(bench_.q, scale_);
         turn(bench_.q, bench_.q_transposed);
@@ -141,7 +142,7 @@ class AttentionGroup {
   }
 
   /// And hides what a query must not see, and draws what is to be dropped.
-  void score(Range keys) const {
+  void score(Range keys) {
     dot_products(bench_.k, keys, bench_.q_transposed, bench_.scores);
     const auto hide = [&](Index key, Index queries) {
       for (Index first = 0; first < queries; first += panel_width)
@@ -168,33 +169,49 @@ class AttentionGroup {
   }
 
   void dot_products(const Images<T>& of_keys, Range keys, const Images<T>& of_queries,
-                    const Images<T>& tile) const {
+                    const Images<T>& tile) {
     product(keys.size(), queries_.size(), size_, plain(from_key(of_keys, keys)), of_queries, tile,
             false);
   }
 
-  void sum_over_keys(const Images<T>& tile, Range keys, const Images<T>& of_keys) const {
+  void sum_over_keys(const Images<T>& tile, Range keys, const Images<T>& of_keys) {
     const Left transposed{tile.data, Axis::paneled(tile.panel_stride), Axis::strided(panel_width)};
     product(queries_.size(), size_, keys.size(), transposed, from_key(of_keys, keys), bench_.sums,
             keys.begin > 0);
   }
 
   void sum_over_queries(const Images<T>& tile, Range keys, const Images<T>& of_queries,
-                        const Images<T>& sums) const {
+                        const Images<T>& sums) {
     product(keys.size(), size_, queries_.size(), plain(tile), of_queries, from_key(sums, keys),
             true);
   }
 
   /// What it leaves in the padding of a panel never reaches a result.
   void product(Index rows, Index columns, Index depth, const Left& left, const Images<T>& right,
-               const Images<T>& result, bool accumulate) const {
-    multiply<T>(context_.kernels, {rows,
-                                   whole_panels(columns),
-                                   depth,
-                                   left,
-                                   {right.data, right.panel_stride},
-                                   {result.data, Axis::strided(panel_width), result.panel_stride},
-                                   accumulate});
+               const Images<T>& result, bool accumulate) {
+    multiply<T>(context_.kernels,
+                {.rows = rows,
+                 .columns = whole_panels(columns),
+                 .depth = depth,
+                 .left = left,
+                 .right = {right.data, right.panel_stride},
+                 .result = {result.data, Axis::strided(panel_width), result.panel_stride},
+                 .accumulate = accumulate,
+                 .upcoming = {upcoming(), upcoming()}});
+  }
+
+  /// A head's rows are short and far apart, which no processor foresees. So each tile fetches its
+  /// share of the next sample's arrays, one after another.
+  Upcoming<T> upcoming() {
+    const std::array<ConstValues<B>, 8> arrays{
+        pass_.q,  pass_.k,  pass_.v, pass_.output, pass_.output_gradient,
+        pass_.dq, pass_.dk, pass_.dv};
+    if (sample_ + 1 == pass_.samples || fetched_ == arrays.size()) return {};
+    const ConstValues<B> all = arrays.at(fetched_++);
+    const Index size = std::ssize(all) / pass_.samples;
+    const Index first = head_ * pass_.queries + queries_.begin;
+    return Upcoming<T>{all.data(), (sample_ + 1) * size, size}.share(
+        {first, first + queries_.size()}, problem_.heads() * pass_.queries);
   }
 
   static Left plain(const Images<T>& matrix) {
@@ -280,6 +297,7 @@ class AttentionGroup {
   // The tile that is being worked on.
   Index head_ = 0;
   Range queries_;
+  std::size_t fetched_ = 0;
 };
 
 template <class B>

@@ -25,9 +25,10 @@ struct Axis {
   static constexpr Axis paneled(Index stride) { return {{panel_width, 1}, {.stride = stride}}; }
 
   [[gnu::noinline]] void list(Range indices, Index* offsets) const {
-    Index i = indices.begin % inner.count;
-    Index j = indices.begin / inner.count % middle.count;
-    Index k = indices.begin / inner.count / middle.count;
+    // Most products start at 0, and for a small one the divisions would tell.
+    Index i = indices.begin == 0 ? 0 : indices.begin % inner.count;
+    Index j = indices.begin == 0 ? 0 : indices.begin / inner.count % middle.count;
+    Index k = indices.begin == 0 ? 0 : indices.begin / inner.count / middle.count;
     for (Index* const end = offsets + indices.size(); offsets != end; i = 0) {
       Index offset = i * inner.stride + j * middle.stride + k * outer_stride;
       const Index stride = inner.stride;
@@ -93,6 +94,7 @@ struct Product {
   Activation<T> activation = {};
   Index items = 1;
   std::array<Upcoming<T>, Lookaheads::most_of_product> upcoming = {};
+  bool in_bands = false;  ///< See `Bands`. The right operand's panels must follow each other.
 };
 
 /// One thread's part of a product.
@@ -176,14 +178,24 @@ class Multiplication {
                    .accumulate = p_.accumulate || depths_.begin > 0,
                    .lookaheads = &lookaheads_};
     const int lasting = lookaheads_.size();
-    for (Index column = columns.begin; column < columns.end;) {
-      const StripKernel<T>& kernel = kernel_for(columns.end - column);
-      for (Index panel = 0; panel < panels_in(kernel.width); ++panel)
-        lookaheads_.add(panel_after(item, column, columns, panel));
+    const auto move_to = [&](Index column) {
       strip.right = p_.right.data + right_offset(item, depths_.begin, column);
       strip.result = p_.result.data + item * p_.result.item_stride +
                      panel_offset(column, p_.result.panel_stride);
       strip.activation = activation.from(column);
+    };
+    Index column = columns.begin;
+    while (p_.in_bands && kernels_.bands != nullptr &&
+           columns.end - column >= kernels_.strip_width()) {
+      move_to(column);
+      column += run_bands(strip, columns.end - column, columns.size());
+      lookaheads_.keep_first(lasting);
+    }
+    while (column < columns.end) {
+      const StripKernel<T>& kernel = kernel_for(columns.end - column);
+      for (Index panel = 0; panel < panels_in(kernel.width); ++panel)
+        lookaheads_.add(panel_after(item, column, columns, panel));
+      move_to(column);
       if (columns.end - column >= kernel.width) {
         kernel.run(strip);
       } else {
@@ -192,6 +204,17 @@ class Multiplication {
       lookaheads_.keep_first(lasting);
       column += kernel.width;
     }
+  }
+
+  /// On as many of the `next` columns as leave room in L2. Returns their number.
+  Index run_bands(const Strip<T>& strip, Index next, Index all) {
+    constexpr Index most = 1024 / sizeof(T);
+    const Index count = std::min(next, most) / kernels_.strip_width();
+    const Index size = panels_in(count * kernels_.strip_width()) * p_.right.panel_stride;
+    if (all > most && rows_.size() > tile_rows)
+      lookaheads_.add({strip.right, size, size, count * ceil_div(rows_.size(), tile_rows)});
+    kernels_.bands({strip, count, ceil_div(strip.depth * Index{sizeof(T)}, 64 * count)});
+    return count * kernels_.strip_width();
   }
 
   /// One that wastes less than the narrowest is wide.

@@ -32,38 +32,28 @@ class TokenLinear {
     rows_ = rows;
     Scratch<T> backward;
     claim(backward);
-    return {.forward_scratch = size_of_packed(height(), std::min(inputs_, block)),
-            .backward_scratch = backward.used(),
-            .reads_output = false,
-            .can_accumulate = true};
+    return {.backward_scratch = backward.used(), .reads_output = false, .can_accumulate = true};
   }
 
   void forward(const Buffers<B>& buffers, const Weights<B>& weights) {
-    const Images<T> packed = paneled(buffers.scratch.data(), height());
     for (Index row = 0; row < rows_; row += height()) {
       const Range rows = piece(row, height(), rows_);
       const T* const x = buffers.input.data() + row * inputs_;
       // Once even on a worker that has no inputs of a split layer, for the bias.
       for (Index first = 0; first == 0 || first < inputs_; first += block) {
         const Range inputs = piece(first, block, inputs_);
-        typename Product<T>::Left left{x, Axis::strided(inputs_), Axis::strided(1)};
-        if (inputs_ > block) {
-          pack(x + first, inputs_, rows.size(), inputs.size(), packed);
-          left = along_rows(packed);
-        }
         const bool adds_bias = first == 0 && !weights.bias.empty();
-        multiply<T>(context_,
-                    {.rows = rows.size(),
-                     .columns = outputs_,
-                     .depth = inputs.size(),
-                     .left = left,
-                     .right = {weights.weight.data() + slab_offset(inputs, {}),
-                               inputs.size() * panel_width},
-                     .result = {buffers.output.data() + row * outputs_, Axis::strided(outputs_),
-                                panel_width},
-                     .accumulate = first > 0,
-                     .activation = {adds_bias ? weights.bias.data() : nullptr},
-                     .upcoming = {next_rows(buffers.input.data(), inputs_, rows, inputs)}});
+        multiply<T>(context_, {.rows = rows.size(),
+                               .columns = outputs_,
+                               .depth = inputs.size(),
+                               .left = {x + first, Axis::strided(inputs_), Axis::strided(1)},
+                               .right = {weights.weight.data() + slab_offset(inputs, {}),
+                                         inputs.size() * panel_width},
+                               .result = {buffers.output.data() + row * outputs_,
+                                          Axis::strided(outputs_), panel_width},
+                               .accumulate = first > 0,
+                               .activation = {adds_bias ? weights.bias.data() : nullptr},
+                               .in_bands = true});
       }
       buffers.reach(rows.end);
     }
@@ -78,11 +68,13 @@ class TokenLinear {
       // Once even without rows, for a gradient of zeros.
       for (Index row = 0; row == 0 || row < rows_; row += run_length()) {
         const Range rows = piece(row, run_length(), rows_);
-        pack_gradient(buffers.output_gradient.data(), rows, outputs,
-                      !weights.bias_gradient.empty());
-        for (Index input = 0; input < inputs_; input += block) {
+        for (Index input = 0; input == 0 || input < inputs_; input += block) {
           const Part part{rows, piece(input, block, inputs_), outputs};
           if (!buffers.input_gradient.empty()) pass_gradient(buffers, weights, part);
+          // Now that it is in cache.
+          if (input == 0)
+            pack_gradient(buffers.output_gradient.data(), rows, outputs,
+                          !weights.bias_gradient.empty());
           if (weights.sink != nullptr || !weights.weight_gradient.empty())
             add_weight_gradient(buffers, weights, part);
         }
@@ -101,17 +93,6 @@ class TokenLinear {
     Range inputs;
     Range outputs;
   };
-
-  /// [panel][row][16]
-  static Images<T> paneled(T* data, Index rows) { return Images<T>::paneled(data, 1, 1, rows); }
-
-  static Index size_of_packed(Index rows, Index columns) {
-    return panels_in(columns) * paneled(nullptr, rows).panel_stride;
-  }
-
-  static typename Product<T>::Left along_rows(const Images<T>& packed) {
-    return {packed.data, Axis::strided(panel_width), Axis::paneled(packed.panel_stride)};
-  }
 
   /// Of the rows that go forward together.
   Index height() const {
@@ -141,8 +122,8 @@ class TokenLinear {
   void claim(Scratch<T>& scratch) {
     const Index blocks = ceil_div(inputs_, block);
     const Index runs = ceil_div(rows_, run_length());
-    gradient_ =
-        paneled(scratch.take(size_of_packed(run_length(), std::min(outputs_, slab))), run_length());
+    gradient_ = Images<T>::paneled(nullptr, 1, 1, run_length());
+    gradient_.data = scratch.take(panels_in(std::min(outputs_, slab)) * gradient_.panel_stride);
     slivers_ = scratch.take((outputs_ > slab ? runs * blocks : 1) * slivers_size());
     transposed_ = scratch.take((runs > 1 ? blocks : 1) * slab_size());
     slab_gradient_ = runs > 1 ? scratch.take(blocks * slab_size()) : transposed_;
@@ -152,20 +133,10 @@ class TokenLinear {
     return slabs + (rows_ > run_length() ? part.inputs.begin / block * slab_size() : 0);
   }
 
-  /// The share of the next rows of a matrix that is to be fetched beside those inputs.
-  Upcoming<T> next_rows(const T* matrix, Index width, Range rows, Range inputs) const {
-    if (width > 2 * block || inputs.empty())
-      return {};  // They would push too much out of the cache.
-    return Upcoming<T>{matrix, rows.end * width, piece(rows.end, rows.size(), rows_).size() * width}
-        .share(inputs, inputs_);
-  }
-
-  /// Rows of a wide matrix often lie a power of two apart and would evict each other.
-  void pack(const T* matrix, Index stride, Index rows, Index columns,
-            const Images<T>& packed) const {
-    context_.split_images(1, columns, [&](Index, Range own) {
-      context_.kernels.relayout({{1, rows}, own, {.data = matrix, .pixel_stride = stride}, packed});
-    });
+  /// What `pack_slivers` will read, if that is one run of memory and leaves room in the cache.
+  Upcoming<T> input_of(const Buffers<B>& buffers, const Part& part) const {
+    if (inputs_ > 2 * block || part.inputs.begin > 0) return {};
+    return {buffers.input.data(), part.rows.begin * inputs_, part.rows.size() * inputs_};
   }
 
   /// Its padding is zero, so that the weights' stays so.
@@ -174,8 +145,11 @@ class TokenLinear {
     const Index whole = outputs.size() / panel_width * panel_width;
     if (whole < outputs.size())
       std::fill_n(gradient_.at(0, 0, whole), rows.size() * panel_width, T{});
-    pack(gradient + rows.begin * outputs_ + outputs.begin, outputs_, rows.size(), outputs.size(),
-         gradient_);
+    const Images<const T> from{.data = gradient + rows.begin * outputs_ + outputs.begin,
+                               .pixel_stride = outputs_};
+    context_.split_images(1, outputs.size(), [&](Index, Range own) {
+      context_.kernels.relayout({{1, rows.size()}, own, from, gradient_});
+    });
     if (!sums_bias) return;
     std::array<T, slab> sums;
     run_loop(context_.isa, {0, outputs.size()},
@@ -227,19 +201,19 @@ class TokenLinear {
     const Index next = inputs.end < inputs_
                            ? slab_offset(piece(inputs.end, block, inputs_), outputs)
                            : outputs.end * std::min(block, inputs_);
-    multiply<T>(
-        context_,
-        {.rows = rows.size(),
-         .columns = inputs.size(),
-         .depth = outputs.size(),
-         .left = along_rows(gradient_),
-         .right = {transposed, outputs.size() * panel_width},
-         .result = {buffers.input_gradient.data() + rows.begin * inputs_ + inputs.begin,
-                    Axis::strided(inputs_), panel_width},
-         .accumulate = buffers.accumulates || outputs.begin > 0,
-         .upcoming = {{{weights.weight.data(), next, rows.begin == 0 ? slab_size() : 0},
-                       outputs.begin == 0 ? next_rows(buffers.input.data(), inputs_, rows, inputs)
-                                          : Upcoming<T>{}}}});
+    multiply<T>(context_,
+                {.rows = rows.size(),
+                 .columns = inputs.size(),
+                 .depth = outputs.size(),
+                 .left = {buffers.output_gradient.data() + rows.begin * outputs_ + outputs.begin,
+                          Axis::strided(outputs_), Axis::strided(1)},
+                 .right = {transposed, outputs.size() * panel_width},
+                 .result = {buffers.input_gradient.data() + rows.begin * inputs_ + inputs.begin,
+                            Axis::strided(inputs_), panel_width},
+                 .accumulate = buffers.accumulates || outputs.begin > 0,
+                 .upcoming = {{{weights.weight.data(), next, rows.begin == 0 ? slab_size() : 0},
+                               outputs.begin == 0 ? input_of(buffers, part) : Upcoming<T>{}}},
+                 .in_bands = true});
   }
 
   void add_weight_gradient(const Buffers<B>& buffers, const Weights<B>& weights,
@@ -268,10 +242,8 @@ class TokenLinear {
          .right = {gradient_.data, gradient_.panel_stride},
          .result = {result, Axis::strided(panel_width), inputs.size() * panel_width},
          .accumulate = rows.begin > 0,
-         .upcoming = {state(0), state(1),
-                      outputs_ <= slab
-                          ? next_rows(buffers.output_gradient.data(), outputs_, rows, inputs)
-                          : Upcoming<T>{}}});
+         .upcoming = {state(0), state(1)},
+         .in_bands = true});
     if (applies) weights.sink->apply(offset, {result, static_cast<std::size_t>(size)});
   }
 

@@ -18,6 +18,11 @@
 
 namespace dlpar::detail {
 
+/// The number of the line in which some text ends.
+inline Index line_after(std::string_view start) {
+  return std::count(start.begin(), start.end(), '\n') + 1;
+}
+
 /// Without white space at its ends, the no-break space included.
 constexpr std::string_view trimmed(std::string_view word) {
   constexpr std::string_view no_break = "\xC2\xA0";
@@ -62,8 +67,8 @@ inline std::string to_utf8(const std::filesystem::path& path, std::string bytes,
     const bool stuck = ::iconv(opened, &in, &left, &out, &room) == SIZE_MAX && errno != E2BIG;
     utf8.append(buffer.data(), out);
     if (stuck) {
-      reject_file(path, "line ", std::count(utf8.begin(), utf8.end(), '\n') + 1, " is not ",
-                  encoding, " text; save the file as UTF-8, or give its encoding, such as CP1252");
+      reject_file(path, "line ", line_after(utf8), " is not ", encoding,
+                  " text; save the file as UTF-8, or give its encoding, such as CP1252");
     }
   }
   return utf8;
@@ -88,14 +93,14 @@ inline std::string decode_text(const std::filesystem::path& path, std::string by
   for (; next < content.size(); ++next) {
     const char c = content[next];
     if (c == '\0') {
-      reject_file(path, "line ", std::count(content.data(), content.data() + kept, '\n') + 1,
+      reject_file(path, "line ", line_after({content.data(), kept}),
                   " has a zero byte: the file is not text, or its encoding must be given, such as "
                   "UTF-16LE");
     }
     // glibc's iconv lets numbers beyond Unicode through.
     if (static_cast<unsigned char>(c) >= 0xF4 &&
         utf8_length(std::string_view(content).substr(next)) == 0) {
-      reject_file(path, "line ", std::count(content.data(), content.data() + kept, '\n') + 1,
+      reject_file(path, "line ", line_after({content.data(), kept}),
                   " is not UTF-8 text; give its encoding, such as CP1252");
     }
     if (c != '\r' || content[next + 1] != '\n') content[kept++] = c == '\r' ? '\n' : c;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <dlpar/io/checkpoint/load_report.hpp>
 #include <dlpar/io/checkpoint/shared_file.hpp>
 #include <dlpar/io/formats/json_file.hpp>
 #include <dlpar/io/hugging_face/model_folder.hpp>

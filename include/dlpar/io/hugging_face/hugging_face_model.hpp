@@ -4,27 +4,16 @@
 #include <filesystem>
 #include <memory>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include <dlpar/data/token.hpp>
 #include <dlpar/io/checkpoint/model.hpp>
-#include <dlpar/nn/models/transformers.hpp>
+#include <dlpar/io/hugging_face/any_transformer.hpp>
 
 namespace dlpar {
 namespace detail {
 
-struct AnyTransformer {
-  std::variant<models::Gpt2, models::Llama, models::Vit> model;
-
-  template <class W>
-  Node wire(const W& w, const Node& input) const {
-    return std::visit([&](const auto& own) { return own.wire(w, input); }, model);
-  }
-};
-
 struct ModelFolder;
-
 }  // namespace detail
 
 namespace io {

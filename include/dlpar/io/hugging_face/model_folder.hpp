@@ -2,12 +2,16 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include <nlohmann/json.hpp>
 
-#include <dlpar/io/hugging_face/hugging_face_model.hpp>
+#include <dlpar/data/token.hpp>
+#include <dlpar/data/transforms/image_transform.hpp>
+#include <dlpar/io/folder.hpp>
+#include <dlpar/io/hugging_face/any_transformer.hpp>
 
 namespace dlpar::detail {
 
@@ -24,10 +28,5 @@ struct ModelFolder {
   bool has_new_head = false;
   std::optional<ImageTransform> transform = std::nullopt;  ///< If it was given, and is in no file.
 };
-
-inline bool has_file(const std::filesystem::path& folder, const std::string& name) {
-  std::error_code ignored;
-  return std::filesystem::exists(std::filesystem::symlink_status(folder / name, ignored));
-}
 
 }  // namespace dlpar::detail

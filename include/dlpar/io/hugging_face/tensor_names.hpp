@@ -8,7 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include <dlpar/io/hugging_face/hugging_face_model.hpp>
+#include <dlpar/io/hugging_face/any_transformer.hpp>
+#include <dlpar/runtime/parameter_info.hpp>
 
 namespace dlpar::detail {
 

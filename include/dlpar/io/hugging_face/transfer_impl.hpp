@@ -8,6 +8,7 @@
 #include <dlpar/comm/launch.hpp>
 #include <dlpar/io/checkpoint/weight_files.hpp>
 #include <dlpar/io/hugging_face/folder_weights.hpp>
+#include <dlpar/io/hugging_face/hugging_face_model.hpp>
 #include <dlpar/io/hugging_face/side_files.hpp>
 #include <dlpar/io/hugging_face/write_config.hpp>
 #include <dlpar/train/trainer_description.hpp>

@@ -8,6 +8,7 @@
 #include <system_error>
 #include <utility>
 
+#include <dlpar/io/folder.hpp>
 #include <dlpar/io/tokenizer/tokenizer_json.hpp>
 
 namespace dlpar::detail {
@@ -30,10 +31,7 @@ class TokenizerFolder {
 
  private:
   /// A link that leads nowhere counts, so that it is reported.
-  bool has(const char* name) const {
-    std::error_code ignored;
-    return std::filesystem::exists(std::filesystem::symlink_status(folder_ / name, ignored));
-  }
+  bool has(const char* name) const { return has_file(folder_, name); }
 
   void read_if_there(const char* name, FunctionRef<void(const JsonPlace&)> use) const {
     if (has(name)) read_json(folder_ / name, use, largest_tokenizer_mib);

@@ -23,7 +23,7 @@ struct TanhGeluFunction : SmoothFunction {
     constexpr double twice = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
     constexpr auto linear = static_cast<T>(twice);
     constexpr auto cubic = static_cast<T>(twice * 0.044715);
-    const T gate = math::sigmoid(x * (linear + cubic * x * x));
+    const T gate = gate_of(x * (linear + cubic * x * x));
     slope = gate + x * gate * (1 - gate) * (linear + 3 * cubic * x * x);
     y = x * gate;
   }

@@ -81,10 +81,10 @@ struct LstmCell {
   template <Backend B>
   struct Forward : ForwardStep<B> {
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      const auto i = math::sigmoid(this->sum(c, 0));
-      const auto f = math::sigmoid(this->sum(c, 1));
+      const auto i = gate_of(this->sum(c, 0));
+      const auto f = gate_of(this->sum(c, 1));
       const auto g = math::tanh(this->sum(c, 2));
-      const auto o = math::sigmoid(this->sum(c, 3));
+      const auto o = gate_of(this->sum(c, 3));
       const auto live = this->is_live(c.row, 0);
       const auto before = this->memory(c);
       const auto next = f * before + i * g;
@@ -128,8 +128,8 @@ struct GruCell {
   template <Backend B>
   struct Forward : ForwardStep<B> {
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      const auto r = math::sigmoid(this->sum(c, 0));
-      const auto z = math::sigmoid(this->sum(c, 1));
+      const auto r = gate_of(this->sum(c, 0));
+      const auto z = gate_of(this->sum(c, 1));
       const auto product = this->gates(c, 2);
       const auto n = math::tanh(this->x(c, 2) + r * product);
       this->gates(c, 0) = r;

@@ -51,20 +51,7 @@ class RotationStage final : public RowStage<B> {
 
  public:
   RotationStage(const StageSetup<B>& setup, const Rotary& rotary, Index head_size)
-      : RowStage<B>(setup),
-        pairs_(head_size / 2),
-        table_(backend_.template allocate<T>(pixels_ * head_size)) {
-    backend_.write(table_.span(), [&](std::span<T> table) {
-      for (Index pair = 0; pair < pairs_; ++pair) {
-        const float frequency = frequency_of(rotary, pair, head_size);
-        for (Index position = 0; position < pixels_; ++position) {
-          const double angle = static_cast<float>(position) * frequency;
-          table[position * head_size + pair] = static_cast<T>(std::cos(angle));
-          table[position * head_size + pairs_ + pair] = static_cast<T>(std::sin(angle));
-        }
-      }
-    });
-  }
+      : RowStage<B>(setup), rotary_(rotary), pairs_(head_size / 2) {}
 
   Needs prepare(const Workload& /*workload*/) override {
     return {.reads_input = false, .reads_output = false};
@@ -93,6 +80,22 @@ class RotationStage final : public RowStage<B> {
   };
 
  private:
+  /// Only now, when a context that is too long has been refused.
+  void begin_forward(const Pass<B>& /*pass*/) override {
+    if (table_.size() > 0) return;
+    table_ = backend_.template allocate<T>(pixels_ * 2 * pairs_);
+    backend_.write(table_.span(), [&](std::span<T> table) {
+      for (Index pair = 0; pair < pairs_; ++pair) {
+        const float frequency = frequency_of(rotary_, pair, 2 * pairs_);
+        for (Index position = 0; position < pixels_; ++position) {
+          const double angle = static_cast<float>(position) * frequency;
+          table[2 * position * pairs_ + pair] = static_cast<T>(std::cos(angle));
+          table[(2 * position + 1) * pairs_ + pair] = static_cast<T>(std::sin(angle));
+        }
+      }
+    });
+  }
+
   void forward_rows(const Pass<B>& pass, Range rows) override {
     turn(pass, pass.input, pass.output, rows, 1);
   }
@@ -108,6 +111,7 @@ class RotationStage final : public RowStage<B> {
                                 pass.workload.rows_before + rows.begin, pixels_, way});
   }
 
+  Rotary rotary_;
   Index pairs_;
   typename B::template Array<T> table_;  // [position][cosines, sines][pair]
 };

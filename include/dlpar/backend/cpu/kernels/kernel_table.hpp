@@ -14,6 +14,8 @@ namespace dlpar::detail::cpu {
 template <class T>
 struct Strip;
 template <class T>
+struct Bands;
+template <class T>
 struct TileRun;
 template <class T>
 struct Relayout;
@@ -67,6 +69,7 @@ struct KernelTable {
   Index column_unit() const { return whole_panels(strips[1].width); }
 
   std::array<StripKernel<T>, 4> strips = {};  ///< From the widest. Neighbours may be the same.
+  Kernel<Bands<T>> bands = nullptr;           ///< Of the widest strips, if those are whole panels.
   Kernel<Relayout<T>> relayout = nullptr;
   std::span<const WinogradKernels<T>> winograd = {};
   Kernel<LineRun<T>> spread_lines = nullptr;

@@ -89,27 +89,35 @@ struct Strip {
 
   template <class S>
   DLPAR_ALWAYS_INLINE void run() const {
-    for (Index row = 0; row < rows;) {
+    for_each_height([&]<int Rows>(Index row) DLPAR_ALWAYS_INLINE {
       lookaheads->advance();
+      tile<S, Rows>(row, 0);
+    });
+  }
+
+  template <class Body>
+  DLPAR_ALWAYS_INLINE void for_each_height(const Body& body) const {
+    for (Index row = 0; row < rows;) {
       // Tiles of under 4 rows cannot keep the multipliers busy, so 7 to 9 rows make two even tiles.
       const Index left_over = rows - row;
       Index height = tile_rows;
       if (left_over < tile_rows + 4) {
         height = left_over > tile_rows ? (left_over + 1) / 2 : left_over;
       }
-      if (height == 6) tile<S, 6>(row);
-      if (height == 5) tile<S, 5>(row);
-      if (height == 4) tile<S, 4>(row);
-      if (height == 3) tile<S, 3>(row);
-      if (height == 2) tile<S, 2>(row);
-      if (height == 1) tile<S, 1>(row);
+      if (height == 6) body.template operator()<6>(row);
+      if (height == 5) body.template operator()<5>(row);
+      if (height == 4) body.template operator()<4>(row);
+      if (height == 3) body.template operator()<3>(row);
+      if (height == 2) body.template operator()<2>(row);
+      if (height == 1) body.template operator()<1>(row);
       row += height;
     }
   }
 
- private:
+  /// Its first column is that of a panel.
   template <class S, int Rows>
-  DLPAR_ALWAYS_INLINE void tile(Index first_row) const {
+  DLPAR_ALWAYS_INLINE void tile(Index first_row, Index panel) const {
+    T* const corner = result + panel * result_panel_stride;
     using Vector = typename S::Vector;
     constexpr int vectors = S::tile_vectors;
 
@@ -117,7 +125,8 @@ struct Strip {
     DLPAR_UNROLL
     for (int v = 0; v < vectors; ++v) {
       Vector start{};
-      if (activation.bias != nullptr) load(start, activation.bias + v * S::lanes);
+      if (activation.bias != nullptr)
+        load(start, activation.bias + panel * panel_width + v * S::lanes);
       DLPAR_UNROLL
       for (int i = 0; i < Rows; ++i) sums[i][v] = start;
     }
@@ -128,12 +137,12 @@ struct Strip {
       DLPAR_UNROLL
       for (int v = 0; v < vectors; v += std::max<int>(64 / sizeof(Vector), 1)) {
         __builtin_prefetch(
-            result + result_rows[first_row + i] + panel_offset(v * S::lanes, result_panel_stride),
+            corner + result_rows[first_row + i] + panel_offset(v * S::lanes, result_panel_stride),
             1);
       }
     }
 
-    const T* right_row = right;
+    const T* right_row = right + panel * right_panel_stride;
     _Pragma("GCC unroll 2") for (Index k = 0; k < depth; ++k, right_row += right_depth_stride) {
       Vector factors[vectors];
       DLPAR_UNROLL
@@ -148,14 +157,14 @@ struct Strip {
       }
     }
 
-    write<S>(sums, result_rows + first_row);
+    write<S>(sums, corner, result_rows + first_row);
   }
 
+ private:
   template <class S, int Rows, int Vectors>
-  DLPAR_ALWAYS_INLINE void write(typename S::Vector (&sums)[Rows][Vectors],
+  DLPAR_ALWAYS_INLINE void write(typename S::Vector (&sums)[Rows][Vectors], T* first,
                                  const Index* offsets) const {
-    // Copies, because the compiler must assume that each store changes the members.
-    T* const first = result;
+    // A copy, because the compiler must assume that each store changes the members.
     const Index panel_stride = result_panel_stride;
     const auto for_each_sum = [&](auto action) DLPAR_ALWAYS_INLINE {
       DLPAR_UNROLL
@@ -190,6 +199,39 @@ struct StripOfWidth {
   DLPAR_ALWAYS_INLINE void run() const {
     static_assert(panels_in(Vectors * S::lanes) <= Lookaheads::most_panels);
     strip.template run<Simd<T, sizeof(typename S::Vector), Vectors>>();
+  }
+};
+
+/// Several strips side by side, taken a band of rows at a time. Those rows of the left operand stay
+/// in L1, and so may lie far apart, while the right streams from L2.
+template <class T>
+struct Bands {
+  const Strip<T>& strip;
+  Index count;
+  Index lines_ahead;  ///< Of each of the next band's rows, that are fetched beside a tile.
+};
+
+template <class T, int Vectors>
+struct BandsOfWidth {
+  const Bands<T>& bands;
+
+  template <class S>
+  DLPAR_ALWAYS_INLINE void run() const {
+    const Strip<T>& strip = bands.strip;
+    strip.for_each_height([&]<int Rows>(Index row) DLPAR_ALWAYS_INLINE {
+      const bool has_next = row + 2 * Rows <= strip.rows;
+      for (Index i = 0, k = 0; i < bands.count; ++i) {
+        strip.lookaheads->advance();
+        for (Index line = 0; has_next && line < bands.lines_ahead && k < strip.depth;
+             ++line, k += 64 / sizeof(T)) {
+          DLPAR_UNROLL
+          for (int next = Rows; next < 2 * Rows; ++next)
+            __builtin_prefetch(strip.left + strip.left_rows[row + next] + strip.left_depths[k]);
+        }
+        strip.template tile<Simd<T, sizeof(typename S::Vector), Vectors>, Rows>(
+            row, i * panels_in(Vectors * S::lanes));
+      }
+    });
   }
 };
 

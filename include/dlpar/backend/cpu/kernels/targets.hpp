@@ -135,6 +135,8 @@ constexpr KernelTable<T> tuned_kernels() {
                   strip_kernel<T, Target, Target::tile_vectors>,
                   strip_kernel<T, Target, Target::tile_vectors / 2>,
                   strip_kernel<T, NarrowTarget, NarrowTarget::tile_vectors / 2>};
+  if constexpr (most_vectors * Target::lanes % panel_width == 0)
+    table.bands = &Target::template compiled<BandsOfWidth<T, most_vectors>, Bands<T>>;
   if constexpr (Scope == KernelScope::all) {
     table.winograd = all_winograd_kernels<T, Target>;
     table.spread_lines = &Target::template compiled<LineTransform<T, false>, LineRun<T>>;
