@@ -67,8 +67,9 @@ struct Arrangement {
 namespace detail {
 
 inline const char* words_for(Placement placement) {
-  return std::array{"by samples", "by outputs", "by inputs", "by tokens"}.at(
-      static_cast<int>(placement));
+  // nvcc would misspell a deduced type here, wherever it met that type again.
+  constexpr std::array<const char*, 4> words{"by samples", "by outputs", "by inputs", "by tokens"};
+  return words.at(static_cast<int>(placement));
 }
 
 inline bool splits_weights(Placement placement) {

@@ -67,8 +67,8 @@ class AttentionGroup {
   void forward() { for_each_tile(&AttentionGroup::forward_tile); }
 
   void backward() {
-    for (const Images<T>& sums : {bench_.dk, bench_.dv})
-      std::fill_n(sums.data, panels_in(size_) * sums.panel_stride, T{});
+    std::fill_n(bench_.dk.data, panels_in(size_) * bench_.dk.panel_stride, T{});
+    std::fill_n(bench_.dv.data, panels_in(size_) * bench_.dv.panel_stride, T{});
     for_each_tile(&AttentionGroup::backward_tile);
     if (!pass_.dk.empty()) copy(pass_.keys, bench_.dk, at_keys(pass_.dk));
     if (!pass_.dv.empty()) copy(pass_.keys, bench_.dv, at_keys(pass_.dv));

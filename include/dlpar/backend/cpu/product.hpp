@@ -212,7 +212,8 @@ class Multiplication {
     const Index count = std::min(next, most) / kernels_.strip_width();
     const Index size = panels_in(count * kernels_.strip_width()) * p_.right.panel_stride;
     if (all > most && rows_.size() > tile_rows)
-      lookaheads_.add({strip.right, size, size, count * ceil_div(rows_.size(), tile_rows)});
+      lookaheads_.add(
+          Lookahead(strip.right, size, size, count * ceil_div(rows_.size(), tile_rows)));
     kernels_.bands({strip, count, ceil_div(strip.depth * Index{sizeof(T)}, 64 * count)});
     return count * kernels_.strip_width();
   }

@@ -108,8 +108,8 @@ struct TokenPool {
   }
 
   std::string settings() const {
-    return with_padding(std::array{"first", "last", "mean"}.at(static_cast<int>(choice)),
-                        padding_token);
+    constexpr std::array<const char*, 3> words{"first", "last", "mean"};
+    return with_padding(words.at(static_cast<int>(choice)), padding_token);
   }
 
   template <Backend B>
