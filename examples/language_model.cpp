@@ -89,12 +89,12 @@ io::HuggingFaceModel small_gpt(const TokenDataset& data, const Settings& setting
     vocabulary = std::max(vocabulary,
                           1 + static_cast<Index>(*std::max_element(tokens.begin(), tokens.end())));
   }
-  const io::HuggingFaceModel gpt(models::Gpt2{.vocabulary = vocabulary,
-                                              .positions = settings.context,
-                                              .width = 128,
-                                              .layers = 4,
-                                              .heads = 4,
-                                              .dropout = 0});
+  io::HuggingFaceModel gpt(models::Gpt2{.vocabulary = vocabulary,
+                                        .positions = settings.context,
+                                        .width = 128,
+                                        .layers = 4,
+                                        .heads = 4,
+                                        .dropout = 0});
   if (vocabulary == bytes) return gpt.with_byte_tokenizer();
   if (!settings.prompt.empty())
     throw Error("--prompt needs a tokenizer for these tokens, so it needs --model");
