@@ -60,6 +60,9 @@ class TokenLinear {
   }
 
   void backward(const Buffers<B>& buffers, const Weights<B>& weights) {
+    // A worker may have no outputs of a split layer.
+    if (outputs_ == 0 && !buffers.accumulates)
+      std::fill(buffers.input_gradient.begin(), buffers.input_gradient.end(), T{});
     Scratch<T> scratch(buffers.scratch.data());
     claim(scratch);
     for (Index output = 0; output < outputs_; output += slab) {
