@@ -179,7 +179,9 @@ class Multiplication {
                    .lookaheads = &lookaheads_};
     const int lasting = lookaheads_.size();
     const auto move_to = [&](Index column) {
-      strip.right = p_.right.data + right_offset(item, depths_.begin, column);
+      // It is null on a worker that has no inputs of a split layer.
+      if (p_.right.data != nullptr)
+        strip.right = p_.right.data + right_offset(item, depths_.begin, column);
       strip.result = p_.result.data + item * p_.result.item_stride +
                      panel_offset(column, p_.result.panel_stride);
       strip.activation = activation.from(column);
