@@ -94,17 +94,17 @@ def pytorch(
     return results[0] | {"peak_rss_mb": sum(result["peak_rss_mb"] for result in results)}
 
 
-def over_link(command: Sequence[object]) -> Figures:
-    """On two ranks, in network namespaces that a link of 1 Gbit/s joins."""
-    return finish(start([HERE / "two_hosts.sh", "1gbit", 2, *command], cores=2))
+def over_link(command: Sequence[object], rate: str = "1gbit") -> Figures:
+    """On two ranks, in network namespaces that a link of that rate joins."""
+    return finish(start([HERE / "two_hosts.sh", rate, 2, *command], cores=2))
 
 
-def pytorch_over_link(flags: Sequence[object]) -> Figures:
+def pytorch_over_link(flags: Sequence[object], rate: str = "1gbit") -> Figures:
     environment = ["OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=link0", f"GLIBC_TUNABLES={FAST_MALLOC}"]
     with tempfile.TemporaryDirectory() as folder:
         peer = [sys.executable, HERE / "pytorch_peer.py", *flags, "--ranks", 2]
         return over_link(
-            ["env", *environment, *peer, "--rendezvous", Path(folder, "store").as_uri()]
+            ["env", *environment, *peer, "--rendezvous", Path(folder, "store").as_uri()], rate
         )
 
 

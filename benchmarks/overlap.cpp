@@ -33,9 +33,10 @@ void measure(const Settings& settings, Group& world) {
   const Tensor<Index> labels({settings.batch});
   const Batch batch{images, labels};
   const auto trainer_with = [&](const AnyPlan& plan, Overlap overlap) {
-    return make_trainer<Cpu<float>>(
-        plan, world, network, SoftmaxCrossEntropy{}, Sgd{.lr = 1e-5, .momentum = 0.9},
-        {.backend = {static_cast<int>(settings.parallelism.threads)}, .communication = {overlap}});
+    auto options = settings.parallelism.trainer_options<Cpu<float>>();
+    options.communication.overlap = overlap;
+    return make_trainer<Cpu<float>>(plan, world, network, SoftmaxCrossEntropy{},
+                                    Sgd{.lr = 1e-5, .momentum = 0.9}, options);
   };
   const AnyPlan plan = settings.parallelism.make_plan();
   auto overlapped = trainer_with(plan, Overlap::on);

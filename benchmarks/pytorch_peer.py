@@ -78,9 +78,9 @@ def make_network(name: str) -> tuple[nn.Module, list[int], int]:
 def replicated(model: nn.Module, args: argparse.Namespace) -> nn.Module:
     if args.ranks == 1:
         return model
-    torch.distributed.init_process_group(
-        "gloo", init_method=args.rendezvous, rank=args.rank, world_size=args.ranks
-    )
+    if args.way == "fsdp":
+        importlib.import_module("pytorch_parallel").shard(model)
+        return model
     return nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
 
 
@@ -122,9 +122,14 @@ def time_steps(args: argparse.Namespace) -> dict[str, float]:
 
 
 def time_language_model(args: argparse.Namespace) -> dict[str, float]:
-    model = replicated(language_models.make(args.net), args)
-    adamw = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
+    model = language_models.make(args.net)
     vocabulary, context = language_models.SIZES[args.net]
+    if args.way == "pipeline":
+        batch = torch.randint(vocabulary, (2, args.batch, context))
+        work = importlib.import_module("pytorch_parallel").pipeline_step(model, *batch)
+        return {"tokens_per_second": args.batch * context / median_seconds(args.runs, work)}
+    model = replicated(model, args)
+    adamw = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
     tokens, labels = torch.randint(vocabulary, (2, args.batch // args.ranks, context))
 
     def plain_loss() -> torch.Tensor:
@@ -182,9 +187,14 @@ def main() -> None:
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--ranks", type=int, default=1)
+    parser.add_argument("--way", choices=["ddp", "fsdp", "pipeline"], default="ddp", help="for gpt2")
     parser.add_argument("--rank", type=int, default=os.environ.get("OMPI_COMM_WORLD_RANK", "0"))
     parser.add_argument("--rendezvous", help="a file:// address that all ranks share")
     args = parser.parse_args()
+    if args.ranks > 1:
+        torch.distributed.init_process_group(
+            "gloo", init_method=args.rendezvous, rank=args.rank, world_size=args.ranks
+        )
     if args.net in language_models.SIZES:
         figures = time_language_model(args)
     else:

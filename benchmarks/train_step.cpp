@@ -1,10 +1,14 @@
 // Times whole training steps through the public trainer, on random data: forward, cross-entropy,
 // backward and SGD with momentum and weight decay, or for a language model AdamW.
 
+#include <array>
 #include <iomanip>
 #include <iostream>
 #include <string>
 
+#include <dlpar/runtime/worker.hpp>
+
+#include "auto_plan.hpp"
 #include "described.hpp"
 #include "device.hpp"
 #include "language_models.hpp"
@@ -16,18 +20,21 @@ using namespace dlpar;
 namespace {
 
 constexpr const char* choices =
-    "fashion, alexnet, vgg16, resnet18, mlp, mobilenet_v2, convnext_tiny, gpt2, char-gpt, "
+    "fashion, alexnet, vgg16, resnet18, resnet50, mlp, mobilenet_v2, convnext_tiny, gpt2, "
+    "char-gpt, "
     "char-lstm, "
     "or what kinds.py prints";
 
 struct Settings {
   Parallelism parallelism;
+  AutoPlan auto_plan;
   DeviceFlags device;
   std::string net = "fashion";
   std::string convolution = "automatic";
   Index batch = 128;
   Index steps = 20;
   bool forward_only = false;
+  bool idle = false;
   bool json = false;
 };
 
@@ -45,7 +52,24 @@ struct Result {
   double seconds = 0;  ///< Of a step. It stays 0 outside the process of rank 0.
   Index workers = 0;
   Index tokens = 0;  ///< Of a sample, in a language model.
+  // Of the rank that has the most.
+  Index peak_rss_mb = 0;
+  Index memory_bytes = 0;
+  double idle = 0;  ///< The time for which the workers do not compute, over that for which they do.
 };
+
+/// Collective, from the trace.
+double idle_over_busy(Group& world, const detail::Worker& worker) {
+  const auto& spans = worker.trace().spans(detail::Lane::main);
+  std::array<double, 2> seconds{detail::in_seconds(spans.back().end - spans.front().begin), 0};
+  for (const auto& span : spans) {
+    const bool is_part = span.instruction < 0;  // which communicates, within one that computes
+    const double length = detail::in_seconds(span.end - span.begin);
+    seconds[1] += is_part ? -length : span.activity == detail::Activity::communication ? 0 : length;
+  }
+  Ring::all_reduce(world, seconds);
+  return seconds[0] / seconds[1] - 1;
+}
 
 /// Whole numbers below `bound`.
 template <class T>
@@ -63,10 +87,13 @@ Result time_steps(const Network& network, const L& loss, const O& optimizer,
   TrainerOptions<Device> options = settings.device.trainer_options(settings.parallelism);
   if (settings.convolution == "direct") options.backend.convolution = plain_convolution;
   if (settings.convolution == "winograd") options.backend.convolution = Algorithm::prefer_winograd;
+  if (settings.idle) options.traced_steps = {2, 2 + settings.steps};
   Result result;
   launch(settings.parallelism.launch_options(), [&](Group& world) {
-    auto trainer = make_trainer<Device>(settings.parallelism.make_plan(), world, network, loss,
-                                        optimizer, options);
+    TrainerOptions<Device> own = options;
+    const AnyPlan plan = settings.auto_plan.choose(world, settings.parallelism, network,
+                                                   settings.batch, optimizer.state_count(), own);
+    auto trainer = make_trainer<Device>(plan, world, network, loss, optimizer, own);
     // A step ends with a reduction over all workers, so any one's clock times them all.
     const double median = median_seconds(settings.steps, [&] {
       if (settings.forward_only) {
@@ -75,7 +102,10 @@ Result time_steps(const Network& network, const L& loss, const O& optimizer,
         trainer.step(Batch{inputs, labels});
       }
     });
-    if (world.rank() == 0) result = {median, world.size()};
+    std::array most{peak_rss_mb(), trainer.memory_bytes()};
+    Ring::all_reduce(world, most, [](Index a, Index b) { return std::max(a, b); });
+    const double idle = settings.idle ? idle_over_busy(world, trainer.core().worker()) : 0;
+    if (world.rank() == 0) result = {median, world.size(), 0, most[0], most[1], idle};
   });
   return result;
 }
@@ -108,6 +138,7 @@ Result time_named(Settings& settings) {
   if (settings.net == "alexnet") return time_steps(networks::alexnet, settings);
   if (settings.net == "vgg16") return time_steps(networks::vgg16, settings);
   if (settings.net == "resnet18") return time_steps(networks::resnet18, settings);
+  if (settings.net == "resnet50") return time_steps(models::resnet50(), settings);
   if (settings.net == "mlp") return time_steps(networks::mlp, settings);
   if (settings.net == "mobilenet_v2") return time_steps(models::mobilenet_v2(), settings);
   if (settings.net == "convnext_tiny") return time_steps(models::convnext_tiny(), settings);
@@ -125,19 +156,23 @@ void measure(Settings& settings) {
   const std::string isa = instruction_set();
 
   if (settings.json) {
-    return print_json({{"net", settings.net},
-                       {"batch", settings.batch},
-                       {"workers", result.workers},
-                       {"threads", settings.parallelism.threads},
-                       {"plan", settings.parallelism.plan_name()},
-                       {"comm", settings.parallelism.comm},
-                       {"isa", isa},
-                       {unit + "_per_second", speed},
-                       {"peak_rss_mb", peak_rss_mb()}});
+    JsonFields fields{{"net", settings.net},
+                      {"batch", settings.batch},
+                      {"workers", result.workers},
+                      {"threads", settings.parallelism.threads},
+                      {"plan", settings.parallelism.plan_name()},
+                      {"comm", settings.parallelism.comm},
+                      {"isa", isa},
+                      {unit + "_per_second", speed},
+                      {"peak_rss_mb", result.peak_rss_mb},
+                      {"memory_bytes", result.memory_bytes}};
+    if (settings.idle) fields.emplace_back("idle_over_busy", result.idle);
+    return print_json(fields);
   }
   std::cout << settings.net << ", batch " << settings.batch << ", " << isa << ": " << std::fixed
             << std::setprecision(1) << speed << ' ' << unit << "/s, " << std::setprecision(2)
-            << 1e3 * result.seconds << " ms a step, " << peak_rss_mb() << " MB at the peak\n";
+            << 1e3 * result.seconds << " ms a step, " << result.peak_rss_mb << " MB at the peak\n";
+  if (settings.idle) std::cout << "idle for " << 100 * result.idle << " % of the busy time\n";
 }
 
 }  // namespace
@@ -146,7 +181,8 @@ int main(int argc, char** argv) {
   constexpr Index million = 1'000'000;
   Settings settings;
   CommandLine command_line("Times training steps on random data.");
-  settings.parallelism.add_to(command_line);
+  settings.parallelism.add_to(command_line, Parallelism::Auto::offered);
+  settings.auto_plan.add_to(command_line);
   settings.device.add_to(command_line);
   command_line.word("--net", settings.net, choices);
   command_line.count("--batch", settings.batch, 1, million, "Samples a step, of all workers");
@@ -154,9 +190,11 @@ int main(int argc, char** argv) {
   command_line.choice("--convolution", settings.convolution, {"automatic", "direct", "winograd"},
                       "Direct is im2col on a GPU");
   command_line.flag("--forward-only", settings.forward_only, "Time predict instead of step");
+  command_line.flag("--idle", settings.idle, "Also trace the steps, and say how long workers wait");
   command_line.flag("--json", settings.json, "Print the result as one line of JSON");
   return command_line.run(argc, argv, [&] {
     settings.device.switch_program(argv, settings.parallelism);
+    if (settings.idle && settings.forward_only) throw Error("--idle needs training steps");
     measure(settings);
   });
 }

@@ -51,7 +51,7 @@ struct DeviceFlags {
 
   dlpar::TrainerOptions<Device> trainer_options(const Cluster& cluster) const {
 #ifdef __CUDACC__
-    return {.backend = {.tf32 = tf32}, .communication = cluster.communication()};
+    return cluster.trainer_options<Device>({.tf32 = tf32});
 #else
     return cluster.trainer_options<Device>();
 #endif

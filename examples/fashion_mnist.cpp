@@ -42,7 +42,6 @@ struct Settings {
   std::string schedule = "cosine";
   Index epochs = 3;
   Index batch = 128;
-  Index micro_batches = 1;
   double lr = 0.05;
   std::uint64_t seed = 0;
   bool no_shuffle = false;
@@ -72,10 +71,9 @@ void train_and_test(const Settings& settings) {
   launch(parallelism.launch_options(), [&](Group& world) {
     auto trainer_options = settings.device.trainer_options(parallelism);
     trainer_options.seed = settings.seed;
-    trainer_options.gradients.micro_batches = settings.micro_batches;
     const auto make = [&](const auto& network) {
-      const AnyPlan plan =
-          settings.auto_plan.choose(world, parallelism, network, settings.batch, trainer_options);
+      const AnyPlan plan = settings.auto_plan.choose(world, parallelism, network, settings.batch, 1,
+                                                     trainer_options);
       return make_trainer<Device>(plan, world, network, SoftmaxCrossEntropy{},
                                   Sgd{.lr = settings.lr, .momentum = 0.9, .weight_decay = 5e-4},
                                   trainer_options);
@@ -121,8 +119,6 @@ int main(int argc, char** argv) {
   command_line.choice("--net", settings.net, {"cnn", "resnet"}, "The network");
   command_line.count("--epochs", settings.epochs, 0, billion, "Passes over the data; 0 only tests");
   command_line.count("--batch", settings.batch, 1, billion, "Images a step, of all workers");
-  command_line.count("--micro-batches", settings.micro_batches, 1, billion,
-                     "Parts in which a batch is taken");
   command_line.real("--lr", settings.lr, "Learning rate");
   command_line.choice("--schedule", settings.schedule, {"cosine", "constant"}, "Of the rate");
   command_line.seed("--seed", settings.seed, "Of the first weights and the shuffling");

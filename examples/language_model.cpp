@@ -14,6 +14,7 @@
 #include <dlpar/hugging_face.hpp>
 #include <dlpar/tokenizer.hpp>
 
+#include "auto_plan.hpp"
 #include "checkpoint_flags.hpp"
 #include "parallelism.hpp"
 
@@ -23,6 +24,7 @@ namespace {
 
 struct Settings {
   Parallelism parallelism;
+  AutoPlan auto_plan;
   CheckpointFlags checkpoint;
   std::string model;
   std::string text;
@@ -36,7 +38,6 @@ struct Settings {
   Index context = 0;  ///< This and the next are chosen later, unless they are given.
   Index batch = 0;
   Index steps = 1000;
-  Index micro_batches = 1;
   Index token_bytes = 0;
   std::optional<double> lr;
   std::optional<double> validation;
@@ -123,12 +124,12 @@ io::HuggingFaceModel::Network network_for(const io::HuggingFaceModel& gpt, Index
 Trainer<Cpu<float>> make(Group& world, const io::HuggingFaceModel& gpt, const Settings& settings) {
   auto options = settings.parallelism.trainer_options<Cpu<float>>();
   options.seed = settings.generation.seed;
-  options.gradients.micro_batches = settings.micro_batches;
   if (settings.clip > 0) options.gradients.clip_norm = settings.clip;
   const auto with = [&](const auto& optimizer) {
-    return make_trainer<Cpu<float>>(settings.parallelism.make_plan(), world,
-                                    gpt.language_model(settings.context), TokenCrossEntropy{},
-                                    optimizer, options);
+    const auto network = gpt.language_model(settings.context);
+    const AnyPlan plan = settings.auto_plan.choose(
+        world, settings.parallelism, network, settings.batch, optimizer.state_count(), options);
+    return make_trainer<Cpu<float>>(plan, world, network, TokenCrossEntropy{}, optimizer, options);
   };
   const double lr = settings.lr.value_or(settings.model.empty() ? 3e-3 : 5e-5);
   return settings.optimizer == "sgd" || settings.steps == 0 ? with(Sgd{.lr = lr})
@@ -259,6 +260,9 @@ void run(Settings& settings) {
       if (world.rank() == 0) outcome = std::move(own);
     });
   } else {
+    bool is_first = false;  // of the processes that a launcher has started
+    launch({.workers = 1}, [&](Group& world) { is_first = world.rank() == 0; });
+    if (!is_first) return;
     outcome = {{},
                io::load_model<Cpu<float>>(network_for(*gpt, prompt, settings), *gpt,
                                           {.threads = available_cores()})};
@@ -286,8 +290,6 @@ int main(int argc, char** argv) {
                      "Tokens a sample; by default 128, or up to 256 with --model");
   command_line.count("--batch", settings.batch, 1, million,
                      "Samples a step, of all workers; by default 16, or 4 with --model");
-  command_line.count("--micro-batches", settings.micro_batches, 1, million,
-                     "Parts in which a batch is taken");
   command_line.count("--steps", settings.steps, 0, 1000 * million, "0 only evaluates");
   command_line.choice("--optimizer", settings.optimizer, {"adamw", "sgd"}, "SGD is plain");
   command_line.real("--lr", settings.lr, "By default 3e-3, or 5e-5 with --model");
@@ -310,6 +312,7 @@ int main(int argc, char** argv) {
                     "Of the first weights, the order, dropout and the draws");
   command_line.flag("--json", settings.json, "Print the result as one line of JSON");
   settings.checkpoint.add_to(command_line);
-  settings.parallelism.add_to(command_line);
+  settings.parallelism.add_to(command_line, Parallelism::Auto::offered);
+  settings.auto_plan.add_to(command_line);
   return command_line.run(argc, argv, [&] { run(settings); });
 }

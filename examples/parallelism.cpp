@@ -1,6 +1,7 @@
 #include "parallelism.hpp"
 
 #include <algorithm>
+#include <sstream>
 #include <vector>
 
 using namespace dlpar;
@@ -13,7 +14,8 @@ constexpr Index billion = 1'000'000'000;
 // In the order of their enumerations.
 const std::vector<std::string> overlaps{"auto", "on", "off"};
 const std::vector<std::string> schemes{"all-at-once", "take-turns", "slices"};
-const std::vector<std::string> shardings{"none", "state", "gradients"};
+const std::vector<std::string> shardings{"none", "state", "gradients", "weights"};
+const std::vector<std::string> pipeline_schedules{"1f1b", "gpipe"};
 
 template <class Enumeration>
 Enumeration named(const std::vector<std::string>& names, const std::string& name) {
@@ -35,6 +37,7 @@ void for_each_policy(const Cluster& flags, const auto& visit) {
 void Cluster::add_to(CommandLine& command_line) {
   add_worker_flags(command_line);
   add_policy_flags(command_line);
+  add_memory_flags(command_line);
 }
 
 void Cluster::add_worker_flags(CommandLine& command_line) {
@@ -54,6 +57,13 @@ void Cluster::add_policy_flags(CommandLine& command_line) {
   command_line.count("--staleness", staleness, -1, billion,
                      "Of an asynchronous server; -1 is no bound");
   command_line.choice("--overlap", overlap, overlaps, "Communicate while computing");
+}
+
+void Cluster::add_memory_flags(CommandLine& command_line) {
+  command_line.count("--micro-batches", micro_batches, 1, billion,
+                     "Parts in which a batch is taken; a pipeline needs several for each stage");
+  command_line.flag("--recompute", recompute, "Compute activations again instead of keeping them");
+  command_line.flag("--lossy-bfloat16", lossy_bfloat16, "Keep activations rounded to bfloat16");
 }
 
 LaunchOptions Cluster::launch_options() const {
@@ -100,13 +110,36 @@ void Parallelism::add_plan_flags(CommandLine& command_line, Auto automatic) {
   command_line.count("--group-size", group_size, 0, most_workers,
                      "Workers that share a layer; 0 is all");
   command_line.choice("--sharding", sharding, shardings, "What replicas divide among themselves");
+  command_line.count("--stages", stages, 1, most_workers,
+                     "Of a pipeline; the workers of each follow --plan");
+  command_line.choice("--pipeline-schedule", pipeline_schedule, pipeline_schedules,
+                      "The order of its micro-batches");
+  command_line.word("--stage-cuts", stage_cuts,
+                    "The layers that begin its stages, such as layers.4,layers.9");
+}
+
+Pipeline Parallelism::pipeline() const {
+  Pipeline asked{static_cast<int>(stages),
+                 named<PipelineSchedule>(pipeline_schedules, pipeline_schedule)};
+  std::istringstream names(stage_cuts);
+  for (std::string name; std::getline(names, name, ',');) asked.cuts.push_back(name);
+  return asked;
+}
+
+LaunchOptions Parallelism::launch_options() const {
+  LaunchOptions options = Cluster::launch_options();
+  const auto all = static_cast<int>(std::max(stages, std::ssize(pipeline().cuts) + 1));
+  if (workers == 0 && options.workers > 1)
+    options.workers = std::max(options.workers / all, 1) * all;
+  return options;
 }
 
 std::vector<perf::NamedPlan> Parallelism::candidates(const perf::Network& network,
                                                      int all_workers) const {
   if (scheme != schemes[0] || sharding != shardings[0] || variable_batch || cut >= 0 ||
-      group_size > 0) {
-    throw Error("--plan auto chooses the scheme, the cut, the groups and the sharding itself");
+      group_size > 0 || stages > 1 || !stage_cuts.empty()) {
+    throw Error(
+        "--plan auto chooses the scheme, the cut, the groups, the sharding and the stages itself");
   }
   const auto working = static_cast<int>(std::max<Index>(all_workers - servers, 1));
   std::vector<perf::NamedPlan> plans = perf::candidate_plans(network, working);
@@ -126,13 +159,15 @@ void Parallelism::suit_transformer(Index tokens_in_step, Index width) {
       cut >= 0)
     return;
   // A block sends 24 width^2 gradients, or 8 tokens width activations.
-  plan = group_size > 0 || tokens_in_step < 3 * width ? "model" : "data";
+  const bool splits = sharding == shardings[0] && tokens_in_step < 3 * width;
+  plan = group_size > 0 || splits ? "model" : "data";
 }
 
 AnyPlan Parallelism::make_plan() const {
   Hybrid<> hybrid{.scheme = named<Scheme>(schemes, scheme),
                   .group_size = static_cast<int>(group_size),
-                  .sharding = named<Sharding>(shardings, sharding)};
+                  .sharding = named<Sharding>(shardings, sharding),
+                  .pipeline = pipeline()};
   if (variable_batch) hybrid.variable_batch.emplace();
   if (cut >= 0) hybrid.cut = cut;
   if (plan_name() == "hybrid") return with_policy(hybrid);
@@ -140,8 +175,8 @@ AnyPlan Parallelism::make_plan() const {
     throw Error("--scheme, --variable-batch and --cut need --plan hybrid");
   }
   if (plan_name() == "model")
-    return with_policy(
-        ModelParallel<>{.group_size = hybrid.group_size, .sharding = hybrid.sharding});
+    return with_policy(ModelParallel<>{
+        .group_size = hybrid.group_size, .sharding = hybrid.sharding, .pipeline = hybrid.pipeline});
   if (group_size > 0) throw Error("--group-size needs --plan model or hybrid");
-  return with_policy(DataParallel<>{.sharding = hybrid.sharding});
+  return with_policy(DataParallel<>{.sharding = hybrid.sharding, .pipeline = hybrid.pipeline});
 }

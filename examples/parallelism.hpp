@@ -9,7 +9,7 @@
 
 #include "command_line.hpp"
 
-/// The workers and their communicator.
+/// The workers, their communicator, and what each does to save memory.
 struct Cluster {
   dlpar::Index workers = 0;  ///< Until it is given.
   dlpar::Index threads = 1;
@@ -18,22 +18,38 @@ struct Cluster {
   dlpar::Index deadline = dlpar::default_deadline / std::chrono::seconds(1);
   std::string comm = "auto";
   std::string overlap = "auto";
+  dlpar::Index micro_batches = 1;
+  bool recompute = false;
+  bool lossy_bfloat16 = false;
 
   /// Set by a program that has it.
   dlpar::AnyPlan (*with_nccl)(const dlpar::AnyPlan&) = nullptr;
 
   void add_to(CommandLine& command_line);
-  // Its two halves.
+  // Its three parts.
   void add_worker_flags(CommandLine& command_line);
   void add_policy_flags(CommandLine& command_line);
+  void add_memory_flags(CommandLine& command_line);
 
   dlpar::LaunchOptions launch_options() const;
   dlpar::AnyPlan with_policy(const dlpar::AnyPlan& plan) const;
   dlpar::CommunicationOptions communication() const;
 
+  dlpar::MemoryOptions memory() const {
+    return {.recompute = recompute, .lossy_bfloat16 = lossy_bfloat16};
+  }
+
+  template <dlpar::Backend B>
+  dlpar::TrainerOptions<B> trainer_options(const typename B::Options& backend) const {
+    return {.backend = backend,
+            .communication = communication(),
+            .gradients = {micro_batches},
+            .memory = memory()};
+  }
+
   template <dlpar::Backend B>
   dlpar::TrainerOptions<B> trainer_options() const {
-    return {.backend = {.threads = static_cast<int>(threads)}, .communication = communication()};
+    return trainer_options<B>({.threads = static_cast<int>(threads)});
   }
 };
 
@@ -45,12 +61,18 @@ struct Parallelism : Cluster {
   dlpar::Index cut = -1;
   dlpar::Index group_size = 0;
   bool variable_batch = false;
+  dlpar::Index stages = 1;
+  std::string pipeline_schedule = "1f1b";
+  std::string stage_cuts = {};
 
   /// Whether the program takes `--plan auto`.
   enum class Auto : std::uint8_t { withheld, offered };
 
   void add_to(CommandLine& command_line, Auto automatic = Auto::withheld);
   void add_plan_flags(CommandLine& command_line, Auto automatic);
+  /// By default a process has workers for all stages, unless a launcher has started it.
+  dlpar::LaunchOptions launch_options() const;
+  dlpar::Pipeline pipeline() const;
   /// What `--plan auto` chooses from: every policy too, unless one is given.
   std::vector<dlpar::perf::NamedPlan> candidates(const dlpar::perf::Network& network,
                                                  int all_workers) const;

@@ -118,6 +118,8 @@ class Study {
                  settings.scaling == "weak" ? perf::Scaling::weak : perf::Scaling::strong,
                  settings.goal == "cost" ? perf::Goal::cost : perf::Goal::time} {
     job_.communication = flags_.communication();
+    job_.micro_batches = flags_.micro_batches;
+    job_.memory = flags_.memory();
     if (settings.no_overlap) job_.communication.overlap = Overlap::off;
     job_.optimizer_states = settings.optimizer == "sgd" ? 0 : settings.optimizer == "adamw" ? 2 : 1;
   }
@@ -251,8 +253,7 @@ void add_job_flags(CommandLine& line, Settings& settings) {
   line.count("--batch", settings.job.batch, 1, perf::Job::max_batch, "Samples a step");
   line.choice("--scaling", settings.scaling, {"strong", "weak"},
               "Whether the workers share that batch, or each gets it");
-  line.count("--micro-batches", settings.job.micro_batches, 1, 65'536,
-             "Parts of a batch, at least");
+  line.flag("--offload", settings.job.offloaded, "Keep the optimizer's state on the host");
   line.choice("--optimizer", settings.optimizer, {"sgd", "momentum", "adamw"}, "For its state");
   line.flag("--no-overlap", settings.no_overlap, "The same as --overlap off");
   line.count("--samples", settings.samples, 0, trillion, "In an epoch, to cost a whole run");
@@ -269,6 +270,7 @@ int main(int argc, char** argv) {
   add_job_flags(line, settings);
   add_machine_flags(line, settings);
   settings.parallelism.add_policy_flags(line);
+  settings.parallelism.add_memory_flags(line);
   settings.parallelism.add_plan_flags(line, Parallelism::Auto::offered);
   line.choice("--goal", settings.goal, {"time", "cost"}, "What to make least");
   line.real("--efficiency", settings.least_efficiency, "Find the most workers that keep this");

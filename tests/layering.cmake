@@ -8,7 +8,9 @@ set(order core tensor backend optim comm data graph nn plan runtime train serve 
 set(also_for_train/checks/gradient_check.hpp backend/cpu)
 # The model takes the padding and the choice of algorithm from where they are decided.
 set(also_for_perf/planned_step.hpp backend/cpu)
-set(also_for_perf/work.hpp backend/cpu)
+set(also_for_plan/work.hpp backend/cpu)
+# The host is the CPU.
+set(also_for_optim/offloaded.hpp backend/cpu)
 set(also_for_comm/nccl/nccl.hpp backend/cuda)
 
 function(folder_of header result)

@@ -40,6 +40,7 @@
 #include <dlpar/optim/adamw.hpp>
 #include <dlpar/optim/krizhevsky_sgd.hpp>
 #include <dlpar/optim/lars.hpp>
+#include <dlpar/optim/offloaded.hpp>
 #include <dlpar/optim/scaling.hpp>
 #include <dlpar/optim/schedules.hpp>
 #include <dlpar/optim/sgd.hpp>

@@ -8,7 +8,7 @@
 #include <dlpar/io.hpp>
 #include "nn/hard_sums.hpp"
 
-#include "support/draw_sequences.hpp"
+#include "support/draw_meshes.hpp"
 #include "support/temporary_folder.hpp"
 
 #ifndef __CUDACC__
@@ -142,6 +142,63 @@ TEST_CASE("property: any network, loss, optimizer and plan on the GPU equals one
     const Outcome expected = draw_run<Cpu<double>>(seed, 4).run.alone();
     under_schedule(std::abs(seed),
                    [&] { check_equal(drawn.run.on(drawn.ranks, drawn.plan), expected); });
+  }
+}
+
+TEST_CASE("property: any pipeline, sharding and recomputation on the GPU equals one CPU worker" *
+          doctest::test_suite("everywhere")) {
+  const Index seeds = processes() > 1 ? 8 : 24;
+  for (Index seed = -seeds; seed < seeds; ++seed) {
+    INFO("seed ", seed);
+    const DrawnRun<Gpu> drawn = draw_mesh_run<Gpu>(seed, 6);
+    const Outcome expected = draw_mesh_run<Cpu<double>>(seed, 6).run.alone();
+    under_schedule(std::abs(seed),
+                   [&] { check_equal(drawn.run.on(drawn.ranks, drawn.plan), expected); });
+  }
+}
+
+TEST_CASE("encoded activations, and winners in bytes or scalars, on the GPU are the CPU's") {
+  constexpr auto net = Sequential{Input{64, 3, 130}, Conv2d{7, 3}, ReLU{},
+                                  Concat{Sequential{MaxPool2d{{1, 127}}, Flatten{}},
+                                         Sequential{MaxPool2d{{1, 128}}, Flatten{}}},
+                                  Linear{3}};
+  CHECK(error_of_a_step<double>(net, 3, {}) < 1e-10);
+  const MemoryOptions lossy{.lossy_bfloat16 = true};
+  check_equal(GpuRun{.layers = detail::GraphBuilder<Gpu>(small_resnet), .memory = lossy}.on(
+                  1, DataParallel<>{}),
+              Run{.layers = Layers(small_resnet), .memory = lossy}.on(1, DataParallel<>{}));
+}
+
+TEST_CASE("an offloaded optimizer leaves the device just the weights, and changes no result") {
+  constexpr AdamW adamw{.lr = 0.01, .eps = 1e-4};
+  const auto data = random_samples(cnn.input_shape(), 5, 9);
+  const TemporaryFolder folder;
+  const std::vector<AnyPlan> plans{Hybrid<>{}, DataParallel<>{.sharding = Sharding::weights},
+                                   DataParallel<>{.pipeline = {2}}};
+  for (Index i = 0; i < 6; ++i) {
+    INFO("plan ", i);
+    const auto path = folder.path() / detail::text(i);
+    const auto compare = [&](Group& world) {
+      const auto make = [&](const auto& optimizer) {
+        return make_trainer<Gpu>(
+            plans[i / 2], world, cnn, SoftmaxCrossEntropy{}, optimizer,
+            {.gradients = {4, i % 2 == 0 ? std::optional(0.5) : std::nullopt}});
+      };
+      auto plain = make(adamw);
+      auto offloaded = make(Offloaded{adamw});
+      CHECK(plain.memory_bytes() == 3 * offloaded.memory_bytes());
+      plain.step(data);
+      offloaded.step(data);
+      io::save_checkpoint(offloaded, path);
+      auto resumed = make(Offloaded{adamw});
+      io::load_checkpoint(resumed, path);
+      plain.step(data);
+      resumed.step(data);
+      CHECK(relative_error(all_weights(resumed), all_weights(plain)) < 1e-12);
+      CHECK(relative_error(resumed.parameters().optimizer_state("4.weight", 1),
+                           plain.parameters().optimizer_state("4.weight", 1)) < 1e-12);
+    };
+    under_schedule(i, [&] { launch({.workers = 2}, compare); });
   }
 }
 

@@ -79,6 +79,23 @@ TEST_CASE("a run goes on under any other plan and number of workers") {
   }
 }
 
+TEST_CASE("a run goes on between pipelines and sharded weights, on more workers than rows") {
+  const TemporaryFolder folder;
+  const Record whole = run(folder.path() / "whole", 1, DataParallel<>{});
+  const std::vector<std::pair<int, AnyPlan>> meshes{
+      {8, DataParallel<>{.sharding = Sharding::weights}},
+      {16, DataParallel<>{.sharding = Sharding::weights}},
+      {3, DataParallel<>{.pipeline = {3}}},
+      {8, ModelParallel<>{.group_size = 2, .sharding = Sharding::weights, .pipeline = {2}}},
+      {1, DataParallel<>{}}};
+  for (std::size_t i = 0; i < meshes.size(); ++i) {
+    const auto& next = meshes[(i + 1) % meshes.size()];
+    const Path path = folder.path() / detail::text(i);
+    run(path, meshes[i].first, meshes[i].second, 10);
+    check_continues(run(path, next.first, next.second), whole, 10, 1e-10);
+  }
+}
+
 TEST_CASE("modes that change the mathematics go on from their own counts") {
   const TemporaryFolder folder;
   const Hybrid<> variable{.scheme = Scheme::slices, .variable_batch = VariableBatch{}};

@@ -12,7 +12,8 @@ make_split data t10k 13
 one_step=("$example" --data data --epochs 1 --no-shuffle --schedule constant --json)
 succeeds "${one_step[@]}" --workers 1
 alone=$(field test_loss)
-for flags in "--plan hybrid" "--plan data --workers 2" "--comm parameter-server --servers 1"; do
+for flags in "--plan hybrid" "--plan data --workers 2" "--comm parameter-server --servers 1" \
+  "--stages 3 --micro-batches 4 --recompute" "--plan data --sharding weights"; do
   # shellcheck disable=SC2086
   succeeds "$MPIEXEC" -n 3 "${one_step[@]}" $flags --save model
   holds "($(field test_loss) - $alone)^2 < 1e-10"
@@ -70,10 +71,12 @@ ends() {
 ranks=()
 trap '((${#ranks[@]} == 0)) || kill -KILL "$job" "${ranks[@]}" 2>/dev/null; rm -rf "$scratch"' EXIT
 
-start
-kill -KILL "${ranks[2]}"
-ends
-((status != 0)) || fail "a job with a killed rank succeeded"
+for stages in 1 4; do
+  start --stages "$stages"
+  kill -KILL "${ranks[2]}"
+  ends
+  ((status != 0)) || fail "a job with a killed rank succeeded"
+done
 
 for flags in "--plan hybrid" "--plan data --comm ring" "--comm asynchronous-server"; do
   # shellcheck disable=SC2086
@@ -83,6 +86,11 @@ for flags in "--plan hybrid" "--plan data --comm ring" "--comm asynchronous-serv
   ((status != 0)) || fail "a job with a stopped rank succeeded"
   grep -q "waited for rank 2 in .* deadline of 5 s" err || fail "$flags: $(cat err)"
 done
+
+start --deadline 5 --stages 2 --micro-batches 4
+kill -STOP "${ranks[2]}"
+ends
+grep -q "waited for rank 2 (pipeline stage 1)" err || fail "a stopped stage: $(cat err)"
 
 start
 kill -TERM "$job"

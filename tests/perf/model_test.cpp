@@ -105,7 +105,7 @@ TEST_CASE("property: overlap hides communication and no more, and the layers add
   const std::array networks{network_named("lenet"), network_named("alexnet"),
                             network_named("resnet18")};
   int predicted = 0;
-  for (Index seed = 0; seed < 150; ++seed) {
+  for (Index seed = 0; seed < 200; ++seed) {
     INFO("seed ", seed);
     test::Draw draw(seed);
     const Network& net = networks.at(seed % 3);
@@ -122,7 +122,6 @@ TEST_CASE("property: overlap hides communication and no more, and the layers add
     const Prediction plain = predict_step(net, plan.plan, machine, job);
     job.communication.overlap = Overlap::on;
     const Prediction hidden = predict_step(net, plan.plan, machine, job);
-    CHECK(plain.step_seconds == near(plain.compute_seconds + plain.communication_seconds));
     CHECK(hidden.sent_bytes == plain.sent_bytes);
     CHECK(hidden.step_seconds <= plain.step_seconds * (1 + 1e-9));
     CHECK(hidden.step_seconds * (1 + 1e-9) >=
@@ -130,6 +129,11 @@ TEST_CASE("property: overlap hides communication and no more, and the layers add
     double sum = 0;
     for (const LayerCost& layer : plain.layers)
       sum += layer.forward_seconds + layer.backward_seconds + layer.communication_seconds;
+    if (plan.name.find(" stages") != std::string::npos) {  // They work at the same time.
+      CHECK(plain.step_seconds <= sum * (1 + 1e-9));
+      continue;
+    }
+    CHECK(plain.step_seconds == near(plain.compute_seconds + plain.communication_seconds));
     CHECK(sum == near(plain.step_seconds));
     ++predicted;
   }

@@ -5,7 +5,7 @@
 #include <dlpar/perf/simulator.hpp>
 #include <dlpar/runtime/worker.hpp>
 
-#include "support/draw.hpp"
+#include "support/draw_meshes.hpp"
 
 namespace test_of_perf_simulator {
 
@@ -65,15 +65,15 @@ TEST_CASE("and under those that it does not") {
 TEST_CASE("property: the simulator's memory is the executor's, on every rank") {
   for (Index seed = -60; seed < 60; ++seed) {
     INFO("seed ", seed);
-    const auto drawn = test::draw_run<Cpu<double>>(seed, 5);
+    const auto drawn = seed % 3 == 0 ? test::draw_mesh_run<Cpu<double>>(seed, 6)
+                                     : test::draw_run<Cpu<double>>(seed, 5);
     const test::Run& run = drawn.run;
-    const auto batch =
-        test::random_samples(run.layers.input_shape(), run.layers.output_shape()[0], run.batch);
+    const auto batch = test::random_samples(run.layers, run.batch);
     launch({.workers = drawn.ranks}, [&](Group& world) {
       auto trainer = run.make(world, drawn.plan);
       detail::Worker& worker = trainer.core().worker();
       detail::Executor& executor = worker.executor();
-      executor.plan(detail::Purpose::train, run.batch, run.gradients.micro_batches);
+      executor.plan(executor.task_for(detail::Purpose::train, run.batch));
       const perf::Prediction step = detail::Simulator::run(
           worker.graph(), worker.sharded(), executor.program(), executor.memory(), threads);
       trainer.step(batch);
@@ -115,8 +115,12 @@ TEST_CASE(
     run.gradients = {draw.between(1, 4), draw.one_in(3) ? std::optional(0.5) : std::nullopt};
     run.batch = 16 * run.gradients.micro_batches;
     const int workers = draw.one_in(3) ? 2 : 4;
-    const AnyPlan plan =
+    AnyPlan plan =
         test::draw_plan(draw, static_cast<test::Kind>(seed & 3), run.layers.layers(), workers, 0);
+    if (draw.one_in(4))
+      plan = test::OnMesh{
+          {}, plan, static_cast<int>(draw.between(1, workers / 2)), Sharding::weights, {2}};
+    run.memory.recompute = draw.one_in(3);
     INFO(plan.communicator().name());
     const auto batch =
         test::random_samples(run.layers.input_shape(), run.layers.output_shape()[0], run.batch);
@@ -134,6 +138,48 @@ TEST_CASE(
       CHECK(static_cast<Index>(simulated) == (world.sent() - before).bytes);
     });
   }
+}
+
+TEST_CASE("a predicted pipeline is idle for (stages - 1) / micro-batches of its busy time") {
+  constexpr auto layer = Linear{1024};
+  const perf::Network even =
+      Sequential{Input{1}, layer, layer, layer, layer, layer, layer, layer, layer, layer};
+  const perf::Machine machine{{.flops_per_second = 1e9, .bytes_per_second = 1e15}, {1e15}};
+  for (const auto schedule :
+       {PipelineSchedule::one_forward_one_backward, PipelineSchedule::gpipe}) {
+    for (const int stages : {2, 4}) {
+      const perf::Prediction step =
+          perf::predict_step(even, DataParallel<>{.pipeline = {stages, schedule}}, machine,
+                             {.batch = 8192, .workers = stages, .micro_batches = 8});
+      CHECK(step.waiting_seconds() / step.compute_seconds ==
+            doctest::Approx((stages - 1) / 8.0).epsilon(0.02));
+    }
+  }
+}
+
+TEST_CASE("the planner fits a model that no worker holds, or says by how much it misses") {
+  const perf::Network gpt =
+      Sequential{Input{64}, models::Gpt2{.vocabulary = 500, .width = 256, .heads = 4}};
+  const perf::Job job{.batch = 64, .workers = 4, .optimizer_states = 2};
+  const double weights_and_state = 12.0 * static_cast<double>(gpt.parameter_count());
+  const auto choices = perf::rank_plans(gpt, threads, job, {.memory_bytes = weights_and_state / 2});
+  for (const char* way : {"sharded weights", "4 stages", "recomputed", "micro-batches"}) {
+    CHECK_MESSAGE(std::any_of(choices.begin(), choices.end(),
+                              [&](const perf::Choice& choice) {
+                                return choice.name.find(way) != std::string::npos;
+                              }),
+                  way);
+  }
+  for (const perf::Choice& choice : choices)
+    CHECK(choice.step.memory_bytes <= weights_and_state / 2);
+  test::check_throws<Error>(
+      [&] { perf::rank_plans(gpt, threads, job, {.memory_bytes = weights_and_state / 5}); },
+      {"MB too many"});
+
+  const perf::Machine card{perf::device_named("v100")};
+  const perf::Choice alone = perf::rank_plans(gpt, card, {.batch = 4, .optimizer_states = 2},
+                                              {.memory_bytes = weights_and_state * 0.8})[0];
+  CHECK(alone.job.offloaded);
 }
 
 TEST_CASE("predicted memory is near the trainer's") {

@@ -2,7 +2,7 @@
 
 #include <dlpar/perf/planned_step.hpp>
 
-#include "support/draw.hpp"
+#include "support/draw_meshes.hpp"
 
 namespace test_of_plan_program {
 
@@ -50,29 +50,36 @@ std::vector<std::pair<Operation, Lane>> collectives_of(const Program& program) {
   for (const Instruction& instruction : program.instructions) {
     for (const Operation one : {Operation::meet, Operation::gather_targets, Operation::all_gather,
                                 Operation::reduce_scatter, Operation::all_to_all, Operation::push,
-                                Operation::pull, Operation::measure_norms}) {
+                                Operation::pull, Operation::measure_norms, Operation::send_receive,
+                                Operation::gather_weights, Operation::sum_copies}) {
       if (instruction.operation == one) calls.emplace_back(one, instruction.lane);
     }
   }
   return calls;
 }
 
-TEST_CASE("property: programs are well ordered, and all workers make the same collective calls") {
+TEST_CASE(
+    "property: programs are well ordered, and all workers of a segment make the same collective "
+    "calls") {
   for (Index seed = -150; seed < 150; ++seed) {
     INFO("seed ", seed);
-    auto [run, ranks, plan] = draw_run<Cpu<double>>(seed, 8);
+    auto [run, ranks, plan] =
+        seed % 3 == 0 ? draw_mesh_run<Cpu<double>>(seed, 12) : draw_run<Cpu<double>>(seed, 8);
     run.layers.apply(run.parameters);
-    run.layers.set_loss({sizeof(Index), true});
+    const Shape& output = run.layers.output_shape();
+    const Index tokens = detail::is_sequence(output) ? output[0] : 1;
+    run.layers.set_loss({tokens * Index{sizeof(Index)}, true, detail::is_sequence(output)});
     for (const Purpose purpose : {Purpose::train, Purpose::evaluate, Purpose::predict}) {
       std::vector<std::pair<Operation, Lane>> of_first;
       for (int rank = 0; rank < ranks; ++rank) {
-        const detail::Strategy strategy(
+        detail::Strategy strategy(
             run.layers.layers(), plan,
             {ranks, rank, false, false, run.communication, run.gradients.micro_batches,
-             run.gradients.clip_norm.has_value(), 1});
+             run.gradients.clip_norm.has_value(), 1, sizeof(double), false, run.memory});
+        detail::choose_cuts(run.layers, strategy, detail::stored_size_on(cpu));
         const PlannedStep step(run.layers, strategy, cpu, purpose, run.batch);
         check_order(step.program);
-        if (rank == 0) of_first = collectives_of(step.program);
+        if (strategy.mesh.rank == 0) of_first = collectives_of(step.program);
         if (strategy.mesh.works()) CHECK(collectives_of(step.program) == of_first);
       }
     }

@@ -102,7 +102,7 @@ inline AnyPlan draw_plan(Draw& draw, Kind kind, std::span<const LayerInfo> layer
   Hybrid<> hybrid{
       .scheme = static_cast<Scheme>(draw.between(0, 2)),
       .group_size = draw.one_in(2) ? 0 : std::gcd(workers, static_cast<int>(draw.between(2, 4))),
-      .sharding = static_cast<Sharding>(draw.between(0, servers > 0 ? 1 : 2))};
+      .sharding = static_cast<Sharding>(draw.between(0, servers > 0 ? 1 : 3))};
   const Index cut = draw.between(0, std::ssize(layers) - 1);
   if (draw.one_in(2) && layers[cut].name != Scale::name) hybrid.cut = cut;
   AnyPlan plan = hybrid;

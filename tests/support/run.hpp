@@ -112,11 +112,12 @@ struct BasicRun {
   bool watches_steps = true;  ///< Whose losses differ between asynchronous workers.
   ParameterOptions parameters = {};
   double label_smoothing = 0;
+  MemoryOptions memory = {};
 
   Trainer<B> make(Group& world, const AnyPlan& plan) const {
     const auto with = [&](const auto& rule) -> Trainer<B> {
-      const TrainerOptions<B> options{3, backend,      communication, gradients,
-                                      2, std::nullopt, parameters};
+      const TrainerOptions<B> options{
+          3, backend, communication, gradients, 2, std::nullopt, parameters, {}, memory};
       if (detail::is_sequence(layers.output_shape()))
         return {plan, world,  layers, TokenCrossEntropy{.label_smoothing = label_smoothing},
                 rule, options};
@@ -174,6 +175,7 @@ struct BasicRun {
     const auto measures = [](const LayerInfo& layer) { return layer.has(Change::by_forward_pass); };
     if (std::none_of(layers.layers().begin(), layers.layers().end(), measures))
       plain.gradients.micro_batches = 1;
+    plain.memory = {};
     plain.backend = {1, ConvolutionAlgorithm::direct, Isa::portable};
     Outcome outcome;
     on_one_worker([&](Group& world) { outcome = plain.in(world, DataParallel<>{}); });

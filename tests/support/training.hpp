@@ -25,7 +25,7 @@ inline std::vector<std::pair<std::string, AnyPlan>> all_plans() {
       const AnyPlan chosen = with_each_policy(plan)[i];
       plans.emplace_back(detail::text(name, ", ", chosen.communicator().name()), chosen);
     };
-    add("data", DataParallel<>{.sharding = static_cast<Sharding>(i % 3)});
+    add("data", DataParallel<>{.sharding = static_cast<Sharding>(i % 4)});
     add("model", ModelParallel<>{});
     add("hybrid", Hybrid<>{.scheme = static_cast<Scheme>(i % 3)});
   }

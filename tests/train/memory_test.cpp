@@ -112,7 +112,9 @@ TEST_CASE("after the first epoch, training and evaluating allocate nothing") {
       AvgPool2d{2}, Flatten{}, Linear{20}, ReLU{}, Dropout{}, Linear{4}};
   // clang-format on
   const auto data = random_samples(net.input_shape(), 4, 23);
-  for (const auto& plan : all_plans()) {
+  auto plans = all_plans();
+  plans.emplace_back("pipeline", DataParallel<>{.pipeline = {3}});
+  for (const auto& plan : plans) {
     for (const Overlap overlap : {Overlap::off, Overlap::on}) {
       std::vector<Index> counts;
       counts.reserve(3);
@@ -121,7 +123,8 @@ TEST_CASE("after the first epoch, training and evaluating allocate nothing") {
             plan.second, world, net, SoftmaxCrossEntropy{}, Sgd{0.01, 0.9},
             {.backend = {2, ConvolutionAlgorithm::prefer_winograd},
              .communication = {overlap, 0},
-             .gradients = overlap == Overlap::on ? GradientOptions{2, 1} : GradientOptions{}});
+             .gradients = overlap == Overlap::on ? GradientOptions{2, 1} : GradientOptions{},
+             .memory = {.recompute = overlap == Overlap::on}});
         trainer.fit(data, {.epochs = 3, .batch = 9}, OnEpoch{[&](const Progress&) {
                       trainer.step(data.slice({0, 5}));
                       trainer.evaluate(data);
@@ -161,6 +164,7 @@ TEST_CASE("the copies of all workers count, and weights that are split count onc
     check_throws<Error>([&] { make(DataParallel<>{}); },
                         {"134 MB of memory for 2 workers", "ulimit -v", "or 1 of these workers"});
     make(ModelParallel<>{});
+    make(DataParallel<>{.sharding = Sharding::weights});
     world.barrier();
   });
 }

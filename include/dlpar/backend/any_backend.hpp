@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include <dlpar/backend/backend.hpp>
+#include <dlpar/backend/encoding.hpp>
 #include <dlpar/backend/reduction.hpp>
 #include <dlpar/core/random.hpp>
 #include <dlpar/tensor/buffer.hpp>
@@ -80,6 +81,8 @@ class AnyBackend {
                          const Buffer& to) = 0;
   /// Of the values times 2^exponent, with a sum for each run.
   virtual void sum_squares(const Buffer& values, int exponent, const Buffer& sums) = 0;
+  virtual void encode(Encoding how, const Buffer& values, const Buffer& bytes) = 0;
+  virtual void decode(Encoding how, const Buffer& bytes, const Buffer& values) = 0;
   virtual Reduction reduction(Combine how) const = 0;
 
   /// Between whole rows in logical order and the array that stores a part of them.

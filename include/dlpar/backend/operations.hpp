@@ -26,6 +26,7 @@ struct Needs {
   bool asks_for_rows = false;       ///< See `Buffers::on_rows`.
   bool surveys = false;             ///< See `RowStage`.
   bool reads_other_inputs = false;  ///< Of a join, in the backward pass.
+  Index saved_activations = 0;      ///< The first so many of `saved` may be rounded.
 };
 
 namespace detail {

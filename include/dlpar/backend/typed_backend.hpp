@@ -1,8 +1,10 @@
 // The way from a back end to `AnyBackend`, and back.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <memory>
 #include <span>
@@ -105,6 +107,13 @@ class TypedBackend final : public AnyBackend {
                         typed<B>(sums));
   }
 
+  void encode(Encoding how, const Buffer& values, const Buffer& bytes) override {
+    code<false>(how, typed<B>(values), bytes);
+  }
+  void decode(Encoding how, const Buffer& bytes, const Buffer& values) override {
+    code<true>(how, typed<B>(values), bytes);
+  }
+
   Reduction reduction(Combine how) const override {
     static constexpr MaxOrNan larger;
     return how == Combine::sum ? Reduction::sum<T>() : Reduction::of<T>(larger);
@@ -136,6 +145,23 @@ class TypedBackend final : public AnyBackend {
 
   static auto layout(const WeightFormat& format) {
     return B::layout(format.role, format.shape, format.groups);
+  }
+
+  template <bool Decodes>
+  void code(Encoding how, Values<B> values, const Buffer& encoded) {
+    const Index count = std::ssize(values);
+    if (how == Encoding::bfloat16) {
+      using Halves = typename B::template Span<std::uint16_t>;
+      return backend.for_each(count, CodeBfloat16<Values<B>, Halves, Decodes>{
+                                         values, typed<B, std::uint16_t>(encoded)});
+    }
+    using Bytes = typename B::template Span<std::uint8_t>;
+    const Bytes bytes = typed<B, std::uint8_t>(encoded);
+    const Index stride = encoded.count;
+    const Index full = std::max<Index>(count - 7 * stride, 0);
+    backend.for_each(full, CodeSigns<Values<B>, Bytes, Decodes, false>{values, bytes, stride, 0});
+    backend.for_each(stride - full,
+                     CodeSigns<Values<B>, Bytes, Decodes, true>{values, bytes, stride, full});
   }
 
   template <class Visit>

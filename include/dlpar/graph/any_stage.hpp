@@ -73,6 +73,8 @@ class AnyStage {
   virtual void take(RowStep /*step*/, const AnyPass& /*pass*/, Range /*rows*/) {}
   /// For the next backward pass.
   virtual void direct_gradient(Index parameter, const GradientPlace& place) = 0;
+  /// For all later passes.
+  virtual void direct_weights(Index parameter, const Buffer& weights) = 0;
 };
 
 using StageMaker = std::function<std::unique_ptr<AnyStage>(const AnyStageSetup&)>;
@@ -113,6 +115,12 @@ class TypedStage final : public AnyStage {
     parameters_[parameter].sink = place.sink != nullptr ? &sinks_[parameter] : nullptr;
     parameters_[parameter].gradient = typed<B>(place.gradient);
     parameters_[parameter].accumulates = place.accumulates;
+  }
+
+  void direct_weights(Index parameter, const Buffer& weights) override {
+    Parameter<B>& own = parameters_[parameter];
+    own.values = typed<B>(weights);
+    if (!own.statistic.empty()) own.statistic = typed<B>(weights);
   }
 
  private:

@@ -40,7 +40,8 @@ struct LayerInfo {
   Index head_groups = 0;
   std::string parameter_suffix = {};
   std::string tied_weight = {};  ///< The name of the table that is its first parameter.
-  std::optional<Index> tied_layer = std::nullopt;  ///< That has it.
+  std::optional<Index> tied_layer = std::nullopt;       ///< That has it.
+  std::optional<Index> recomputed_from = std::nullopt;  ///< The first layer of its `Recomputed`.
 
   Index groups() const { return parameters.empty() ? 1 : parameters[0].groups; }
   bool joins() const { return !other_sources.empty(); }
@@ -96,6 +97,7 @@ LayerInfo info_of(const L& layer, const Site& site) {
   if constexpr (requires { layer.parameter_suffix(); })
     info.parameter_suffix = layer.parameter_suffix();
   if constexpr (requires { layer.tied_weight(); }) info.tied_weight = layer.tied_weight();
+  info.recomputed_from = site.recomputed_from;
   info.settings = settings_of(layer);
   info.training_settings = training_settings_of(layer);
   info.acts_only_in_training = requires { requires L::acts_only_in_training; };

@@ -75,6 +75,7 @@ struct Site {
   Node input;
   std::span<const Index> others;  ///< The layers that give a join its other inputs.
   Shape output;
+  std::optional<Index> recomputed_from = std::nullopt;  ///< The first layer of its `Recomputed`.
 };
 
 struct IgnoreLayers {
@@ -123,11 +124,30 @@ struct Named {
 template <class P>
 Named(std::string_view, P) -> Named<P>;
 
+/// Like `torch.utils.checkpoint`: training keeps only what goes into the part, and computes it
+/// again just before its backward pass. That changes no bit, and no parameter's name.
+template <LayerOrBlock P>
+struct Recomputed {
+  P part;
+
+  template <class W>
+  constexpr Node wire(const W& wiring, const Node& input) const {
+    return wiring.add(PartName{}, *this, input);
+  }
+};
+template <class P>
+Recomputed(P) -> Recomputed<P>;
+
 template <class Visit>
 class Wiring {
  public:
-  constexpr Wiring(Visit& visit, Index& layers, const detail::Path& path, const Shape& input)
-      : visit_(visit), layers_(layers), path_(path), input_(input) {}
+  constexpr Wiring(Visit& visit, Index& layers, const detail::Path& path, const Shape& input,
+                   std::optional<Index> recomputed_from = std::nullopt)
+      : visit_(visit),
+        layers_(layers),
+        path_(path),
+        input_(input),
+        recomputed_from_(recomputed_from) {}
 
   /// Of the whole network.
   constexpr Node input() const { return {-1, input_}; }
@@ -137,7 +157,7 @@ class Wiring {
   constexpr Node add(const PartName& label, const P& part, const Node& input) const {
     const detail::Path path{&path_, label};
     if constexpr (Block<P>) {
-      return part.wire(Wiring(visit_, layers_, path, input_), input);
+      return part.wire(Wiring(visit_, layers_, path, input_, recomputed_from_), input);
     } else if constexpr (Layer<P>) {
       return add_layer(path, part, input, {});
     } else {
@@ -148,6 +168,13 @@ class Wiring {
   template <LayerOrBlock P>
   constexpr Node add(const PartName& /*label*/, const Named<P>& named, const Node& input) const {
     return named.wire(*this, input);
+  }
+
+  /// Within another such block it adds nothing.
+  template <LayerOrBlock P>
+  constexpr Node add(const PartName& label, const Recomputed<P>& marked, const Node& input) const {
+    return Wiring(visit_, layers_, path_, input_, recomputed_from_.value_or(layers_))
+        .add(label, marked.part, input);
   }
 
   template <LayerOrBlock P>
@@ -177,7 +204,7 @@ class Wiring {
                            std::span<const Index> others) const {
     detail::check_optional_members<L>();
     const Shape output = detail::checked_output(path, layer, input.shape);
-    visit_(layer, detail::Site{path, input, others, output});
+    visit_(layer, detail::Site{path, input, others, output, recomputed_from_});
     return {layers_++, output};
   }
 
@@ -185,6 +212,7 @@ class Wiring {
   Index& layers_;  // so far
   const detail::Path& path_;
   const Shape& input_;
+  std::optional<Index> recomputed_from_;
 };
 
 }  // namespace dlpar

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -32,7 +33,15 @@ struct AnyOptimizer {
   std::string description = {};
   std::function<void()> validate = {};  ///< May be empty.
   std::function<void(AnyBackend&, const AnyUpdate&)> update = {};
+  /// If it is offloaded: the back end that has its state, and that `update` takes.
+  std::shared_ptr<AnyBackend> host = {};
 };
+
+template <Backend B, OptimizerFor<B> O>
+  requires requires(const O optimizer) { optimizer.template erased_for<B>(); }
+AnyOptimizer erase_optimizer(const O& optimizer) {
+  return optimizer.template erased_for<B>();
+}
 
 template <Backend B, OptimizerFor<B> O>
 AnyOptimizer erase_optimizer(const O& optimizer) {

@@ -33,7 +33,7 @@ class ProbeTimer {
     std::vector<double> seconds(program.instructions.size());
     for (const Trace::Span& span : std::span(spans).subspan(first))
       seconds.at(span.instruction) += seconds_between(span.begin, span.end) / steps;
-    const WorkCounter counter(worker.graph(), worker.sharded(), program, device_);
+    const WorkCounter counter(worker.graph(), worker.sharded(), program, processor_of(device_));
     constexpr double one_tick = 1e-9;
     for (std::size_t i = 0; i < seconds.size(); ++i) {
       const Work work = counter.of(program.instructions[i]);

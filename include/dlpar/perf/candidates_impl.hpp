@@ -1,9 +1,58 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 
 #include <dlpar/comm/collectives/policies.hpp>
 #include <dlpar/perf/candidates.hpp>
+#include <dlpar/plan/cuts.hpp>
+
+namespace dlpar::detail {
+
+/// The names of the cuts that even out the weights, where those for time would not.
+inline std::vector<std::string> cuts_for_memory(std::span<const LayerInfo> layers, int stages) {
+  std::vector<PieceCost> pieces;
+  for (Index i = 0; i < std::ssize(layers); ++i) {
+    double elements = 0;
+    for (const ParameterSpec& spec : layers[i].parameters)
+      elements += static_cast<double>(spec.shape.elements());
+    const std::string& path = layers[i].path;
+    const bool is_named =
+        i > 0 && !path.empty() && !(layers[i - 1].path + '.').starts_with(path + '.');
+    if (i == 0 || (elements > 0 && is_named)) pieces.push_back({i, 0});
+    pieces.back().own += elements;
+  }
+  std::vector<std::string> names;
+  if (std::ssize(pieces) < stages) return names;
+  for (const Index cut : balanced_cuts(pieces, stages)) names.push_back(layers[cut].path);
+  return names;
+}
+
+inline void add_pipelines(std::vector<perf::NamedPlan>& plans, std::span<const LayerInfo> layers,
+                          int workers) {
+  constexpr int most_stages = 16;
+  for (int stages = 2; stages <= std::min<Index>({workers, most_stages, std::ssize(layers)});
+       ++stages) {
+    const bool is_usual = stages == workers || std::has_single_bit(static_cast<unsigned>(stages));
+    if (workers % stages != 0 || !is_usual) continue;
+    const auto add = [&](const Pipeline& pipeline, const std::string& name) {
+      plans.push_back(
+          {stages == workers ? name : name + ", data", DataParallel<>{.pipeline = pipeline}});
+      if (stages == workers) return;
+      plans.push_back({name + ", data, sharded weights",
+                       DataParallel<>{.sharding = Sharding::weights, .pipeline = pipeline}});
+      plans.push_back({name + ", model", ModelParallel<>{.pipeline = pipeline}});
+    };
+    add({stages}, text(stages, " stages"));
+    const std::vector<std::string> cuts = cuts_for_memory(layers, stages);
+    std::string names;
+    for (const std::string& cut : cuts) names += ' ' + cut;
+    if (!cuts.empty()) add({.cuts = cuts}, text(stages, " stages cut at", names));
+  }
+}
+
+}  // namespace dlpar::detail
 
 namespace dlpar::perf {
 
@@ -13,6 +62,7 @@ DLPAR_INLINE std::vector<NamedPlan> candidate_plans(const Network& network, int 
   if (workers == 1) return plans;
   plans.push_back({"data, sharded state", DataParallel<>{.sharding = Sharding::state}});
   plans.push_back({"data, sharded gradients", DataParallel<>{.sharding = Sharding::gradients}});
+  plans.push_back({"data, sharded weights", DataParallel<>{.sharding = Sharding::weights}});
 
   constexpr std::size_t most_cuts = 4;
   std::vector<Index> cuts;
@@ -37,6 +87,7 @@ DLPAR_INLINE std::vector<NamedPlan> candidate_plans(const Network& network, int 
     }
     plans.push_back({"model" + groups, ModelParallel<>{.group_size = size}});
   }
+  detail::add_pipelines(plans, network.layers(), workers);
   return plans;
 }
 

@@ -16,6 +16,8 @@ struct Job {
   CommunicationOptions communication = {};
   int optimizer_states = 1;  ///< 0 for plain SGD, 1 with momentum, 2 for AdamW.
   Index scalar_bytes = 4;
+  MemoryOptions memory = {};
+  bool offloaded = false;  ///< Whether the optimizer is.
 };
 
 }  // namespace dlpar::perf
@@ -28,6 +30,7 @@ inline void validate(const perf::Job& job) {
   require_count("micro_batches", job.micro_batches, 1, 65'536);
   require_count("optimizer_states", job.optimizer_states, 0, 16);
   require_count("scalar_bytes", job.scalar_bytes, 1, 16);
+  if (job.memory.budget_bytes.value_or(1) < 1) throw Error("budget_bytes must be positive");
   if (job.communication.bucket_bytes < 0) throw Error("bucket_bytes must not be negative");
 }
 

@@ -20,7 +20,7 @@ struct PlannerOptions {
   Scaling scaling = Scaling::strong;
   Goal goal = Goal::time;
   /// Of a worker; by default the device's. A batch that does not fit is taken in micro-batches,
-  /// unless that would change a `BatchNorm`'s statistics.
+  /// unless that would change a `BatchNorm`'s statistics; then recomputed; and then offloaded.
   std::optional<double> memory_bytes = std::nullopt;
   /// To choose from; by default `candidate_plans` under each of `candidate_policies`.
   std::vector<NamedPlan> plans = {};

@@ -4,30 +4,61 @@
 #include <functional>
 #include <map>
 
-#include <dlpar/perf/planned_step.hpp>
 #include <dlpar/perf/planner.hpp>
-#include <dlpar/perf/simulator.hpp>
+#include <dlpar/perf/simulate_segments.hpp>
 
 namespace dlpar::detail {
 
-/// With as few micro-batches as let it fit into `limit`; with the most, if none do.
-inline perf::Choice fit_into(double limit, const perf::NamedPlan& plan, const Graph& graph,
-                             const perf::Machine& machine, perf::Job job) {
+/// The numbers of micro-batches that are worth trying, in ascending order. More of them would
+/// change a `BatchNorm`'s statistics.
+inline std::vector<Index> micro_batch_counts(const Graph& graph, const perf::Job& job,
+                                             int segments) {
+  constexpr Index most_micro_batches = 1024;
+  constexpr Index enough_for_each_segment = 4;
   const bool may_divide =
       std::none_of(graph.layers().begin(), graph.layers().end(),
                    [](const LayerInfo& layer) { return layer.has(Change::by_forward_pass); });
-  constexpr Index most_micro_batches = 1024;
-  for (;; job.micro_batches *= 2) {
-    const PlannedStep step(graph, strategy_for(graph, plan.plan, machine, job), machine.device,
-                           Purpose::train, job.batch);
-    if (limit > 0 && may_divide && planned_bytes(step.sharded, step.memory) > limit &&
-        2 * job.micro_batches <= std::min(job.batch / job.workers, most_micro_batches))
-      continue;
-    const std::string parts =
-        job.micro_batches > 1 ? text(", ", job.micro_batches, " micro-batches") : "";
-    return {plan.name + parts, plan.plan, job,
-            Simulator::run(graph, step.sharded, step.program, step.memory, machine)};
+  const Index most = std::min(job.batch * segments / job.workers, most_micro_batches);
+  std::vector counts{job.micro_batches};
+  while (may_divide && 2 * counts.back() <= most) counts.push_back(2 * counts.back());
+  while (segments > 1 && counts.size() > 1 && counts[1] <= enough_for_each_segment * segments)
+    counts.erase(counts.begin());
+  return counts;
+}
+
+/// In the order of what they cost: micro-batches, then recomputation, and then offload. It takes
+/// the first way that fits into `limit`, or else the one that needs the least.
+inline perf::Choice fit_into(double limit, const perf::NamedPlan& plan, const Graph& graph,
+                             const perf::Machine& machine, const perf::Job& given) {
+  const int segments = count_segments(plan.plan.arrange(graph.layers()).pipeline);
+  const std::vector<Index> counts = micro_batch_counts(graph, given, segments);
+  std::vector<perf::Job> jobs;
+  for (const bool offloaded : {given.offloaded, true}) {
+    for (const bool recompute : {given.memory.recompute, true}) {
+      for (const Index count : counts) {
+        perf::Job& job = jobs.emplace_back(given);
+        job.micro_batches = count;
+        job.memory.recompute = recompute;
+        job.offloaded = offloaded;
+      }
+    }
+    if (machine.device.is_cpu) break;
   }
+
+  perf::Job best;
+  std::vector<PlannedStep> of_best;
+  for (const perf::Job& job : jobs) {
+    std::vector<PlannedStep> steps = plan_segments(graph, plan.plan, machine, job, Purpose::train);
+    if (of_best.empty() || most_bytes(steps) < most_bytes(of_best)) {
+      best = job;
+      of_best = std::move(steps);
+    }
+    if (limit == 0 || most_bytes(of_best) <= limit) break;
+  }
+  return {text(plan.name,
+               best.micro_batches > 1 ? text(", ", best.micro_batches, " micro-batches") : "",
+               best.memory.recompute ? ", recomputed" : "", best.offloaded ? ", offloaded" : ""),
+          plan.plan, best, simulate_segments(graph, of_best, machine)};
 }
 
 }  // namespace dlpar::detail
@@ -60,6 +91,7 @@ DLPAR_INLINE std::vector<Choice> rank_plans(const Network& network, const Machin
 
   std::vector<Choice> choices;
   std::string refusal;
+  std::string smallest;
   std::optional<double> least_memory;
   for (const int workers : options.workers.empty() ? std::vector{job.workers} : options.workers) {
     const Job sized = scaled(job, workers, options.scaling);
@@ -70,6 +102,7 @@ DLPAR_INLINE std::vector<Choice> rank_plans(const Network& network, const Machin
       try {
         Choice choice = detail::fit_into(limit, plan, network.graph(), machine, sized);
         const double memory = choice.step.memory_bytes;
+        if (!least_memory || memory < *least_memory) smallest = choice.name;
         least_memory = std::min(least_memory.value_or(memory), memory);
         choice.speedup = choice.step.samples_per_second() / alone;
         if (sized.batch != job.batch) {
@@ -85,7 +118,8 @@ DLPAR_INLINE std::vector<Choice> rank_plans(const Network& network, const Machin
   if (!least_memory) throw Error("no plan is possible: " + refusal);
   if (limit > 0 && *least_memory > limit) {
     throw Error(text("no plan fits into ", limit / 1e6, " MB a worker; the smallest needs ",
-                     *least_memory / 1e6, " MB"));
+                     *least_memory / 1e6, " MB, which is ", (*least_memory - limit) / 1e6,
+                     " MB too many: ", smallest));
   }
   sort_by(options.goal, choices);
   return choices;

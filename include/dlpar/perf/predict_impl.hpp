@@ -1,8 +1,7 @@
 #pragma once
 
-#include <dlpar/perf/planned_step.hpp>
 #include <dlpar/perf/predict.hpp>
-#include <dlpar/perf/simulator.hpp>
+#include <dlpar/perf/simulate_segments.hpp>
 
 namespace dlpar {
 namespace detail {
@@ -10,9 +9,7 @@ namespace detail {
 inline perf::Prediction simulate(const Graph& graph, const AnyPlan& plan,
                                  const perf::Machine& machine, const perf::Job& job,
                                  Purpose purpose) {
-  const PlannedStep step(graph, strategy_for(graph, plan, machine, job), machine.device, purpose,
-                         job.batch);
-  return Simulator::run(graph, step.sharded, step.program, step.memory, machine);
+  return simulate_segments(graph, plan_segments(graph, plan, machine, job, purpose), machine);
 }
 
 }  // namespace detail

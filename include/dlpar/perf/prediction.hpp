@@ -24,11 +24,11 @@ struct Prediction {
   double step_seconds = 0;
   double compute_seconds = 0;
   double communication_seconds = 0;  ///< Hidden behind computation or not.
-  double sent_bytes = 0;             ///< By the first worker in a step. Likewise, of it:
+  double sent_bytes = 0;             ///< In a step, by the worker that sends the most. Likewise:
   double memory_bytes = 0;
   std::vector<LayerCost> layers = {};
 
-  /// The communication that is not hidden.
+  /// The communication that is not hidden, and the time for which a pipeline is not full.
   double waiting_seconds() const { return step_seconds - compute_seconds; }
   double samples_per_second() const { return static_cast<double>(batch) / step_seconds; }
 };

@@ -3,48 +3,44 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <vector>
 
+#include <dlpar/perf/planned_step.hpp>
 #include <dlpar/perf/prediction.hpp>
 #include <dlpar/perf/transfers.hpp>
-#include <dlpar/perf/work.hpp>
-#include <dlpar/plan/memory_plan.hpp>
-#include <dlpar/plan/shard_parameters.hpp>
+#include <dlpar/perf/work_time.hpp>
 
 namespace dlpar::detail {
 
-inline double planned_bytes(const ShardedGraph& sharded, const MemoryPlan& memory) {
-  return parameter_bytes(sharded) + static_cast<double>(memory.bytes());
-}
-
 class Simulator {
  public:
+  /// Where segments of a pipeline wait for each other.
+  struct Meeting {
+    Operation operation;
+    Index subject;
+    Index segments;
+
+    bool operator==(const Meeting&) const = default;
+  };
+
+  /// As if other segments were always waiting for this one.
   static perf::Prediction run(const Graph& graph, const ShardedGraph& sharded,
                               const Program& program, const MemoryPlan& memory,
                               const perf::Machine& machine) {
     Simulator simulator(graph, sharded, program, machine);
-    if (program.purpose == Purpose::train) simulator.wait_for(simulator.transfers_.bookkeeping());
-    for (const Section& section : program.sections) simulator.run(section);
-    simulator.result_.step_seconds = std::max(simulator.now_, simulator.link_free_at_);
-    simulator.result_.memory_bytes = planned_bytes(sharded, memory);
-    return std::move(simulator.result_);
+    while (simulator.advance()) simulator.meet(0);
+    return simulator.finish(memory);
   }
 
- private:
-  struct Price {
-    double seconds;
-    double flops;
-    double bytes;
-    Transfer transfer;
-  };
-
+  /// It borrows all four.
   Simulator(const Graph& graph, const ShardedGraph& sharded, const Program& program,
             const perf::Machine& machine)
       : graph_(graph),
         sharded_(sharded),
         program_(program),
         machine_(machine),
-        work_(graph, sharded, program, machine.device),
+        work_(graph, sharded, program, processor_of(machine.device)),
         transfers_(graph, sharded, program, machine),
         result_{program.mesh.size(), program.batch},
         layer_rows_(graph.layers().size()),
@@ -62,26 +58,97 @@ class Simulator {
     }
     row_ = &result_.layers.emplace_back(perf::LayerCost{
         program.purpose == Purpose::predict ? "input and output" : "input and loss"});
+    for (const Section& section : program.sections) {
+      const MicroBatch samples = program.micro_batch(section);
+      for (Index i = section.instructions.begin; i < section.instructions.end; ++i)
+        prices_.push_back(price_of(program.instructions[i], samples));
+    }
+    if (program.purpose == Purpose::train) wait_for(transfers_.bookkeeping());
   }
 
-  void run(const Section& section) {
-    const MicroBatch samples = program_.micro_batch(section);
-    std::vector<Price> prices;
-    for (Index i = section.instructions.begin; i < section.instructions.end; ++i) {
-      std::vector<Work> all = work_.of_followers(program_.instructions[i]);
-      all.push_back(work_.of(program_.instructions[i]));
-      Price& price =
-          prices.emplace_back(Price{0, 0, 0, transfers_.of(program_.instructions[i], samples)});
-      for (const Work& work : all) {
-        price.seconds += work.kernel.empty() ? 0 : seconds_of(work, machine_, result_.workers);
-        price.flops += work.flops;
-        price.bytes += work.bytes + work.weight_bytes + work.inner_bytes;
+  Simulator(const Simulator&) = delete;
+  Simulator& operator=(const Simulator&) = delete;
+  ~Simulator() = default;
+
+  /// Up to the next meeting, or else to the end.
+  std::optional<Meeting> advance() {
+    while (section_ < program_.sections.size()) {
+      const Section& section = program_.sections[section_];
+      for (; next_ < section.instructions.end; ++next_) {
+        if (const auto meeting = meeting_at(program_.instructions[next_])) return meeting;
+        run(next_, prices_[next_]);
+      }
+      if (++repetition_ < section.times) {
+        next_ = section.instructions.begin;
+      } else {
+        repetition_ = 0;
+        ++section_;
       }
     }
-    for (Index repetition = 0; repetition < section.times; ++repetition) {
-      for (Index i = section.instructions.begin; i < section.instructions.end; ++i)
-        run(i, prices[i - section.instructions.begin]);
+    return std::nullopt;
+  }
+
+  double now() const { return now_; }
+
+  /// The last of the others has come at that time.
+  void meet(double time) {
+    now_ = std::max(now_, time);
+    run(next_, prices_[next_]);
+    ++next_;
+  }
+
+  perf::Prediction finish(const MemoryPlan& memory) {
+    result_.step_seconds = std::max(now_, link_free_at_);
+    result_.memory_bytes = planned_bytes(sharded_, memory);
+    return std::move(result_);
+  }
+
+ private:
+  struct Price {
+    double seconds;
+    double flops;
+    double bytes;
+    Transfer transfer;
+  };
+
+  std::optional<Meeting> meeting_at(const Instruction& instruction) const {
+    const Mesh& mesh = program_.mesh;
+    const Index subject = instruction.subject;
+    if (instruction.operation == Operation::send_receive)
+      return Meeting{instruction.operation, std::min<Index>(subject, mesh.segment), 2};
+    if (instruction.operation == Operation::sum_copies)
+      return Meeting{instruction.operation, subject,
+                     std::ssize(sharded_.parameters[subject].segments)};
+    if (instruction.operation == Operation::measure_norms)
+      return Meeting{instruction.operation, subject, mesh.segments};
+    return std::nullopt;
+  }
+
+  Price price_of(const Instruction& instruction, const MicroBatch& samples) const {
+    std::vector<Work> all = work_.of_followers(instruction);
+    all.push_back(work_.of(instruction));
+    Price price{offload_seconds(instruction), 0, 0, transfers_.of(instruction, samples)};
+    for (const Work& work : all) {
+      price.seconds += work.kernel.empty() ? 0 : seconds_of(work, machine_, result_.workers);
+      price.flops += work.flops;
+      price.bytes += work.bytes + work.weight_bytes + work.inner_bytes;
     }
+    return price;
+  }
+
+  /// Three copies and a sweep over the host's memory. A machine says nothing of its hosts, so the
+  /// rate is a guess.
+  double offload_seconds(const Instruction& instruction) const {
+    constexpr double bytes_per_second = 10e9;
+    const Circumstances& circumstances = sharded_.strategy.circumstances;
+    if (!circumstances.offloads) return 0;
+    Index weights = 0;
+    if (instruction.operation == Operation::update)
+      weights = sharded_.parameters[instruction.subject].served.size();
+    for (const Operand& operand : program_.operands_of(instruction))
+      weights += operand.role == Role::streamed ? sharded_.parameters[operand.slot].size : 0;
+    const int sweeps = 6 + 2 * circumstances.optimizer_states;
+    return static_cast<double>(weights * program_.scalar_bytes) * sweeps / bytes_per_second;
   }
 
   /// Arithmetic takes the worker's time on either lane, since both share its processor.
@@ -113,7 +180,8 @@ class Simulator {
       row_ = &result_.layers[node_rows_[instruction.subject]];
     } else if (operation == Operation::push || operation == Operation::pull) {
       row_ = row_of(sharded_.buckets[instruction.subject].parameters.back());
-    } else if (operation == Operation::update) {
+    } else if (operation == Operation::update || operation == Operation::gather_weights ||
+               operation == Operation::sum_copies) {
       row_ = row_of(instruction.subject);
     }
   }
@@ -160,6 +228,10 @@ class Simulator {
   std::vector<Index> layer_rows_;
   perf::LayerCost* row_;         // that is charged
   std::vector<double> done_at_;  // for each instruction on the background lane
+  std::vector<Price> prices_;    // for each instruction
+  std::size_t section_ = 0;
+  Index repetition_ = 0;
+  Index next_ = 0;
   double now_ = 0;
   double link_free_at_ = 0;
   double idle_since_ = 0;

@@ -52,6 +52,12 @@ class TransferCounter {
             static_cast<double>(samples.of_tensor_group().size() * sharded_.target_bytes));
       case Operation::loss:
         return loss(instruction);
+      case Operation::send_receive:
+        return send_receive(instruction);
+      case Operation::gather_weights:
+        return gather_weights(sharded_.parameters[instruction.subject]);
+      case Operation::sum_copies:
+        return sum_copies(sharded_.parameters[instruction.subject]);
       case Operation::compute:
         return statistics(instruction);
       case Operation::all_gather:
@@ -81,6 +87,35 @@ class TransferCounter {
                       mesh_.along(Axis::world), bytes);
   }
 
+  /// All workers of a node use its link at once, and it carries both ways at once.
+  Transfer send_receive(const Instruction& instruction) const {
+    double sent = 0;
+    double received = 0;
+    for (const Operand& operand : program_.operands_of(instruction))
+      (operand.access == Access::read ? sent : received) +=
+          scalar_ * static_cast<double>(operand.elements.size());
+    const int node = machine_.workers_per_node;
+    const bool is_inside =
+        instruction.subject * mesh_.workers / node == mesh_.segment * mesh_.workers / node;
+    return crossing(is_inside ? machine_.inside_node : machine_.between_nodes, 1,
+                    std::max(sent, received) * (is_inside ? 1 : std::min(node, mesh_.workers)))
+        .sending(sent);
+  }
+
+  Transfer gather_weights(const ShardedGraph::Parameter& shard) const {
+    if (!shard.is_gathered || !shard.replicas) return {};
+    return collective(policy_, Collective::all_gather, mesh_.along(*shard.replicas),
+                      scalar_ * static_cast<double>(shard.size));
+  }
+
+  Transfer sum_copies(const ShardedGraph::Parameter& shard) const {
+    const auto count = static_cast<int>(shard.segments.size());
+    const int stride =
+        (shard.segments.back() - shard.segments.front()) / (count - 1) * mesh_.workers;
+    return collective(policy_, Collective::all_reduce, {0, count, stride},
+                      scalar_ * static_cast<double>(shard.served.size()));
+  }
+
   /// Of each parameter and its gradient.
   Transfer norms(const Instruction& instruction) const {
     const bool of_step = instruction.subject == static_cast<Index>(Cadence::each_step);
@@ -92,8 +127,8 @@ class TransferCounter {
   /// The largest logits, and then the sums.
   Transfer loss(const Instruction& instruction) const {
     if (!sharded_.values[instruction.subject].shard.is(Distribution::feature_sharded)) return {};
-    const Transfer one = exact_sum(
-        Axis::tensor, 2 * instruction.workload.rows(std::max<Index>(sharded_.scored_tokens, 1)));
+    const Transfer one =
+        exact_sum(Axis::tensor, 2 * instruction.workload.rows(sharded_.scored_rows()));
     return one + one;
   }
 
@@ -140,7 +175,7 @@ class TransferCounter {
   }
 
   double bytes_of(const Bucket& bucket) const { return scalar_ * static_cast<double>(bucket.size); }
-  static Axis axis_of(const Bucket& bucket) { return bucket.replicas.value_or(Axis::world); }
+  static Axis axis_of(const Bucket& bucket) { return bucket.replicas.value_or(Axis::segment); }
 
   Transfer push(const Bucket& bucket) const {
     const SyncTraits sync = sharded_.strategy.sync_on(axis_of(bucket));
@@ -176,6 +211,7 @@ class TransferCounter {
   Transfer for_each_parameter(Collective kind, const Bucket& bucket) const {
     Transfer all;
     for (const Index p : bucket.parameters) {
+      if (kind == Collective::all_gather && sharded_.parameters[p].is_gathered) continue;
       all += collective(policy_, kind, mesh_.along(axis_of(bucket)),
                         scalar_ * static_cast<double>(sharded_.parameters[p].size));
     }

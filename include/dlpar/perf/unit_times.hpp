@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include <dlpar/perf/work.hpp>
+#include <dlpar/perf/work_time.hpp>
 
 namespace dlpar::detail {
 

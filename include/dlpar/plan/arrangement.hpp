@@ -33,8 +33,25 @@ enum class Scheme : std::uint8_t {
 /// What workers that hold the same weights divide among themselves.
 enum class Sharding : std::uint8_t {
   none,
-  state,     ///< The optimizer's state: ZeRO stage 1.
-  gradients  ///< That and the summed gradients: ZeRO stage 2.
+  state,      ///< The optimizer's state: ZeRO stage 1.
+  gradients,  ///< That and the summed gradients: ZeRO stage 2.
+  weights     ///< Those and the weights, which are gathered for each use: ZeRO stage 3.
+};
+
+/// The order in which a stage of a pipeline takes its micro-batches. Both are equally fast.
+enum class PipelineSchedule : std::uint8_t {
+  one_forward_one_backward,  ///< 1F1B: a stage holds no more of them than there are stages.
+  gpipe                      ///< All forward, and then all backward. A stage holds them all.
+};
+
+/// The layers are cut into consecutive stages. Each has an equal share of the workers, which follow
+/// the rest of the plan among themselves.
+struct Pipeline {
+  int stages = 1;  ///< With `cuts` it may be left out.
+  PipelineSchedule schedule = PipelineSchedule::one_forward_one_backward;
+  /// The layer or block with which each stage but the first begins, such as "layers.6". By default
+  /// the performance model balances the stages.
+  std::vector<std::string> cuts = {};
 };
 
 /// The split layers are updated after every pass, from the mean over its samples. Later passes see
@@ -54,6 +71,7 @@ struct Arrangement {
   Sharding sharding = Sharding::none;
   Scheme scheme = Scheme::all_at_once;
   std::optional<VariableBatch> variable_batch = std::nullopt;
+  Pipeline pipeline = {};
 
   /// The number of layers, if none is split.
   Index first_split() const {
@@ -145,8 +163,13 @@ inline std::string describe(const Arrangement& arrangement, std::span<const Laye
           text(", ", spec.name, ' ', spec.shape, spec.change == Change::never ? " frozen" : "");
     if (layer.source + 1 != static_cast<Index>(i)) lines += text(", from ", layer.source);
     for (const Index other : layer.other_sources) lines += text(", with ", other);
+    if (layer.recomputed_from) lines += text(", recomputed from ", *layer.recomputed_from);
     lines += text(", ", words_for(arrangement.placements[i]), ")\n");
   }
+  const Pipeline& pipeline = arrangement.pipeline;
+  lines +=
+      text("stages ", pipeline.stages, "\nschedule ", static_cast<int>(pipeline.schedule), '\n');
+  for (const std::string& cut : pipeline.cuts) lines += text("a cut at ", cut, '\n');
   return lines + text("group size ", arrangement.group_size, "\nsharding ",
                       static_cast<int>(arrangement.sharding), "\nscheme ",
                       static_cast<int>(arrangement.scheme), '\n',

@@ -11,9 +11,9 @@ inline void lay_out_bucket(ShardedGraph::Bucket& bucket, ShardedGraph& sharded) 
   for (const bool padded : {true, false}) {
     for (const Index p : bucket.parameters) {
       ShardedGraph::Parameter& shard = sharded.parameters[p];
-      if ((shard.stored.size() % cache_line == 0) != padded) continue;
+      if ((shard.summed.size() % cache_line == 0) != padded) continue;
       shard.offset = bucket.size;
-      bucket.size += shard.stored.size();
+      bucket.size += shard.summed.size();
     }
   }
 }
@@ -28,7 +28,7 @@ inline void bucket_gradients(const Graph& graph, ShardedGraph& sharded, Cadence 
   const Index first_bucket = std::ssize(sharded.buckets);
   Index filled = 0;
 
-  const auto is_shared = [&](Index p) { return sharded.parameters[p].last_use != p; };
+  const auto is_shared = [&](Index p) { return sharded.parameters[p].is_shared(); };
   const auto fits_last_bucket = [&](Index p) {
     if (std::ssize(sharded.buckets) == first_bucket) return false;
     const ShardedGraph::Bucket& open = sharded.buckets.back();
@@ -42,8 +42,7 @@ inline void bucket_gradients(const Graph& graph, ShardedGraph& sharded, Cadence 
 
   for (Index p = std::ssize(sharded.parameters) - 1; p >= 0; --p) {
     ShardedGraph::Parameter& shard = sharded.parameters[p];
-    const bool each_pass = shard.is_split && strategy.arrangement.variable_batch;
-    if (!shard.is_trained || each_pass != (cadence == Cadence::each_pass)) continue;
+    if (!shard.is_trained || shard.uses.empty() || sharded.cadence_of(p) != cadence) continue;
     if (!fits_last_bucket(p)) {
       const bool streams = shard.comes_in_pieces() && !shard.replicas && !circumstances.needs_norms;
       sharded.buckets.push_back({{}, shard.replicas, cadence, streams});

@@ -36,6 +36,7 @@ class Fuser {
     const std::vector<Index>& readers = graph_.values()[graph_.nodes()[next - 1].output].readers;
     if (readers.size() != 1 || readers[0] != next) return false;
     if (strategy_.takes_passes && next == strategy_.first_in_passes) return false;
+    if (strategy_.segment_of(next) != strategy_.segment_of(next - 1)) return false;
     const std::vector<Placement>& placements = strategy_.arrangement.placements;
     // A term of an output is not the output.
     return strategy_.mesh.tensor_size == 1 ||

@@ -3,6 +3,8 @@
 
 #include <dlpar/plan/bucket.hpp>
 #include <dlpar/plan/differentiate.hpp>
+#include <dlpar/plan/recompute.hpp>
+#include <dlpar/plan/segment.hpp>
 #include <dlpar/plan/shard_parameters.hpp>
 #include <dlpar/plan/shard_values.hpp>
 
@@ -13,8 +15,10 @@ inline ShardedGraph lower(const Graph& graph, const Strategy& strategy, StoredSi
   if (graph.loss()) sharded.target_bytes = graph.loss()->target_bytes;
   if (graph.loss() && graph.loss()->is_per_token) sharded.scored_tokens = graph.output_shape()[0];
   if (strategy.mesh.works()) ValueSharder(graph, sharded).run(Fuser(graph, strategy).run());
+  find_segment(sharded);
   shard_parameters(graph, sharded, stored_size);
   differentiate(sharded);
+  find_blocks(graph, sharded);
   bucket_gradients(graph, sharded, Cadence::each_step);
   bucket_gradients(graph, sharded, Cadence::each_pass);
   return sharded;

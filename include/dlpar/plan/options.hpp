@@ -28,4 +28,15 @@ struct GradientOptions {
   std::optional<double> clip_norm = std::nullopt;
 };
 
+/// Ways to need less memory for what the forward pass leaves for the backward pass.
+struct MemoryOptions {
+  /// Keeps only the inputs of blocks, which the library chooses, and computes each block again just
+  /// before its backward pass. That changes no bit.
+  bool recompute = false;
+  /// For a worker's `memory_bytes()`. As few of those blocks are recomputed as let a step keep it.
+  std::optional<Index> budget_bytes = std::nullopt;
+  /// Activations wait as bfloat16, so gradients are right to only two or three digits.
+  bool lossy_bfloat16 = false;
+};
+
 }  // namespace dlpar

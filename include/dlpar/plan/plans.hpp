@@ -22,9 +22,13 @@ template <Communicator C = Automatic>
 struct DataParallel {
   C policy = {};
   Sharding sharding = Sharding::none;
+  Pipeline pipeline = {};
 
   Arrangement arrange(std::span<const LayerInfo> layers) const {
-    return {std::vector(layers.size(), Placement::by_samples), 1, sharding};
+    return {.placements = std::vector(layers.size(), Placement::by_samples),
+            .group_size = 1,
+            .sharding = sharding,
+            .pipeline = pipeline};
   }
 };
 
@@ -35,9 +39,13 @@ struct ModelParallel {
   C policy = {};
   int group_size = 0;  ///< See `Arrangement`.
   Sharding sharding = Sharding::none;
+  Pipeline pipeline = {};
 
   Arrangement arrange(std::span<const LayerInfo> layers) const {
-    return {detail::Placer(layers).model(), group_size, sharding};
+    return {.placements = detail::Placer(layers).model(),
+            .group_size = group_size,
+            .sharding = sharding,
+            .pipeline = pipeline};
   }
 };
 
@@ -51,9 +59,11 @@ struct Hybrid {
   std::optional<Index> cut = std::nullopt;  ///< The first layer to split; by default a `Linear`.
   int group_size = 0;                       ///< See `Arrangement`.
   Sharding sharding = Sharding::none;
+  Pipeline pipeline = {};
 
   Arrangement arrange(std::span<const LayerInfo> layers) const {
-    return {detail::Placer(layers).hybrid(cut), group_size, sharding, scheme, variable_batch};
+    return {
+        detail::Placer(layers).hybrid(cut), group_size, sharding, scheme, variable_batch, pipeline};
   }
 };
 

@@ -5,13 +5,14 @@
 #include <string>
 #include <string_view>
 
+#include <dlpar/backend/encoding.hpp>
 #include <dlpar/plan/memory_plan.hpp>
 #include <dlpar/plan/sharded_graph.hpp>
 
 namespace dlpar::detail {
 
 inline std::string_view name_of(Operation operation) {
-  static constexpr std::array<std::string_view, 24> names{"meet",
+  static constexpr std::array<std::string_view, 29> names{"meet",
                                                           "count tokens",
                                                           "load inputs",
                                                           "load targets",
@@ -20,6 +21,7 @@ inline std::string_view name_of(Operation operation) {
                                                           "loss",
                                                           "read metrics",
                                                           "read outputs",
+                                                          "send and receive",
                                                           "compute",
                                                           "all-gather",
                                                           "reduce-scatter",
@@ -28,10 +30,14 @@ inline std::string_view name_of(Operation operation) {
                                                           "pad",
                                                           "copy",
                                                           "add",
+                                                          "encode",
+                                                          "decode",
+                                                          "gather",
                                                           "begin update",
                                                           "measure norms",
                                                           "push gradients",
                                                           "pull weights",
+                                                          "sum copies of",
                                                           "update",
                                                           "end step",
                                                           "wait"};
@@ -44,11 +50,13 @@ class ProgramPrinter {
       : graph_(graph), sharded_(sharded), program_(program) {}
 
   std::string print(const MemoryPlan& memory) const {
-    std::string lines = text("rank ", program_.mesh.rank, " of ", program_.mesh.size(), ", batch ",
-                             program_.batch, ", arena ", memory.bytes(), " bytes\n");
+    std::string lines = text("rank ", program_.mesh.world_rank(), " of ", program_.mesh.size(),
+                             ", batch ", program_.batch, ", arena ", memory.bytes(), " bytes\n");
     const bool has_micro_batches = program_.sections.size() > 3;
     for (const Section& section : program_.sections) {
-      if (has_micro_batches && !section.samples.empty()) {
+      if (program_.mesh.segments > 1 && !section.samples.empty()) {
+        lines += text("samples ", section.samples.begin, " to ", section.samples.end - 1, ":\n");
+      } else if (has_micro_batches && !section.samples.empty()) {
         lines += text(section.times, section.times > 1 ? " micro-batches of " : " micro-batch of ",
                       section.samples.size(), ":\n");
       }
@@ -82,7 +90,15 @@ class ProgramPrinter {
         return text(instruction.is_backward ? "backward " : "forward ", layers_of(subject));
       case Operation::push:
       case Operation::pull:
-        return text(name, sharded_.buckets[subject].replicas == Axis::world ? "" : " to replicas");
+        return text(name,
+                    sharded_.buckets[subject].replicas == Axis::segment ? "" : " to replicas");
+      case Operation::send_receive:
+        return text(name, ", stage ", subject);
+      case Operation::encode:
+      case Operation::decode:
+        return text(name, subject == static_cast<Index>(Encoding::signs) ? " signs" : " bfloat16");
+      case Operation::gather_weights:
+      case Operation::sum_copies:
       case Operation::update:
         return text(name, ' ', graph_.parameters()[subject].name);
       case Operation::wait:
@@ -126,6 +142,8 @@ class ProgramPrinter {
     if (buffer.role == Role::input_gradient) return "dx" + number;
     if (buffer.role == Role::saved) return "saved" + number;
     if (buffer.role == Role::scratch) return "term";
+    if (buffer.role == Role::encoded) return '(' + label_of(program_.buffers[buffer.subject]) + ')';
+    if (buffer.role == Role::weights) return printable(graph_.parameters()[buffer.subject].name);
     if (buffer.role == Role::results) return "losses";
     return text(buffer.role == Role::gradient ? "bucket" : "total", buffer.subject);
   }

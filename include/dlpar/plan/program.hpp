@@ -24,6 +24,7 @@ enum class Operation : std::uint8_t {
   loss,
   read_metrics,
   read_outputs,
+  send_receive,  ///< With a neighbour in a pipeline, whose segment is the subject.
   // On a node.
   compute,
   all_gather,
@@ -34,11 +35,15 @@ enum class Operation : std::uint8_t {
   // On two buffers.
   copy,
   add,
+  encode,
+  decode,
   // On a cadence, a bucket or a parameter.
+  gather_weights,
   begin_update,
   measure_norms,
   push,
   pull,
+  sum_copies,  ///< The gradients of a weight that several segments have.
   update,
   end_step,
   /// For the background lane, up to an instruction.
@@ -56,6 +61,8 @@ enum class Role : std::uint8_t {
   places,
   targets,
   results,
+  encoded,   ///< Bytes that stand for activations until the backward pass.
+  weights,   ///< Of a parameter, in place of those in the store.
   gradient,  ///< Of a parameter or a bucket.
   sum,       ///< Of a gradient's earlier terms. The stage adds to it, piece by piece.
   streamed   ///< Likewise, or empty. The stage applies each piece to the weights.
@@ -82,6 +89,7 @@ struct Instruction {
   Index pass = MicroBatch::whole;
   Workload workload = {};
   Range operands = {};
+  Index flight = 0;  ///< Tells apart the micro-batches that are under way at once.
 };
 
 /// Of the arena. It lives from the first instruction that uses it to the last.
@@ -92,7 +100,7 @@ struct ProgramBuffer {
   Index count;
 };
 
-/// Instructions that run for each of some equal micro-batches.
+/// Instructions that run for each of some equal micro-batches; in a pipeline, for one way of one.
 struct Section {
   Range instructions;
   Range samples = {};  ///< Of the first. None, before and after all micro-batches.
@@ -119,7 +127,7 @@ struct Program {
 
   Index element_bytes(const ProgramBuffer& buffer) const {
     if (buffer.role == Role::places) return sizeof(Index);
-    return buffer.role == Role::targets ? 1 : scalar_bytes;
+    return buffer.role == Role::targets || buffer.role == Role::encoded ? 1 : scalar_bytes;
   }
 
   Purpose purpose = Purpose::train;

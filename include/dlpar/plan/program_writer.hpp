@@ -32,6 +32,11 @@ class ProgramWriter {
     return {std::ssize(program_.buffers) - 1, {0, count}};
   }
 
+  Operand allocate_like(const Operand& model) {
+    const ProgramBuffer buffer = program_.buffers[model.buffer];
+    return allocate(buffer.role, buffer.subject, buffer.count);
+  }
+
   /// Its operands follow.
   ProgramWriter& emit(Instruction instruction) {
     const Index next = std::ssize(program_.operands);

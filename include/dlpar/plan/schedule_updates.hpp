@@ -50,7 +50,7 @@ class UpdateScheduler {
       if (!shard.is_trained) continue;
       const Bucket& bucket = graph_.buckets[shard.bucket];
       const Term term = (shards_gradients(bucket) ? Term{} : term_of(bucket, given)) & turn &
-                        Term{use == shard.last_use, use == p};
+                        Term{use + 1 == shard.uses.end, use == shard.uses.begin};
       const bool streams = bucket.streams && term.last;
       if (term.first && p == bucket.parameters.front()) open(shard.bucket, !streams);
       if (streams) {
@@ -60,21 +60,24 @@ class UpdateScheduler {
       } else if (graph_.parameters[use].is_table) {
         out_.uses(Role::gradient, sum_of(p), Access::add, use);
       } else {
-        terms_[p] = out_.allocate(Role::scratch, p, shard.stored.size());
-        out_.writes(Role::gradient, terms_[p], use);
+        terms_[use] = out_.allocate(Role::scratch, p, shard.summed.size());
+        out_.writes(Role::gradient, terms_[use], use);
       }
     }
   }
 
   /// After that pass.
   void collect(Range parameters, Term term, Term turn) {
-    for (Index p = parameters.end - 1; p >= parameters.begin; --p) {
-      if (is_present(terms_[p]))
-        out_.combine(Operation::add, sum_of(p), std::exchange(terms_[p], {}));
+    for (Index use = parameters.end - 1; use >= parameters.begin; --use) {
+      if (!is_present(terms_[use])) continue;
+      out_.combine(Operation::add, sum_of(graph_.parameters[use].owner),
+                   std::exchange(terms_[use], {}));
     }
-    for (Index p = parameters.end - 1; p >= parameters.begin && turn.last; --p) {
+    for (Index use = parameters.end - 1; use >= parameters.begin && turn.last; --use) {
+      const Index p = graph_.parameters[use].owner;
       const Index b = graph_.parameters[p].bucket;
-      if (b >= 0 && p == graph_.buckets[b].parameters.back())
+      if (b >= 0 && p == graph_.buckets[b].parameters.back() &&
+          use == graph_.parameters[p].uses.begin)
         complete(b, term_of(graph_.buckets[b], term));
     }
   }
@@ -90,6 +93,12 @@ class UpdateScheduler {
 
   /// After it, all weights of that cadence are new.
   void finish(Cadence cadence) {
+    for (Index b = 0; b < std::ssize(graph_.buckets); ++b) {
+      if (graph_.buckets[b].cadence != cadence || !has_copies(graph_.buckets[b])) continue;
+      const Index p = graph_.buckets[b].parameters[0];
+      out_.wait_for(sent_[b]);
+      out_.emit({Operation::sum_copies, p}).writes(Role::gradient, totals_[p]);
+    }
     if (strategy_.circumstances.needs_norms) measure_norms(cadence);
     for (Index b = 0; b < std::ssize(graph_.buckets); ++b) {
       if (graph_.buckets[b].cadence != cadence) continue;
@@ -103,7 +112,7 @@ class UpdateScheduler {
     if (!strategy_.sync.approximate) return;
     bool is_emitted = false;
     for (Index b = 0; b < std::ssize(graph_.buckets); ++b) {
-      if (graph_.buckets[b].replicas != Axis::world) continue;
+      if (graph_.buckets[b].replicas != Axis::segment) continue;
       if (!std::exchange(is_emitted, true)) out_.emit({Operation::end_step});
       if (!strategy_.sync.in_lockstep) out_.reads(Role::gradient, sums_[b], b);
     }
@@ -116,7 +125,17 @@ class UpdateScheduler {
 
   /// Then every term is pushed by itself, and only the served elements are kept.
   bool shards_gradients(const Bucket& bucket) const {
-    return bucket.replicas && strategy_.arrangement.sharding == Sharding::gradients;
+    return bucket.replicas && strategy_.arrangement.sharding >= Sharding::gradients;
+  }
+
+  /// In other segments. Such a weight has a bucket to itself.
+  bool has_copies(const Bucket& bucket) const {
+    return graph_.parameters[bucket.parameters[0]].segments.size() > 1;
+  }
+
+  /// Whether its gradient is not yet what the optimizer needs when the replicas have summed it.
+  bool awaits_others(const Bucket& bucket) const {
+    return strategy_.circumstances.needs_norms || has_copies(bucket);
   }
 
   bool pulls(const Bucket& bucket) const {
@@ -129,7 +148,7 @@ class UpdateScheduler {
 
   /// The background lane updates only what it must hand out: the worker may have many threads.
   bool applies_at_once(const Bucket& bucket) const {
-    return !strategy_.circumstances.needs_norms && (lane_of(bucket) == Lane::main || pulls(bucket));
+    return !awaits_others(bucket) && (lane_of(bucket) == Lane::main || pulls(bucket));
   }
 
   void open(Index b, bool is_stored) {
@@ -139,7 +158,7 @@ class UpdateScheduler {
   Operand sum_of(Index p) const {
     const ShardedGraph::Parameter& shard = graph_.parameters[p];
     const Operand& sum = sums_[shard.bucket];
-    return is_present(sum) ? part_of(sum, shard.offset, shard.stored.size()) : sum;
+    return is_present(sum) ? part_of(sum, shard.offset, shard.summed.size()) : sum;
   }
 
   void complete(Index b, Term term) {
@@ -159,9 +178,9 @@ class UpdateScheduler {
   void total(Index p, Term term, Lane lane) {
     const ShardedGraph::Parameter& shard = graph_.parameters[p];
     const Operand served =
-        part_of(sum_of(p), shard.served.begin - shard.stored.begin, shard.served.size());
-    const bool is_used_at_once = term.first && term.last && !strategy_.circumstances.needs_norms;
-    if (!shards_gradients(graph_.buckets[shard.bucket]) || is_used_at_once) {
+        part_of(sum_of(p), shard.served.begin - shard.summed.begin, shard.served.size());
+    const Bucket& bucket = graph_.buckets[shard.bucket];
+    if (!shards_gradients(bucket) || (term.first && term.last && !awaits_others(bucket))) {
       totals_[p] = served;
       return;
     }
@@ -172,25 +191,28 @@ class UpdateScheduler {
   void apply(Index b, Lane lane) {
     const Bucket& bucket = graph_.buckets[b];
     if (bucket.streams || (bucket.replicas && !strategy_.sync.in_lockstep)) return;
+    bool keeps_any_whole = false;
     for (const Index p : bucket.parameters) {
+      keeps_any_whole = keeps_any_whole || !graph_.parameters[p].is_gathered;
       if (!graph_.parameters[p].served.empty())
         out_.emit({Operation::update, p, false, lane}).writes(Role::gradient, totals_[p]);
     }
-    if (!pulls(bucket)) return;
+    if (!pulls(bucket) || !keeps_any_whole) return;
     out_.emit({Operation::pull, b, false, lane});
     // Mixing receives a partner's weights where the gradients were.
     if (strategy_.sync.approximate) out_.writes(Role::gradient, sums_[b]);
   }
 
+  /// Every rank lists every parameter, with an absent operand for those of other segments.
   void measure_norms(Cadence cadence) {
     bool is_emitted = false;
-    for (const Bucket& bucket : graph_.buckets) {
-      if (bucket.cadence != cadence) continue;
+    for (Index p = std::ssize(graph_.parameters) - 1; p >= 0; --p) {
+      if (!graph_.parameters[p].is_trained || graph_.cadence_of(p) != cadence) continue;
       if (!std::exchange(is_emitted, true)) {
         out_.wait_for(last_sent_);
         out_.emit({Operation::measure_norms, static_cast<Index>(cadence)});
       }
-      for (const Index p : bucket.parameters) out_.reads(Role::gradient, totals_[p], p);
+      out_.reads(Role::gradient, totals_[p], p);
     }
   }
 

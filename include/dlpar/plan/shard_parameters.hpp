@@ -10,14 +10,26 @@ namespace dlpar::detail {
 /// The elements that a back end stores for such weights.
 using StoredSize = FunctionRef<Index(const WeightFormat&)>;
 
-inline Range served_elements(const ShardedGraph::Parameter& shard, const Strategy& strategy) {
-  if (!shard.is_trained) return {};
+/// This rank's part of what its replicas divide.
+inline Range own_part(const ShardedGraph::Parameter& shard, const Strategy& strategy) {
   if (!shard.replicas || !strategy.sync.shards_state) return {0, shard.size};
   const Mesh& mesh = strategy.mesh;
   const Axis axis = *shard.replicas;
   if (axis == Axis::replica || mesh.servers == 0)
     return Partition{shard.size, mesh.along(axis).count}[mesh.rank_on(axis)];
   return mesh.works() ? Range{} : Partition{shard.size, mesh.servers}[mesh.rank - mesh.workers];
+}
+
+/// To gather a bias or a norm's weight would take longer than its memory is worth.
+inline bool is_worth_gathering(const ParameterSpec& spec) {
+  constexpr Index largest_whole_vector = 100'000;
+  return spec.change != Change::by_forward_pass &&
+         (spec.shape.rank() > 1 || spec.shape[0] > largest_whole_vector);
+}
+
+inline void note_use(ShardedGraph::Parameter& owner, Index use, int segment, const Mesh& mesh) {
+  if (owner.segments.empty() || owner.segments.back() != segment) owner.segments.push_back(segment);
+  if (segment == mesh.segment) owner.uses = {owner.uses.empty() ? use : owner.uses.begin, use + 1};
 }
 
 /// A split layer's parameters have the rows of its outputs; but if it is split by inputs, its first
@@ -33,9 +45,11 @@ inline void shard_parameters(const Graph& graph, ShardedGraph& sharded, StoredSi
          .columns = {0, shape.without_first().elements()},
          .is_trained = parameter.spec.change == Change::by_optimizer && !parameter.owner,
          .is_split = is_split,
+         .is_statistic = parameter.spec.change == Change::by_forward_pass,
          .owner = parameter.owner.value_or(number),
          .is_table = graph.layers()[parameter.node].divisible == Divisible::table_rows});
-    sharded.parameters[parameter.owner.value_or(number)].last_use = number;
+    note_use(sharded.parameters[parameter.owner.value_or(number)], number,
+             strategy.segment_of(parameter.node), strategy.mesh);
   }
   for (const ShardedGraph::Node& node : sharded.nodes) {
     for (Index p = node.parameters.begin; p < node.parameters.end; ++p) {
@@ -51,27 +65,32 @@ inline void shard_parameters(const Graph& graph, ShardedGraph& sharded, StoredSi
   for (std::size_t p = 0; p < sharded.parameters.size(); ++p) {
     ShardedGraph::Parameter& shard = sharded.parameters[p];
     const ParameterSpec& spec = graph.parameters()[p].spec;
+    if (sharded.parameters[shard.owner].uses.empty()) shard.rows = {};
     const Index rows = shard.rows.size();
     const bool has_whole_rows = shard.columns.size() == spec.shape.without_first().elements();
     shard.format = {spec.role,
                     has_whole_rows ? spec.shape.with(0, rows) : Shape{rows, shard.columns.size()},
                     std::max<Index>(spec.groups * rows / std::max<Index>(spec.shape[0], 1), 1)};
     shard.size = stored_size(shard.format);
-    const Axis axis = shard.is_split ? Axis::replica : Axis::world;
+    const Axis axis = shard.is_split ? Axis::replica : Axis::segment;
     if (strategy.mesh.along(axis).count > 1) shard.replicas = axis;
-    shard.served = served_elements(shard, strategy);
-    shard.stored =
-        strategy.mesh.works() && !graph.parameters()[p].owner ? Range{0, shard.size} : shard.served;
+    if (graph.parameters()[p].owner) continue;
+    shard.is_gathered = shard.replicas && strategy.arrangement.sharding == Sharding::weights &&
+                        is_worth_gathering(spec);
+    if (shard.is_trained) shard.served = own_part(shard, strategy);
+    shard.summed = strategy.mesh.works() ? Range{0, shard.size} : shard.served;
+    shard.stored = shard.is_gathered ? own_part(shard, strategy) : shard.summed;
   }
 }
 
-/// The weights and the optimizer's state.
+/// The weights and the optimizer's state, unless that is offloaded.
 inline double parameter_bytes(const ShardedGraph& sharded) {
   const Circumstances& circumstances = sharded.strategy.circumstances;
+  const int states = circumstances.offloads ? 0 : circumstances.optimizer_states;
   double scalars = 0;
   for (const ShardedGraph::Parameter& shard : sharded.parameters) {
     scalars += static_cast<double>(shard.stored.size()) +
-               circumstances.optimizer_states * static_cast<double>(shard.served.size());
+               states * static_cast<double>(shard.served.size());
   }
   return scalars * static_cast<double>(circumstances.scalar_bytes);
 }

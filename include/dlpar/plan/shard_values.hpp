@@ -108,6 +108,14 @@ class ValueSharder {
     return (output.is(partial) ? output.as(feature_sharded) : output).features();
   }
 
+  bool can_keep_signs(const FusedLayers& fused) const {
+    constexpr Index flops_that_hide_it = 1000;  // for each output
+    const LayerInfo& first = graph_.layers()[fused.front().layers.begin];
+    const Epilogue& epilogue = fused.back().epilogue;
+    return epilogue.relu && !epilogue.at_most_6 &&
+           first.flops >= flops_that_hide_it * first.output.elements();
+  }
+
   void add_layers(const FusedLayers& fused) {
     const Strategy& strategy = sharded_.strategy;
     const Range layers{fused.front().layers.begin, fused.back().layers.end};
@@ -143,7 +151,8 @@ class ValueSharder {
                               layers,
                               fused,
                               {node.parameters.begin, last.parameters.end},
-                              rows_of(layer, output)});
+                              rows_of(layer, output),
+                              can_keep_signs(fused)});
     sharded_.values.push_back({output});
   }
 
@@ -156,7 +165,11 @@ class ValueSharder {
     const Index gathered = reorder(Kind::to_logical, move(value, batch_sharded));
     const bool stays = splits_loss || (is_per_token && held.has_some_rows());
     sharded_.before_loss = stays ? value : gathered;
-    if (!is_per_token || sharded_.before_loss == 0) return;
+    // Under GPipe no backward pass may begin so early.
+    const Strategy& strategy = sharded_.strategy;
+    if (!is_per_token || sharded_.before_loss == 0 ||
+        strategy.in_flight(strategy.mesh.segments - 1, 2) > 1)
+      return;
     const Range last = sharded_.nodes[sharded_.before_loss - 1].layers;
     sharded_.streams_logits =
         last.size() == 1 && graph_.layers()[last.begin].fusion == Fusion::product;

@@ -2,6 +2,7 @@
 // two. It does not depend on the batch. Each pass fills in what is marked with its name.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -30,6 +31,7 @@ struct ShardedGraph {
   struct Value {
     Shard shard;
     bool needs_gradient = false;  ///< differentiate
+    Index last_reader = -1;       ///< segment
   };
 
   struct Node {
@@ -49,6 +51,9 @@ struct ShardedGraph {
     std::vector<LayerWithEpilogue> fused = {};  ///< The same layers.
     Range parameters = {};
     Range rows = {};  ///< Of its parameters, that this rank has if they are split.
+    /// Whether it ends in a ReLU, and has so much arithmetic that to encode its signs costs no
+    /// time.
+    bool can_keep_signs = false;
   };
 
   /// Of the graph's parameter with the same number.
@@ -58,17 +63,24 @@ struct ShardedGraph {
     WeightFormat format = {};
     Index size = 0;     ///< In that format.
     Range served = {};  ///< The offsets in it that this rank updates, and keeps state for.
-    Range stored = {};  ///< Those whose weights and gradients it has.
+    Range stored = {};  ///< Those whose weights it keeps.
+    Range summed = {};  ///< Those whose gradient it has a term of.
     bool is_trained = false;
     bool is_split = false;
+    bool is_gathered = false;   ///< For each use, since every replica keeps only a part.
+    bool is_statistic = false;  ///< Whether the forward pass changes it.
     std::optional<Axis> replicas = std::nullopt;  ///< Where others have the same shard, if any do.
     Index bucket = -1;                            ///< bucket
     Index offset = 0;                             ///< Of its gradient in that.
 
     Index owner = 0;  ///< Itself, unless it is tied. Then it is not stored, and its gradient is a
                       ///< term of the owner's.
-    Index last_use = 0;     ///< Of an owner: itself, or the last that is tied to it.
-    bool is_table = false;  ///< Whether its layer can add the gradient to earlier terms.
+    /// Of an owner: from the first to the last of itself and those tied to it, in this segment.
+    Range uses = {};
+    std::vector<int> segments = {};  ///< Of an owner: those that use it, and so have a copy.
+    bool is_table = false;           ///< Whether its layer can add the gradient to earlier terms.
+
+    bool is_shared() const { return uses.size() > 1 || segments.size() > 1; }
 
     /// Whether its layer can hand the gradient over in pieces.
     bool comes_in_pieces() const {
@@ -90,12 +102,20 @@ struct ShardedGraph {
   const Shard& input_of(const Node& node) const { return values[node.inputs.front()].shard; }
   const Shard& output_of(const Node& node) const { return values[node.output].shard; }
   bool runs_backward(const Node& node) const { return values[node.output].needs_gradient; }
+  bool is_own(const Node& node) const {
+    return node.output > own_nodes.begin && node.output <= own_nodes.end;
+  }
   /// A rank may have none of a layer's outputs, and no layer needs to allow for that.
   bool has_stage(const Node& node) const {
-    return node.kind == Node::Kind::layers && !output_of(node).features().empty();
+    return is_own(node) && node.kind == Node::Kind::layers && !output_of(node).features().empty();
   }
   bool is_split_by_inputs(const Node& node) const {
     return output_of(node).is(Distribution::partial);
+  }
+
+  Cadence cadence_of(Index p) const {
+    const bool each_pass = parameters[p].is_split && strategy.arrangement.variable_batch;
+    return each_pass ? Cadence::each_pass : Cadence::each_step;
   }
 
   /// Along which workers make the same outputs of a node for other samples.
@@ -106,6 +126,8 @@ struct ShardedGraph {
   /// The value that the loss reads. Later nodes only gather split outputs for `predict`.
   Index loss_input() const { return before_loss; }
   Index output() const { return std::ssize(nodes); }
+  /// Of a sample, that each have a loss.
+  Index scored_rows() const { return std::max<Index>(scored_tokens, 1); }
 
   Strategy strategy;
   std::vector<Value> values = {};                 ///< The input, and then the output of each node.
@@ -115,6 +137,11 @@ struct ShardedGraph {
   Index target_bytes = 0;                         ///< Of a sample.
   Index scored_tokens = 0;                        ///< Of a sample, under a loss for each token.
   bool streams_logits = false;  ///< Whether the last layer and the loss can take turns on tokens.
+  Range own_nodes = {};         ///< segment: those of this rank's, like the next two.
+  std::vector<Index> arriving = {};        ///< The values that the segment before sends.
+  std::vector<Index> leaving = {};         ///< Those that the next is sent.
+  std::vector<Range> marked_blocks = {};   ///< recompute: the nodes of each, like the next.
+  std::vector<Range> chosen_blocks = {};   ///< One after another, from the segment's first node.
   std::vector<Parameter> parameters = {};  ///< shard_parameters
   std::vector<Bucket> buckets = {};        ///< bucket
 };

@@ -2,11 +2,14 @@
 // performance model both start here, and so refuse the same things.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include <dlpar/comm/mesh.hpp>
 #include <dlpar/plan/any_plan.hpp>
+#include <dlpar/plan/cuts.hpp>
 #include <dlpar/plan/options.hpp>
 
 namespace dlpar::detail {
@@ -23,6 +26,8 @@ struct Circumstances {
   int optimizer_states = 0;
   Index scalar_bytes = sizeof(float);
   bool folds_norms = false;  ///< Only where the weights never change.
+  MemoryOptions memory = {};
+  bool offloads = false;  ///< Whether the optimizer works on the host.
 };
 
 struct Strategy {
@@ -31,7 +36,8 @@ struct Strategy {
       : arrangement(plan.arrange(layers)),
         communicator(plan.communicator()),
         sync(plan.traits()),
-        circumstances(where) {
+        circumstances(where),
+        cuts(named_cuts(arrangement.pipeline.cuts, layers)) {
     validate(arrangement, layers);
     check_sync();
     sync.shards_state = sync.shards_state || arrangement.sharding != Sharding::none;
@@ -41,20 +47,34 @@ struct Strategy {
     takes_passes = mesh.tensor_size > 1 && first_in_passes < std::ssize(layers) &&
                    arrangement.scheme != Scheme::all_at_once;
     check_layers(layers);
+    if (mesh.segments > 1) check_pipeline(layers);
+  }
+
+  int segment_of(Index layer) const {
+    return static_cast<int>(std::upper_bound(cuts.begin(), cuts.end(), layer) - cuts.begin());
+  }
+
+  /// The forward passes that a segment has begun before its first backward pass.
+  Index in_flight(int segment, Index micro_batches) const {
+    const bool is_gpipe = arrangement.pipeline.schedule == PipelineSchedule::gpipe;
+    if (is_gpipe && mesh.segments > 1) return micro_batches;
+    return std::min<Index>(micro_batches, mesh.segments - segment);
   }
 
   /// Whether its weights are.
   bool is_split(Index layer) const { return splits_weights(arrangement.placements[layer]); }
 
-  /// Along `Axis::world` or `Axis::replica`.
+  /// Along `Axis::segment` or `Axis::replica`.
   SyncTraits sync_on(Axis axis) const {
-    return axis == Axis::world ? sync : SyncTraits{.shards_state = sync.shards_state};
+    return axis == Axis::segment ? sync : SyncTraits{.shards_state = sync.shards_state};
   }
 
   Arrangement arrangement;
   AnyCommunicator communicator;
   SyncTraits sync;
   Circumstances circumstances;
+  /// The first layer of each segment but the first. `choose_cuts` finds any that are not named.
+  std::vector<Index> cuts;
   Mesh mesh;
   bool overlaps = false;
   bool takes_passes = false;  ///< More than one, from the next layer on.
@@ -71,8 +91,10 @@ struct Strategy {
     if (sync.staleness < 0) throw Error(text("the staleness cannot be ", sync.staleness));
     if (sync.approximate && arrangement.sharding != Sharding::none)
       throw Error(text(policy, " cannot be combined with sharding"));
-    if (sync.servers > 0 && arrangement.sharding == Sharding::gradients)
+    if (sync.servers > 0 && arrangement.sharding >= Sharding::gradients)
       throw Error("gradients cannot be sharded among the workers when other ranks are the servers");
+    if (sync.approximate && circumstances.offloads)
+      throw Error(text(policy, " cannot be combined with an offloaded optimizer"));
     if (sync.approximate && circumstances.needs_norms) {
       throw Error(text("clipping and LARS need the gradient of the whole batch, which ", policy,
                        " never forms"));
@@ -80,23 +102,47 @@ struct Strategy {
   }
 
   Mesh lay_out_mesh() const {
-    const int workers = circumstances.ranks - sync.servers;
+    const int segments = count_segments(arrangement.pipeline);
+    if (segments > 1 && (sync.approximate || sync.servers > 0)) {
+      throw Error(text("a pipeline cannot be combined with ",
+                       sync.approximate ? communicator.name() : "ranks that only serve"));
+    }
+    if (circumstances.ranks % segments != 0)
+      throw Error(text(segments, " stages do not divide ", circumstances.ranks, " workers"));
+    const int ranks = circumstances.ranks / segments;
+    const int workers = ranks - sync.servers;
     const int size = arrangement.group_size == 0 ? workers : arrangement.group_size;
     if (size < 0 || workers % size != 0)
-      throw Error(text("groups of ", size, " do not divide ", workers, " workers"));
-    return {workers, size, sync.servers, circumstances.rank};
+      throw Error(text("groups of ", size, " do not divide ", workers, " workers",
+                       segments > 1 ? " in a stage" : ""));
+    return {workers,      size,
+            sync.servers, circumstances.rank % ranks,
+            segments,     circumstances.rank / ranks};
   }
 
   bool decide_overlap() const {
     const Overlap wish = circumstances.communication.overlap;
-    if (wish == Overlap::off || mesh.size() == 1 || !sync.in_lockstep) return false;
-    if (circumstances.on_device && communicator.is_device_library() && arrangement.splits()) {
+    if (wish == Overlap::off || mesh.along(Axis::segment).count == 1 || !sync.in_lockstep)
+      return false;
+    if (circumstances.on_device && communicator.is_device_library() &&
+        (arrangement.splits() || mesh.segments > 1)) {
       if (wish == Overlap::automatic) return false;
-      throw Error(text(
-          communicator.name(),
-          " cannot overlap when layers are split: two of its collectives at once may deadlock"));
+      throw Error(text(communicator.name(),
+                       " cannot overlap when layers are split or in a pipeline: two of its "
+                       "collectives at once may deadlock"));
     }
     return wish == Overlap::on || circumstances.gains_from_overlap;
+  }
+
+  void check_pipeline(std::span<const LayerInfo> layers) const {
+    // Each has instructions of its own.
+    constexpr Index most_micro_batches = 1024;
+    if (circumstances.micro_batches > most_micro_batches)
+      throw Error(text("a pipeline takes up to ", most_micro_batches, " micro-batches"));
+    if (std::ssize(layers) < mesh.segments)
+      throw Error(text(layers.size(), " layers are too few for ", mesh.segments, " stages"));
+    if (arrangement.scheme != Scheme::all_at_once)
+      throw Error("a pipeline has micro-batches in place of passes; use Scheme::all_at_once");
   }
 
   void check_layers(std::span<const LayerInfo> layers) const {

@@ -23,9 +23,9 @@ class Arena {
   Buffer operator[](const Operand& operand) const {
     if (operand.buffer == Operand::absent) return {nullptr, 0, scalar_, block_.on_device};
     const ProgramBuffer& buffer = program_.buffers[operand.buffer];
-    const NumberType type = buffer.role == Role::places    ? NumberType::of<Index>()
-                            : buffer.role == Role::targets ? NumberType{}
-                                                           : scalar_;
+    const NumberType type = buffer.role == Role::places           ? NumberType::of<Index>()
+                            : program_.element_bytes(buffer) == 1 ? NumberType{}
+                                                                  : scalar_;
     const Buffer whole{block_.data + plan_.offset_of(operand.buffer), buffer.count, type,
                        block_.on_device};
     return whole[operand.elements];

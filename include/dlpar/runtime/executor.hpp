@@ -1,6 +1,8 @@
 // Runs one rank's programs, an instruction at a time. It knows no plan.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -37,26 +39,37 @@ class Executor {
            const Lanes& lanes, Loader& loader, Scorer* scorer = nullptr, Updater* updater = nullptr)
       : graph_(graph),
         sharded_(sharded),
+        store_(store),
         lanes_(lanes),
         loader_(loader),
         scorer_(scorer),
         updater_(updater),
         stages_(graph, sharded, store, lanes),
         scheduler_(sharded, program_),
-        arena_(program_, memory_) {
+        arena_(program_, memory_),
+        recomputed_(sharded.strategy.circumstances.memory.recompute
+                        ? std::ssize(sharded.chosen_blocks)
+                        : 0) {
     if (!sharded.strategy.overlaps) return;
     background_ = std::make_unique<BackgroundLane>(lanes.group(Axis::world), lanes.main.stream(),
                                                    lanes.background->stream(),
                                                    [this](Index i) { execute_traced(i); });
   }
 
-  /// Writes the program for such a batch and plans its memory, but allocates none.
-  void plan(Purpose purpose, Index batch, Index micro_batches, Index tokens = 0) {
-    is_ready_ = false;
-    scheduler_.write(
-        purpose, batch, micro_batches,
-        [&](Index node, const Workload& workload) { return stages_.prepare(node, workload); },
-        tokens);
+  /// With this trainer's micro-batches, and the blocks that it recomputes now.
+  Task task_for(Purpose purpose, Index batch) const {
+    return {purpose, batch, sharded_.strategy.circumstances.micro_batches, recomputed_};
+  }
+
+  /// From now on, at least so many of the graph's `chosen_blocks`.
+  void recompute(Index blocks) { recomputed_ = std::max(recomputed_, blocks); }
+
+  /// Writes the program and plans its memory, but allocates none.
+  void plan(const Task& task) {
+    ready_for_.reset();
+    scheduler_.write(task, [&](Index node, const Workload& workload) {
+      return stages_.prepare(node, workload);
+    });
     memory_.place(program_);
   }
 
@@ -82,13 +95,13 @@ class Executor {
 
  private:
   void get_ready(Purpose purpose, Index batch, Index tokens) {
-    if (is_ready_ && program_.purpose == purpose && program_.batch == batch &&
-        program_.tokens == tokens)
-      return;
-    plan(purpose, batch, sharded_.strategy.circumstances.micro_batches, tokens);
+    Task task = task_for(purpose, batch);
+    task.tokens = tokens;
+    if (ready_for_ == task) return;
+    plan(task);
     arena_.fit(lanes_.main);
     if (background_) background_->prepare(program_);
-    is_ready_ = true;
+    ready_for_ = task;
   }
 
   void execute_traced(Index i) {
@@ -117,6 +130,8 @@ class Executor {
         return scorer_->read_metrics();
       case Operation::read_outputs:
         return read_outputs(instruction);
+      case Operation::send_receive:
+        return send_receive(instruction);
       case Operation::compute:
         return compute(instruction);
       case Operation::all_gather:
@@ -128,6 +143,11 @@ class Executor {
       case Operation::copy:
       case Operation::add:
         return combine(instruction);
+      case Operation::encode:
+      case Operation::decode:
+        return code(instruction);
+      case Operation::gather_weights:
+        return gather_weights(instruction);
       case Operation::begin_update:
         return updater_->begin(instruction, request_.lr_factor, program_.batch);
       case Operation::measure_norms:
@@ -135,6 +155,8 @@ class Executor {
       case Operation::push:
       case Operation::pull:
         return updater_->exchange(instruction, arena_);
+      case Operation::sum_copies:
+        return updater_->sum_copies(instruction, arena_);
       case Operation::update:
         return updater_->update(instruction, arena_);
       case Operation::end_step:
@@ -181,7 +203,7 @@ class Executor {
     });
   }
 
-  /// Gives every worker all outputs.
+  /// Gives every worker of the segment all outputs.
   void read_outputs(const Instruction& instruction) const {
     const Buffer outputs = arena_.find(instruction, Role::input);
     if (program_.tokens > 0) {
@@ -198,6 +220,38 @@ class Executor {
     sharded_.strategy.communicator.execute(
         lanes_.group(Axis::workers),
         AllGather{rows(samples_.samples), {samples_.samples.size(), program_.mesh.workers, width}});
+  }
+
+  /// Sends do not wait, so both ends may begin with theirs.
+  void send_receive(const Instruction& instruction) const {
+    const int own = program_.mesh.segment;
+    const auto other = static_cast<int>(instruction.subject);
+    const std::array ends{std::min(own, other), std::max(own, other)};
+    Group& pair = lanes_.groups->among(ends);
+    pair.collective({.operation = "send and receive", .policy = "the pipeline's"}, [&] {
+      for (const Operand& operand : program_.operands_of(instruction)) {
+        operand.access == Access::read ? pair.send(1 - pair.rank(), arena_[operand])
+                                       : pair.receive(1 - pair.rank(), arena_[operand]);
+      }
+    });
+  }
+
+  void gather_weights(const Instruction& instruction) const {
+    const ShardedGraph::Parameter& shard = sharded_.parameters[instruction.subject];
+    const Buffer whole = arena_.find(instruction, Role::weights);
+    lanes_.backend(instruction.lane).copy(whole[shard.stored], store_.array(instruction.subject));
+    if (!shard.is_gathered || !shard.replicas) return;
+    Group& replicas = lanes_.group(*shard.replicas, instruction.lane);
+    sharded_.strategy.communicator.execute(replicas,
+                                           AllGather{whole, {shard.size, replicas.size()}});
+  }
+
+  void code(const Instruction& instruction) const {
+    const auto how = static_cast<Encoding>(instruction.subject);
+    const Buffer from = arena_.find(instruction, Role::input);
+    const Buffer to = arena_.find(instruction, Role::output);
+    instruction.operation == Operation::encode ? lanes_.main.encode(how, from, to)
+                                               : lanes_.main.decode(how, from, to);
   }
 
   void redistribute(const Instruction& instruction) {
@@ -227,6 +281,7 @@ class Executor {
 
   const Graph& graph_;
   const ShardedGraph& sharded_;
+  const ParameterStore& store_;
   Lanes lanes_;
   Loader& loader_;
   Scorer* scorer_;
@@ -236,7 +291,8 @@ class Executor {
   StepScheduler scheduler_;
   MemoryPlan memory_;
   Arena arena_;
-  bool is_ready_ = false;
+  Index recomputed_;
+  std::optional<Task> ready_for_;
   Request request_{};
   MicroBatch samples_;
   std::vector<Index> places_;  // the last that were listed

@@ -47,7 +47,7 @@ class FusedStage final : public AnyStage {
               .can_accumulate = first.needs.can_accumulate};
     for (Index i = 0; i < size(); ++i) {
       Member& member = members_[i];
-      member.saved = claim(all.saved, member.needs.saved);
+      if (saves_activations(member)) member.saved = claim(all.saved, member.needs.saved);
       const bool is_kept = trains && i + 1 < size() &&
                            ((member.runs_backward && member.needs.reads_output) ||
                             (members_[i + 1].runs_backward && members_[i + 1].needs.reads_input));
@@ -55,6 +55,10 @@ class FusedStage final : public AnyStage {
       all.reads_other_inputs = all.reads_other_inputs || member.needs.reads_other_inputs;
       claim(all.forward_scratch, member.needs.forward_scratch);
       claim(all.backward_scratch, member.needs.backward_scratch);
+    }
+    all.saved_activations = all.saved;
+    for (Member& member : members_) {
+      if (!saves_activations(member)) member.saved = claim(all.saved, member.needs.saved);
     }
     return all;
   }
@@ -113,14 +117,26 @@ class FusedStage final : public AnyStage {
   }
 
   void direct_gradient(Index parameter, const GradientPlace& place) override {
-    for (Member& member : members_) {
-      if (parameter >= member.parameters.begin && parameter < member.parameters.end)
-        member.stage->direct_gradient(parameter - member.parameters.begin, place);
-    }
+    const Member& member = owner_of(parameter);
+    member.stage->direct_gradient(parameter - member.parameters.begin, place);
+  }
+
+  void direct_weights(Index parameter, const Buffer& weights) override {
+    const Member& member = owner_of(parameter);
+    member.stage->direct_weights(parameter - member.parameters.begin, weights);
   }
 
  private:
   Index size() const { return std::ssize(members_); }
+
+  const Member& owner_of(Index parameter) const {
+    return *std::find_if(members_.begin(), members_.end(),
+                         [&](const Member& member) { return parameter < member.parameters.end; });
+  }
+
+  static bool saves_activations(const Member& member) {
+    return member.needs.saved_activations == member.needs.saved;
+  }
 
   /// The next `count` elements of a buffer, from the start of a cache line.
   static Range claim(Index& used, Index count) {

@@ -20,16 +20,20 @@ class ParameterStore {
  public:
   using State = std::optional<int>;
 
-  /// It borrows all three. The weights are zero until they are drawn or written.
-  ParameterStore(const Graph& graph, const ShardedGraph& sharded, AnyBackend& backend)
+  /// It borrows all four. The weights are zero until they are drawn or written. With a `host`, that
+  /// has the optimizer's state, in the device's layout.
+  ParameterStore(const Graph& graph, const ShardedGraph& sharded, AnyBackend& backend,
+                 AnyBackend* host = nullptr)
       : graph_(graph),
         shards_(sharded.parameters),
         backend_(backend),
+        is_offloaded_(host != nullptr),
         states_(sharded.strategy.circumstances.optimizer_states) {
     for (const ShardedGraph::Parameter& shard : shards_) {
       arrays_.push_back(backend.allocate(shard.stored.size(), backend.scalar));
       for (int state = 0; state < states_; ++state)
-        arrays_.push_back(backend.allocate(shard.served.size(), backend.scalar));
+        arrays_.push_back(
+            (is_offloaded_ ? *host : backend).allocate(shard.served.size(), scalar()));
     }
   }
 
@@ -37,7 +41,8 @@ class ParameterStore {
     for (Index p = 0; p < size(); ++p) {
       const Graph::Parameter& parameter = graph_.parameters()[p];
       const ParameterSpec& spec = parameter.spec;
-      if (parameter.owner || (spec.fan_in <= 0 && spec.variance <= 0 && spec.initial == 0))
+      if (parameter.owner || shards_[p].rows.empty() ||
+          (spec.fan_in <= 0 && spec.variance <= 0 && spec.initial == 0))
         continue;
       const Index place = p - graph_.nodes()[parameter.node].parameters.begin;
       const double bound = spec.fan_in > 0 ? 1 / std::sqrt(static_cast<double>(spec.fan_in)) : 0;
@@ -57,9 +62,11 @@ class ParameterStore {
   Index width(Index p) const { return shape(p).without_first().elements(); }
   const Shape& shape(Index p) const { return graph_.parameters()[p].spec.shape; }
 
+  /// Without what is offloaded.
   Index bytes() const {
     Index sum = 0;
-    for (const Memory& array : arrays_) sum += array.buffer.bytes();
+    for (const Memory& array : arrays_)
+      sum += is_elsewhere(array.buffer) ? 0 : array.buffer.bytes();
     return sum;
   }
 
@@ -90,6 +97,11 @@ class ParameterStore {
     return arrays_[shards_[p].owner * (1 + states_) + (state ? 1 + *state : 0)].buffer;
   }
 
+  /// The weights that a stage computes with; none, if they are gathered for each use.
+  Buffer whole(Index p) const {
+    return shards_[shards_[p].owner].is_gathered ? array(p)[{}] : array(p);
+  }
+
   /// Of an array that is stored like the weights.
   Buffer served_part(Index p, const Buffer& like_weights) const {
     const Index begin = shards_[p].served.begin - shards_[p].stored.begin;
@@ -102,7 +114,8 @@ class ParameterStore {
     const Range own = overlap(rows, shards_[p].rows);
     if (own.empty()) return;
     const Memory plain = backend_.allocate(own.size() * width(p), scalar());
-    backend_.unpack(stored_rows(p, state, own), array(p, state), plain.buffer);
+    const Window window = window_on(p, state, own);
+    backend_.unpack(window.rows, window.memory.buffer, plain.buffer);
     backend_.read(plain.buffer,
                   [&](const Buffer& all) { rows_in(host, p, rows, own).copy_from(all.data); });
   }
@@ -114,10 +127,39 @@ class ParameterStore {
     const Memory plain = backend_.allocate(own.size() * width(p), scalar());
     backend_.write(plain.buffer,
                    [&](const Buffer& all) { all.copy_from(rows_in(host, p, rows, own).data); });
-    backend_.pack(stored_rows(p, state, own), plain.buffer, array(p, state));
+    const Window window = window_on(p, state, own);
+    backend_.pack(window.rows, plain.buffer, window.memory.buffer);
+    if (!is_elsewhere(array(p, state))) return;
+    backend_.read(window.memory.buffer,
+                  [&](const Buffer& all) { window.origin.copy_from(all.data); });
   }
 
  private:
+  /// A part of an array, where the back end can work on it.
+  struct Window {
+    StoredRows rows;
+    Memory memory;
+    Buffer origin;
+  };
+
+  bool is_elsewhere(const Buffer& array) const { return is_offloaded_ && !array.on_device; }
+
+  /// A device stores whole rows one after another, so just those are brought from the host.
+  Window window_on(Index p, State state, Range rows) const {
+    Window window{stored_rows(p, state, rows), {array(p, state), nullptr}, array(p, state)};
+    if (!is_elsewhere(window.origin)) return window;
+    const Range all = window.rows.held;
+    const Index length = window.rows.columns.size();
+    Range& some = window.rows.held =
+        overlap(all, {window.rows.rows.begin * length, window.rows.rows.end * length});
+    if (some.empty()) some = {all.begin, all.begin};
+    window.origin = window.origin[{some.begin - all.begin, some.end - all.begin}];
+    window.memory = backend_.allocate(some.size(), scalar());
+    backend_.write(window.memory.buffer,
+                   [&](const Buffer& host) { host.copy_from(window.origin.data); });
+    return window;
+  }
+
   Buffer rows_in(const Buffer& host, Index p, Range all, Range some) const {
     return host[{(some.begin - all.begin) * width(p), (some.end - all.begin) * width(p)}];
   }
@@ -134,6 +176,7 @@ class ParameterStore {
   const Graph& graph_;
   std::span<const ShardedGraph::Parameter> shards_;
   AnyBackend& backend_;
+  bool is_offloaded_;
   int states_;
   std::vector<Memory> arrays_;  // each parameter's weights, and then its states
 };

@@ -32,11 +32,12 @@ DLPAR_INLINE void AnyParameters::gather(std::string_view name, std::optional<int
 
   const ShardedGraph::Parameter& shard = worker_->sharded().parameters[p];
   const Mesh& mesh = worker_->mesh();
-  const bool is_sharded = state && worker_->strategy().sync.shards_state;
-  const bool all_have_all = !shard.is_split && mesh.servers == 0 && !is_sharded;
+  const bool is_sharded = shard.is_gathered || (state && worker_->strategy().sync.shards_state);
+  const bool all_have_all =
+      !shard.is_split && mesh.servers == 0 && mesh.segments == 1 && !is_sharded;
   if (all_have_all || is_sharded || !shard.replicas || mesh.rank_on(*shard.replicas) == 0)
     store.read(p, state, wanted, result);
-  // One rank has each element and the others zero, so "or" keeps every bit.
+  // Some ranks have each element and the others zero, so "or" keeps every bit.
   const std::span bytes(reinterpret_cast<std::uint8_t*>(result.data), result.bytes());
   if (!all_have_all) Automatic::all_reduce(group(), bytes, std::bit_or{});
 }

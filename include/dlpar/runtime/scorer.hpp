@@ -75,7 +75,7 @@ class Scorer {
     const Shard& shard = graph_.values[instruction.subject].shard;
     const Workload& workload = instruction.workload;
     const Index before = samples.count_before(instruction.pass, samples.mesh.tensor_group().begin);
-    const Index each = std::max<Index>(graph_.scored_tokens, 1);
+    const Index each = graph_.scored_rows();
     const Index rows = workload.rows(each);
     const bool is_split = shard.is(Distribution::feature_sharded);
     const bool is_counted_here = !is_split || shard.member == 0;

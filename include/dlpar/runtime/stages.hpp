@@ -18,50 +18,64 @@ class Stages {
   /// It borrows all that it is given, and only reads weights, but for running statistics.
   Stages(const Graph& graph, const ShardedGraph& sharded, const ParameterStore& store,
          const Lanes& lanes)
-      : sharded_(sharded), backend_(lanes.main), slots_(sharded.nodes.size()) {
+      : sharded_(sharded), store_(store), backend_(lanes.main), slots_(sharded.nodes.size()) {
+    const Strategy& strategy = sharded.strategy;
+    const Index flights =
+        strategy.in_flight(strategy.mesh.segment, strategy.circumstances.micro_batches);
     for (std::size_t n = 0; n < slots_.size(); ++n) {
       const Node& node = sharded.nodes[n];
       if (!sharded.has_stage(node)) continue;
-      slots_[n].stage = make_stage(graph, store, lanes, node);
+      // A user's stage may keep in itself what its backward pass needs.
+      slots_[n].resize(graph.layers()[node.layers.begin].fusion == Fusion::none ? flights : 1);
+      for (Slot& slot : slots_[n]) slot.stage = make_stage(graph, store, lanes, node);
     }
   }
 
-  /// Readies a node's stage for a workload, unless it is ready.
-  Needs prepare(Index node, const Workload& workload) {
-    Slot& slot = slots_[node];
-    if (slot.workload == workload) return slot.needs;
-    slot.workload.reset();
-    slot.needs = slot.stage->prepare(workload);
-    slot.workload = workload;
-    return slot.needs;
-  }
+  Needs prepare(Index node, const Workload& workload) { return slots_[node][0].prepare(workload); }
 
   /// `updater` may be null in a forward pass.
   void compute(const Instruction& instruction, const Arena& arena, Random random,
                Updater* updater) {
     const Node& node = sharded_.nodes[instruction.subject];
-    AnyStage* const stage = slots_[instruction.subject].stage.get();
+    std::vector<Slot>& slots = slots_[instruction.subject];
+    Slot* const slot = slots.empty() ? nullptr : &slots[instruction.flight % slots.size()];
     AnyPass pass{instruction.workload, random};
     for (const Operand& operand : arena.operands_of(instruction)) {
+      const Index parameter = operand.slot - node.parameters.begin;
       if (Buffer* const place = place_in(pass, operand)) {
         *place = arena[operand];
         if (operand.access == Access::add) pass.accumulates = true;
-      } else if (stage != nullptr) {
+      } else if (slot != nullptr && operand.role == Role::weights) {
+        slot->stage->direct_weights(parameter, arena[operand]);
+      } else if (slot != nullptr) {
         const bool is_whole = operand.role == Role::gradient;
-        stage->direct_gradient(operand.slot - node.parameters.begin,
-                               {arena[is_whole ? operand : Operand{}],
-                                is_whole ? nullptr : &updater->sink(operand, arena[operand]),
-                                operand.access == Access::add});
+        slot->stage->direct_gradient(parameter,
+                                     {arena[is_whole ? operand : Operand{}],
+                                      is_whole ? nullptr : &updater->sink(operand, arena[operand]),
+                                      operand.access == Access::add});
       }
     }
     if (node.kind != Node::Kind::layers) return reorder(node, pass, instruction.is_backward);
-    if (stage == nullptr) return backend_.zero(pass.input_gradients[0]);
-    prepare(instruction.subject, pass.workload);
-    instruction.is_backward ? stage->backward(pass) : stage->forward(pass);
+    if (slot == nullptr) return backend_.zero(pass.input_gradients[0]);
+    slot->prepare(pass.workload);
+    instruction.is_backward ? slot->stage->backward(pass) : slot->stage->forward(pass);
+    for (const Operand& operand : arena.operands_of(instruction)) {
+      if (operand.role != Role::weights) continue;
+      slot->stage->direct_weights(operand.slot - node.parameters.begin, store_.whole(operand.slot));
+    }
   }
 
  private:
   struct Slot {
+    /// Readies the stage, unless it is ready.
+    Needs prepare(const Workload& wanted) {
+      if (workload == wanted) return needs;
+      workload.reset();
+      needs = stage->prepare(wanted);
+      workload = wanted;
+      return needs;
+    }
+
     std::unique_ptr<AnyStage> stage;
     std::optional<Workload> workload;
     Needs needs;
@@ -81,7 +95,7 @@ class Stages {
       std::vector<ParameterSpec> specs = layer.parameters;
       std::vector<Buffer> weights;
       for (Index p = own.begin; p < own.end; ++p) {
-        weights.push_back(store.array(p));
+        weights.push_back(store.whole(p));
         runs_backward =
             runs_backward || sharded_.parameters[sharded_.parameters[p].owner].is_trained;
       }
@@ -127,7 +141,7 @@ class Stages {
     };
   }
 
-  /// Null for a parameter's gradient.
+  /// Null for a parameter or its gradient.
   static Buffer* place_in(AnyPass& pass, const Operand& operand) {
     switch (operand.role) {
       case Role::input:
@@ -159,8 +173,9 @@ class Stages {
   }
 
   const ShardedGraph& sharded_;
+  const ParameterStore& store_;
   AnyBackend& backend_;
-  std::vector<Slot> slots_;  // for each node
+  std::vector<std::vector<Slot>> slots_;  // for each node
 };
 
 }  // namespace dlpar::detail

@@ -10,6 +10,7 @@
 #include <dlpar/runtime/arena.hpp>
 #include <dlpar/runtime/lanes.hpp>
 #include <dlpar/runtime/norm_meter.hpp>
+#include <dlpar/runtime/offload.hpp>
 #include <dlpar/runtime/parameter_store.hpp>
 #include <dlpar/runtime/sync/choice.hpp>
 
@@ -23,14 +24,18 @@ class Updater {
       : sharded_(sharded),
         lanes_(lanes),
         optimizer_(optimizer),
+        offload_(optimizer),
         clip_norm_(clip_norm),
         targets_(sharded.parameters.size()) {
     for (const ShardedGraph::Bucket& bucket : sharded.buckets) {
       std::vector<Replica>& replicas = replicas_on(bucket.replicas);
       first_replicas_.push_back(std::ssize(replicas));
       for (const Index p : bucket.parameters) {
-        Replica replica{sharded.parameters[p].size, store.shape(p).rank() == 1,
-                        graph.parameters()[p].decays, store.array(p),
+        Replica replica{sharded.parameters[p].size,
+                        store.shape(p).rank() == 1,
+                        graph.parameters()[p].decays,
+                        sharded.parameters[p].is_gathered,
+                        store.array(p),
                         store.served_part(p, store.array(p))};
         for (int state = 0; state < store.states(); ++state)
           replica.states.at(state) = store.array(p, state);
@@ -39,7 +44,7 @@ class Updater {
       }
     }
     const Strategy& strategy = sharded.strategy;
-    for (const Axis axis : {Axis::world, Axis::replica}) {
+    for (const Axis axis : {Axis::segment, Axis::replica}) {
       syncs_.at(place_of(axis)) =
           make_sync(strategy.sync_on(axis),
                     {lanes.group(axis), strategy.communicator, *lanes.background, optimizer});
@@ -60,7 +65,7 @@ class Updater {
   }
 
   /// Collective: makes the replicas equal, after steps that leave them different.
-  void settle() { syncs_[0]->settle({lanes_.group(Axis::world), lanes_.main}, replicas_[0]); }
+  void settle() { syncs_[0]->settle({lanes_.group(Axis::segment), lanes_.main}, replicas_[0]); }
 
   void begin(const Instruction& instruction, double lr_factor, Index batch) {
     UpdateScalars& scalars = scalars_.at(instruction.subject);
@@ -90,17 +95,24 @@ class Updater {
 
   /// A push or a pull.
   void exchange(const Instruction& instruction, const Arena& arena) {
-    const Axis axis = sharded_.buckets[instruction.subject].replicas.value_or(Axis::world);
+    const Axis axis = sharded_.buckets[instruction.subject].replicas.value_or(Axis::segment);
     const SyncStep step{lanes_.group(axis, instruction.lane), lanes_.backend(instruction.lane)};
     const ReplicaBucket bucket = bind(instruction.subject, arena.find(instruction, Role::gradient));
     GradientSync& sync = *syncs_.at(place_of(axis));
     instruction.operation == Operation::push ? sync.push(step, bucket) : sync.pull(step, bucket);
   }
 
+  /// All copies then get the same update, and so stay equal.
+  void sum_copies(const Instruction& instruction, const Arena& arena) {
+    sharded_.strategy.communicator.execute(
+        lanes_.groups->among(sharded_.parameters[instruction.subject].segments),
+        AllReduce{arena.find(instruction, Role::gradient), lanes_.main.sum()});
+  }
+
   void end_step(const Instruction& instruction, const Arena& arena) {
     for (const Operand& operand : arena.operands_of(instruction))
       bind(operand.slot, arena[operand]);
-    syncs_[0]->end_step({lanes_.group(Axis::world), lanes_.main, scalars_[0].lr_factor},
+    syncs_[0]->end_step({lanes_.group(Axis::segment), lanes_.main, scalars_[0].lr_factor},
                         replicas_[0]);
   }
 
@@ -160,7 +172,8 @@ class Updater {
                       {norms.weights, norms.gradient * scalars->gradient_scale}};
       for (int i = 0; i < updater->optimizer_.state_count; ++i)
         piece.state.at(i) = replica.states.at(i)[elements];
-      updater->optimizer_.update(backend, piece);
+      updater->optimizer_.host ? updater->offload_.update(backend, piece)
+                               : updater->optimizer_.update(backend, piece);
     }
 
     void apply(Index offset, const Buffer& piece) override {
@@ -182,7 +195,9 @@ class Updater {
     bool applies = false;
   };
 
-  static int place_of(std::optional<Axis> axis) { return !axis ? 2 : axis == Axis::world ? 0 : 1; }
+  static int place_of(std::optional<Axis> axis) {
+    return !axis ? 2 : axis == Axis::segment ? 0 : 1;
+  }
   std::vector<Replica>& replicas_on(std::optional<Axis> axis) {
     return replicas_.at(place_of(axis));
   }
@@ -194,16 +209,18 @@ class Updater {
                               .subspan(first_replicas_[b], bucket.parameters.size());
     for (std::size_t i = 0; i < replicas.size() && memory.count == bucket.size; ++i) {
       const ShardedGraph::Parameter& shard = sharded_.parameters[bucket.parameters[i]];
-      const Index first_served = shard.offset + shard.served.begin - shard.stored.begin;
-      replicas[i].gradient = memory[{shard.offset, shard.offset + shard.stored.size()}];
+      const Index first_served = shard.offset + shard.served.begin - shard.summed.begin;
+      replicas[i].gradient = memory[{shard.offset, shard.offset + shard.summed.size()}];
       replicas[i].served_gradient = memory[{first_served, first_served + shard.served.size()}];
     }
     return {replicas, memory};
   }
 
-  /// Of its served elements. Replicas that all have the whole gradient divide the work.
+  /// Of its served elements. Replicas that all have the whole gradient divide the work, and of the
+  /// segments that have a copy only the first does any.
   Range counted_here(const ShardedGraph::Parameter& shard) const {
     const Strategy& strategy = sharded_.strategy;
+    if (shard.segments.front() != strategy.mesh.segment) return {};
     if (!shard.replicas || strategy.sync.shards_state) return {0, shard.served.size()};
     return Partition{
         shard.size,
@@ -213,6 +230,7 @@ class Updater {
   const ShardedGraph& sharded_;
   Lanes lanes_;
   const AnyOptimizer& optimizer_;
+  Offload offload_;
   std::optional<double> clip_norm_;
   std::array<UpdateScalars, 2> scalars_;  // for each cadence
   std::vector<Target> targets_;           // for each parameter
@@ -220,7 +238,7 @@ class Updater {
   NormMeter meter_;
   std::vector<Buffer> parts_;
   std::optional<double> norm_;
-  // Along the world, along the replica axis, and along none.
+  // Along the segment, along the replica axis, and along none.
   std::array<std::vector<Replica>, 3> replicas_;
   std::array<std::unique_ptr<GradientSync>, 2> syncs_;  // last: a server's thread uses the replicas
 };

@@ -49,7 +49,7 @@ class Worker {
         groups_(world, mesh(), {main_->stream(), background_->stream()}),
         trace_(main_->stream(), background_->stream()),
         lanes_{*main_, background_.get(), &groups_, &trace_},
-        store_(graph, sharded_, *main_),
+        store_(graph, sharded_, *main_, optimizer_.host.get()),
         loader_(*main_, graph.input_shape().elements(), graph.values()[Graph::input].integers,
                 options.readers, world.size() / world.processes()),
         scorer_(sharded_, lanes_, loss_, options.top_k),
@@ -59,6 +59,7 @@ class Worker {
   }
 
   Group& world() const { return world_; }
+  Group& segment() { return groups_.on(Axis::segment); }
   const Graph& graph() const { return graph_; }
   const ShardedGraph& sharded() const { return sharded_; }
   const Strategy& strategy() const { return sharded_.strategy; }
@@ -96,7 +97,7 @@ class Worker {
   ReadAhead read_ahead(const Source& source) const {
     return {source, loader_.readers(), [this](Index batch, FunctionRef<void(Range)> visit) {
               const Partition parts{batch, std::min(strategy().circumstances.micro_batches, batch)};
-              for (Index i = 0; i < parts.parts && mesh().works(); ++i)
+              for (Index i = 0; i < parts.parts && mesh().reads_inputs(); ++i)
                 visit(MicroBatch{parts[i], mesh()}.own());
             }};
   }
@@ -127,6 +128,8 @@ class Worker {
       const Buffer own = outputs[{now.range.begin * width, now.range.end * width}];
       executor_.run({Purpose::predict, now, inputs, nullptr, own, layer_random()});
       if (mesh().servers > 0) Tree::execute(world_, Broadcast{own, 0});
+      if (mesh().segments > 1)
+        Tree::execute(groups_.on(Axis::pipeline), Broadcast{own, mesh().segments - 1});
     });
   }
 

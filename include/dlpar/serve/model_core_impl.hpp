@@ -128,7 +128,7 @@ DLPAR_INLINE void ModelCore::predict(const AnyDataset& given, const InferenceOpt
   std::unique_ptr<Shared::Runner> runner = shared_->borrow();
   Executor& executor = runner->executor;
   if (const Index batch = std::min(options.batch, data.size()); batch > runner->largest_batch) {
-    executor.plan(Purpose::predict, batch, 1);
+    executor.plan({Purpose::predict, batch});
     require_host_memory(*runner->backend,
                         static_cast<double>(executor.memory().bytes() - executor.arena_bytes()),
                         text("predict: the buffers for a batch of ", batch));

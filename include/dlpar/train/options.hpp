@@ -25,6 +25,7 @@ struct TrainerOptions {
   std::optional<int> readers = std::nullopt;
   ParameterOptions parameters = {};
   Range traced_steps = {};  ///< For `io::save_trace`, counted from 0.
+  MemoryOptions memory = {};
 };
 
 }  // namespace dlpar

@@ -32,7 +32,7 @@ class Trainer {
               detail::erase_loss<B>(loss, graph.output_shape()),
               detail::erase_optimizer<B>(optimizer),
               {options.seed, options.communication, options.gradients, options.top_k,
-               options.readers, options.parameters, options.traced_steps}) {}
+               options.readers, options.parameters, options.traced_steps, options.memory}) {}
 
   Group& group() const { return core_.group(); }
   Parameters<B> parameters() const { return Parameters<B>(core_.worker()); }

@@ -33,6 +33,7 @@ struct TrainerSettings {
   std::optional<int> readers;
   const ParameterOptions& parameters;
   Range traced_steps;
+  MemoryOptions memory;
 };
 
 class TrainerCore {

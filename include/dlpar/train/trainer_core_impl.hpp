@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include <dlpar/plan/lower.hpp>
+#include <dlpar/plan/balance.hpp>
 #include <dlpar/train/checks/data_check.hpp>
 #include <dlpar/train/checks/memory_checks.hpp>
 #include <dlpar/train/checks/setup_checks.hpp>
@@ -56,15 +56,16 @@ DLPAR_INLINE TrainerCore::TrainerCore(const AnyPlan& plan, Group& group, Graph g
   check_setup(group, plan, network, *backend, optimizer, settings, self_->description);
 
   const bool on_device = backend->stream() != nullptr;
-  const Strategy strategy(
+  Strategy strategy(
       network.layers(), plan,
       {group.size(), group.rank(), on_device,
        (on_device || group.processes() > 1) && CommunicationThread::is_possible(group),
        settings.communication, settings.gradients.micro_batches,
        optimizer.needs_norms || settings.gradients.clip_norm, optimizer.state_count,
-       backend->scalar.size});
-  ShardedGraph sharded = lower(
-      network, strategy, [&](const WeightFormat& format) { return backend->stored_size(format); });
+       backend->scalar.size, false, settings.memory, optimizer.host != nullptr});
+  const auto stored_size = [&](const WeightFormat& format) { return backend->stored_size(format); };
+  choose_cuts(network, strategy, stored_size);
+  ShardedGraph sharded = lower(network, strategy, stored_size);
   require_room_for_weights(group, network, sharded);
   self_->worker = std::make_unique<Worker>(
       group, network, std::move(sharded), std::move(backend), std::move(loss), std::move(optimizer),
@@ -104,7 +105,7 @@ DLPAR_INLINE const TableTransform& TrainerCore::transform_for_tables() const {
 DLPAR_INLINE std::string TrainerCore::program(Index batch) const {
   if (batch < 1) throw Error(text("program: the batch must be positive, not ", batch));
   Executor& executor = worker().executor();
-  executor.plan(Purpose::train, batch, self_->micro_batches());
+  executor.plan(executor.task_for(Purpose::train, batch));
   return ProgramPrinter(graph(), worker().sharded(), executor.program()).print(executor.memory());
 }
 

@@ -20,7 +20,10 @@ class Pooling {
 
   Needs prepare(Index samples, Mode mode) const {
     const bool keeps_winners = max_ && mode == Mode::training;
-    return {.saved = keeps_winners ? samples * windows_.pooled.area() * channels_ : 0,
+    return {.saved = keeps_winners
+                         ? Winners<T>::room_for(samples * windows_.pooled.area() * channels_,
+                                                windows_.window)
+                         : 0,
             .reads_input = false,
             .reads_output = false};
   }
@@ -55,9 +58,9 @@ class Pooling {
     return Images<U>::dense(values.data(), size.height, size.width, channels_);
   }
 
-  T* winners(const Buffers<B>& buffers, Index image) const {
-    return buffers.saved.empty() ? nullptr
-                                 : images(buffers.saved, windows_.pooled).from(image).data;
+  Winners<T> winners(const Buffers<B>& buffers, Index image) const {
+    return Winners<T>::in(buffers.saved, windows_.window)
+        .from(image * windows_.pooled.area() * channels_);
   }
 
   Context<T>& context_;

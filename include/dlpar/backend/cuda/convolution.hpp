@@ -35,7 +35,9 @@ class Convolution {
     carve_forward(carver);
     const Index forward = carver.used();
     carve_aligned_gradient(carver);
-    return {.saved = pool_ && mode == Mode::training ? pool_->outputs(samples).size() : 0,
+    return {.saved = pool_ && mode == Mode::training
+                         ? Winners<T>::room_for(pool_->outputs(samples).size(), window_of_pool())
+                         : 0,
             .forward_scratch = forward,
             .backward_scratch = carver.used(),
             .reads_output = problem_.epilogue.relu && !pool_};
@@ -53,7 +55,7 @@ class Convolution {
     if (pool_) {
       context_.stream.for_each_cell(
           pool_->outputs(samples_),
-          MaxPool<T>{*pool_, unpooled, buffers.output, buffers.saved, activation});
+          MaxPool<T>{*pool_, unpooled, buffers.output, winners(buffers), activation});
     } else if (activation.does_anything()) {
       context_.stream.for_each_cell({1, pixels(), problem_.out_channels},
                                     Activate<T>{buffers.output, activation});
@@ -96,13 +98,18 @@ class Convolution {
 
   Index pixels() const { return samples_ * problem_.output().area(); }
 
+  Window window_of_pool() const { return problem_.epilogue.max_pool.value_or(Window{}); }
+  Winners<T> winners(const Buffers<B>& buffers) const {
+    return Winners<T>::in(buffers.saved, window_of_pool());
+  }
+
   void undo_pooling(const Buffers<B>& buffers, DeviceSpan<T> dy, DeviceSpan<T> bias_gradient) {
     context_.stream.for_each_cell(
         pool_->inputs(samples_),
-        UndoMaxPool<T>{*pool_, buffers.saved, buffers.output_gradient, dy});
+        UndoMaxPool<T>{*pool_, winners(buffers), buffers.output_gradient, dy});
     if (bias_gradient.empty()) return;
     context_.reducer.sum_columns({1, samples_ * pool_->outputs(1).rows, problem_.out_channels},
-                                 IfNotCutOff<T>{buffers.saved, buffers.output_gradient},
+                                 IfNotCutOff<T>{winners(buffers), buffers.output_gradient},
                                  bias_gradient);
   }
 

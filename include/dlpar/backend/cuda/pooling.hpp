@@ -5,6 +5,7 @@
 #include <dlpar/backend/cuda/sliding.hpp>
 #include <dlpar/backend/long_sum.hpp>
 #include <dlpar/backend/operations.hpp>
+#include <dlpar/backend/winners.hpp>
 
 namespace dlpar::detail::gpu {
 
@@ -15,7 +16,7 @@ struct MaxPool {
   Sliding sliding;
   DeviceSpan<const T> x;
   DeviceSpan<T> y;
-  DeviceSpan<T> winners;  ///< The tap of each, or -1 if ReLU has cut it off. It may be empty.
+  Winners<T> winners;
   Activation<T> activation = {};
 
   DLPAR_HOST_DEVICE void operator()(Cell out) const {
@@ -29,15 +30,14 @@ struct MaxPool {
     });
     best = activation(best, out.column);
     y[out.index] = best;
-    if (!winners.empty())
-      winners[out.index] = static_cast<T>(activation.relu && best <= 0 ? -1 : winner);
+    if (winners.exist()) winners.set(out.index, activation.relu && best <= 0 ? -1 : winner);
   }
 };
 
 template <class T>
 struct UndoMaxPool {
   Sliding sliding;
-  DeviceSpan<const T> winners;
+  Winners<T> winners;
   DeviceSpan<const T> dy;
   DeviceSpan<T> dx;
 
@@ -46,7 +46,7 @@ struct UndoMaxPool {
     sliding.for_each_output(in, [&](Index pixel, int tap) {
       const Index out = pixel * sliding.channels + in.column;
       const T gradient = dy[out];  // Read either way, so that it need not wait for the winner.
-      sum += winners[out] == static_cast<T>(tap) ? gradient : T{};
+      sum += winners.get(out) == tap ? gradient : T{};
     });
     dx[in.index] = sum;
   }
@@ -55,12 +55,12 @@ struct UndoMaxPool {
 /// A term of the gradient of the bias before pooling.
 template <class T>
 struct IfNotCutOff {
-  DeviceSpan<const T> winners;
+  Winners<T> winners;
   DeviceSpan<const T> dy;
 
   DLPAR_HOST_DEVICE std::array<T, 1> operator()(Cell cell) const {
     const T gradient = dy[cell.index];
-    return {winners[cell.index] < 0 ? T{} : gradient};
+    return {winners.get(cell.index) < 0 ? T{} : gradient};
   }
 };
 
@@ -88,12 +88,14 @@ class Pooling {
  public:
   Pooling(B& backend, const PoolProblem& problem)
       : stream_(backend.context().stream),
+        window_(problem.window),
         sliding_(problem.window, problem.image, problem.channels),
         takes_max_(problem.kind == PoolProblem::Kind::max) {}
 
   Needs prepare(Index samples, Mode mode) {
     const bool keeps_winners = takes_max_ && mode == Mode::training;
-    return {.saved = keeps_winners ? sliding_.outputs(samples).size() : 0,
+    return {.saved =
+                keeps_winners ? Winners<T>::room_for(sliding_.outputs(samples).size(), window_) : 0,
             .reads_input = false,
             .reads_output = false};
   }
@@ -101,8 +103,8 @@ class Pooling {
   void forward(const Buffers<B>& buffers) {
     const Stack cells = sliding_.outputs(buffers.samples);
     if (takes_max_)
-      return stream_.for_each_cell(
-          cells, MaxPool<T>{sliding_, buffers.input, buffers.output, buffers.saved});
+      return stream_.for_each_cell(cells, MaxPool<T>{sliding_, buffers.input, buffers.output,
+                                                     Winners<T>::in(buffers.saved, window_)});
     stream_.for_each_cell(cells, AveragePool<T, false>{sliding_, buffers.input, buffers.output});
   }
 
@@ -110,13 +112,15 @@ class Pooling {
     const DeviceSpan<T> dx = buffers.input_gradient;
     const Stack cells = sliding_.inputs(dx.empty() ? 0 : buffers.samples);
     if (takes_max_)
-      return stream_.for_each_cell(
-          cells, UndoMaxPool<T>{sliding_, buffers.saved, buffers.output_gradient, dx});
+      return stream_.for_each_cell(cells,
+                                   UndoMaxPool<T>{sliding_, Winners<T>::in(buffers.saved, window_),
+                                                  buffers.output_gradient, dx});
     stream_.for_each_cell(cells, AveragePool<T, true>{sliding_, buffers.output_gradient, dx});
   }
 
  private:
   Stream& stream_;
+  Window window_;
   Sliding sliding_;
   bool takes_max_;
 };

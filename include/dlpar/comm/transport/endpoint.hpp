@@ -207,15 +207,15 @@ class Endpoint {
     // It may have sent its part just before it left; then we have been notified since we looked.
     if (theirs && theirs->left && !own_->left && own_->event.count() == seen &&
         (what == For::message || (what == For::release && theirs->has_mail))) {
-      throw CommError(text("rank ", peer.rank(), " has finished, but rank ", address_.rank(),
+      throw CommError(text(job_->name_of(peer.rank()), " has finished, but rank ", address_.rank(),
                            " waits for it in ", call,
                            "; every rank must make every collective call"));
     }
     own_->blames = blamed(peer, theirs ? theirs->blames : Address{});
     if (waited < job_->deadline()) return;
     const auto missed = std::make_exception_ptr(CommError(
-        text("rank ", address_.rank(), " waited for rank ", own_->blames.load().rank(), " in ",
-             call, " until the deadline of ", in_seconds(job_->deadline()), " s")));
+        text("rank ", address_.rank(), " waited for ", job_->name_of(own_->blames.load().rank()),
+             " in ", call, " until the deadline of ", in_seconds(job_->deadline()), " s")));
     job_->fail(address_.rank(), missed, true);
     std::rethrow_exception(missed);
   }

@@ -4,9 +4,11 @@
 #include <atomic>
 #include <chrono>
 #include <exception>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -88,6 +90,23 @@ class Job {
             mailbox(local).has_mail_from(asker)};
   }
 
+  /// For messages: `members` now form a pipeline of so many equal segments, or with 1 none.
+  void note_segments(std::span<const Address> members, int segments) {
+    const std::lock_guard lock(naming_);
+    for (std::size_t i = 0; i < members.size() && (segments > 1 || !segments_.empty()); ++i) {
+      segments_.erase(members[i].rank());
+      if (segments > 1) segments_[members[i].rank()] = i / (members.size() / segments);
+    }
+  }
+
+  /// "rank 3", or "rank 3 (pipeline stage 1)".
+  std::string name_of(int rank) const {
+    const std::lock_guard lock(naming_);
+    const auto known = segments_.find(rank);
+    return text("rank ", rank,
+                known == segments_.end() ? "" : text(" (pipeline stage ", known->second, ')'));
+  }
+
   bool failed() const { return failed_; }
   /// The rest describe the first failure, and are constant once `failed()`.
   int failed_rank() const { return failed_rank_; }
@@ -115,8 +134,8 @@ class Job {
   }
 
  private:
-  static CommError stopped_by(int rank, const std::string& reason) {
-    return CommError{text("stopped by a failure on rank ", rank, ": ", reason)};
+  CommError stopped_by(int rank, const std::string& reason) const {
+    return CommError{text("stopped by a failure on ", name_of(rank), ": ", reason)};
   }
 
   bool record(int rank, const std::exception_ptr& failure, std::string reason, bool stalled) {
@@ -137,6 +156,9 @@ class Job {
   int workers_;
   int first_rank_;
   int first_on_machine_;
+
+  mutable std::mutex naming_;
+  std::map<int, std::size_t> segments_;  // of the ranks that are in a pipeline
 
   std::mutex failing_;
   std::exception_ptr failure_;

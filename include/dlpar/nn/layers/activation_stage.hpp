@@ -22,9 +22,11 @@ class ActivationStage final : public RowStage<B> {
 
   Needs prepare(const Workload& workload) override {
     const bool saves = saves_slope && workload.mode == Mode::training;
-    return {.saved = saves ? this->rows_of(workload) * this->width_ : 0,
+    const Index slopes = saves ? this->rows_of(workload) * this->width_ : 0;
+    return {.saved = slopes,
             .reads_input = false,
-            .reads_output = !saves_slope};
+            .reads_output = !saves_slope,
+            .saved_activations = slopes};
   }
 
   struct Forward {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include <dlpar/core/settings.hpp>
 #include <dlpar/graph/layer.hpp>
 #include <dlpar/graph/row_stage.hpp>
@@ -8,10 +10,18 @@
 namespace dlpar {
 namespace detail {
 
+constexpr void require_probability(double p) {
+  if (!(p >= 0 && p <= 1)) throw ShapeError("p must be from 0 to 1");
+}
+
+/// That keeps the mean, if a share `p` is dropped.
+constexpr double scale_of_kept(double p) { return p < 1 ? 1 / (1 - p) : 0; }
+
 template <Backend B>
 class DropoutStage final : public RowStage<B> {
   using T = typename B::Scalar;
   using RowStage<B>::backend_, RowStage<B>::pixels_, RowStage<B>::width_, RowStage<B>::part;
+  using Mask = typename B::template Span<std::uint8_t>;
 
  public:
   DropoutStage(const StageSetup<B>& setup, double p)
@@ -23,15 +33,15 @@ class DropoutStage final : public RowStage<B> {
         p_(p) {}
 
   Needs prepare(const Workload& workload) override {
-    return {.saved = workload.mode == Mode::training ? this->rows_of(workload) * width_ : 0,
-            .reads_input = false,
-            .reads_output = false};
+    const Index bytes = workload.mode == Mode::training ? this->rows_of(workload) * width_ : 0;
+    return {
+        .saved = ceil_div(bytes, Index{sizeof(T)}), .reads_input = false, .reads_output = false};
   }
 
   /// Each draw is keyed by the element's logical index in the whole batch.
   struct Draw {
     static constexpr bool is_compute_bound = true;
-    Values<B> mask;
+    Mask mask;
     typename B::template Span<const Index> places;
     Random random;
     Index size;
@@ -39,46 +49,54 @@ class DropoutStage final : public RowStage<B> {
     Index row_stride;
     Index column_stride;
     float p;
-    T scale;
 
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
       const Index element =
           places[c.matrix] * size + first + c.row * row_stride + c.column * column_stride;
-      mask[c.index] = scale * static_cast<T>(static_cast<int>(random.uniform(element) >= p));
+      mask[c.index] = random.uniform(element) >= p ? 1 : 0;
     }
   };
 
   struct Apply {
-    ConstValues<B> mask;
+    Mask mask;
     ConstValues<B> from;
     Values<B> to;
-    DLPAR_HOST_DEVICE void operator()(Index i) const { to[i] = from[i] * mask[i]; }
+    T scale;
+    DLPAR_HOST_DEVICE void operator()(Index i) const {
+      to[i] = from[i] * (scale * static_cast<T>(int{mask[i]}));
+    }
   };
 
  private:
   void forward_rows(const Pass<B>& pass, Range rows) override {
     if (pass.workload.mode == Mode::inference) return this->copy(pass.input, pass.output, rows);
     this->for_each_run(pass, rows, [&](const SampleRun& run) {
-      backend_.for_each_cell(run.stack, Draw{.mask = part(pass.saved, run.rows),
+      backend_.for_each_cell(run.stack, Draw{.mask = mask_of(pass, run.rows),
                                              .places = pass.places.subspan(run.sample),
                                              .random = pass.random,
                                              .size = size_,
                                              .first = first_ + run.row * row_stride_,
                                              .row_stride = row_stride_,
                                              .column_stride = column_stride_,
-                                             .p = static_cast<float>(p_),
-                                             .scale = static_cast<T>(p_ < 1 ? 1 / (1 - p_) : 0)});
+                                             .p = static_cast<float>(p_)});
     });
-    apply(pass.saved, pass.input, pass.output, rows);
+    apply(pass, pass.input, pass.output, rows);
   }
 
   void backward_rows(const Pass<B>& pass, Range rows) override {
-    apply(pass.saved, pass.output_gradient, pass.input_gradient, rows);
+    apply(pass, pass.output_gradient, pass.input_gradient, rows);
   }
 
-  void apply(ConstValues<B> mask, ConstValues<B> from, Values<B> to, Range rows) const {
+  Mask mask_of(const Pass<B>& pass, Range rows) const {
+    return part(
+        Mask(reinterpret_cast<std::uint8_t*>(pass.saved.data()), pass.saved.size() * sizeof(T)),
+        rows);
+  }
+
+  void apply(const Pass<B>& pass, ConstValues<B> from, Values<B> to, Range rows) const {
     backend_.for_each(std::ssize(part(to, rows)),
-                      Apply{part(mask, rows), part(from, rows), part(to, rows)});
+                      Apply{mask_of(pass, rows), part(from, rows), part(to, rows),
+                            static_cast<T>(scale_of_kept(p_))});
   }
 
   Index size_;        // of a whole sample
@@ -99,7 +117,7 @@ struct Dropout {
   double p = 0.5;
 
   constexpr Shape output_shape(const Shape& input) const {
-    if (!(p >= 0 && p <= 1)) throw ShapeError("p must be from 0 to 1");
+    detail::require_probability(p);
     return input;
   }
 

@@ -3,6 +3,7 @@
 #include <dlpar/core/settings.hpp>
 #include <dlpar/graph/layer.hpp>
 #include <dlpar/graph/row_stage.hpp>
+#include <dlpar/nn/layers/dropout.hpp>
 
 namespace dlpar {
 namespace detail {
@@ -45,7 +46,7 @@ class StochasticDepthStage final : public RowStage<B> {
   void begin_forward(const Pass<B>& pass) override {
     backend_.for_each(std::ssize(pass.saved),
                       Draw{pass.saved, pass.places, pass.random, static_cast<float>(p_),
-                           static_cast<T>(p_ < 1 ? 1 / (1 - p_) : 0)});
+                           static_cast<T>(scale_of_kept(p_))});
   }
 
   void forward_rows(const Pass<B>& pass, Range rows) override {
@@ -79,7 +80,7 @@ struct StochasticDepth {
   double p = 0.1;
 
   constexpr Shape output_shape(const Shape& input) const {
-    if (!(p >= 0 && p <= 1)) throw ShapeError("p must be from 0 to 1");
+    detail::require_probability(p);
     return input;
   }
 

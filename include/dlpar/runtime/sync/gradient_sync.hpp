@@ -14,7 +14,8 @@ struct Replica {
   Index size = 0;
   bool is_bias = false;
   bool decays = true;
-  Buffer weights;         ///< All; but a rank that only serves has just `served_weights`.
+  bool is_gathered = false;  ///< For each use, so that nobody is handed its new weights.
+  Buffer weights;         ///< All; but just `served_weights` then, or on a rank that only serves.
   Buffer served_weights;  ///< The elements that this rank updates.
   std::array<Buffer, max_optimizer_states> states = {};  ///< Of the served elements.
   Buffer gradient = {};                                  ///< This worker's term of it.

@@ -23,6 +23,7 @@ class ShardedSync final : public GradientSync {
 
   void pull(const SyncStep& step, const ReplicaBucket& bucket) override {
     for (const Replica& replica : bucket.replicas) {
+      if (replica.is_gathered) continue;
       communicator_.execute(step.group, AllGather{replica.weights, {replica.size, servers_.count}});
     }
   }

@@ -2,11 +2,15 @@
 // alike. A device needs no such check: it refuses an allocation at once.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 
+#include <dlpar/comm/agreement.hpp>
 #include <dlpar/comm/memory_budget.hpp>
 #include <dlpar/plan/shard_parameters.hpp>
 #include <dlpar/runtime/worker.hpp>
@@ -25,14 +29,14 @@ inline void require_room_for_weights(Group& world, const Graph& graph,
     parameters += static_cast<double>(parameter.spec.shape.elements());
   const double share = shortage->share_that_fits();
   const auto workers = static_cast<int>(share * shortage->workers);
-  throw Error(text(
-      std::llround(parameters), " parameters",
-      circumstances.optimizer_states > 0 ? " and the optimizer's state for them " : " ",
-      shortage->words, ". About ", std::llround(share * parameters), " parameters would fit",
-      workers > 0 ? text(", or ", workers, " of these workers") : "",
-      shortage->workers > 1 ? "; fewer workers with more threads each, or a plan that splits the "
-                              "layers, hold fewer copies"
-                            : ""));
+  throw Error(
+      text(std::llround(parameters), " parameters",
+           circumstances.optimizer_states > 0 ? " and the optimizer's state for them " : " ",
+           shortage->words, ". About ", std::llround(share * parameters), " parameters would fit",
+           workers > 0 ? text(", or ", workers, " of these workers") : "",
+           shortage->workers > 1 ? "; fewer workers with more threads each, Sharding::weights, or "
+                                   "a plan that splits the layers, hold fewer copies"
+                                 : ""));
 }
 
 class RoomCheck {
@@ -41,7 +45,10 @@ class RoomCheck {
   void require(Worker& worker, const char* operation, Purpose purpose, Index batch) {
     const Circumstances& circumstances = worker.strategy().circumstances;
     Index& largest = largest_that_fit_.at(static_cast<int>(purpose));
-    if (batch <= largest || circumstances.on_device) return;
+    if (batch <= largest) return;
+    if (circumstances.memory.budget_bytes)
+      keep_budget(worker, operation, purpose, batch, *circumstances.memory.budget_bytes);
+    if (circumstances.on_device) return void(largest = batch);
     double bytes = 0;
     worker.world().abort_on_failure(
         [&] { bytes = growth(worker, purpose, batch, circumstances.micro_batches); });
@@ -53,10 +60,40 @@ class RoomCheck {
   }
 
  private:
+  /// Collective. Recomputes the fewest blocks with which every worker of a segment keeps it.
+  static void keep_budget(Worker& worker, const char* operation, Purpose purpose, Index batch,
+                          Index budget) {
+    Executor& executor = worker.executor();
+    Task task = executor.task_for(purpose, batch);
+    const Index most =
+        purpose == Purpose::train ? std::ssize(worker.sharded().chosen_blocks) : task.recomputed;
+    std::array<std::uint64_t, 1> least{std::numeric_limits<std::uint64_t>::max()};
+    const auto fits = [&] {
+      executor.plan(task);
+      std::array bytes{
+          static_cast<std::uint64_t>(worker.store().bytes() + executor.memory().bytes())};
+      take_greatest(worker.segment(), bytes);
+      least = std::min(least, bytes);
+      return bytes[0] <= static_cast<std::uint64_t>(budget);
+    };
+    worker.world().abort_on_failure([&] {
+      while (!fits() && task.recomputed < most) ++task.recomputed;
+    });
+    take_greatest(worker.world(), least);
+    const auto needed = static_cast<double>(least[0]);
+    if (least[0] <= static_cast<std::uint64_t>(budget)) return executor.recompute(task.recomputed);
+    throw Error(text(operation, ": with a batch of ", batch, " a worker needs at least ", least[0],
+                     " bytes, which is ",
+                     std::ceil(100 * (needed / static_cast<double>(budget) - 1)),
+                     " % over budget_bytes; take more micro-batches, or shard the weights"));
+  }
+
   /// The bytes that this worker would have to allocate. Throws if the layers refuse the batch.
   static double growth(Worker& worker, Purpose purpose, Index batch, Index micro_batches) {
     Executor& executor = worker.executor();
-    executor.plan(purpose, batch, micro_batches);
+    Task task = executor.task_for(purpose, batch);
+    task.micro_batches = micro_batches;
+    executor.plan(task);
     return static_cast<double>(
         std::max<Index>(executor.memory().bytes() - executor.arena_bytes(), 0));
   }

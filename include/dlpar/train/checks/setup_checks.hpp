@@ -21,7 +21,10 @@ inline void check_setup(Group& group, const AnyPlan& plan, const Graph& graph,
            backend.name, " with scalars of ", int{backend.scalar.size}, " bytes\n",
            optimizer.state_count, " optimizer states\noverlap ", static_cast<int>(overlap),
            "\nbucket_bytes ", bucket_bytes, "\nmicro_batches ", micro_batches, "\nclip_norm ",
-           clip_norm.value_or(0), "\ntop_k ", settings.top_k, '\n'));
+           clip_norm.value_or(0), "\ntop_k ", settings.top_k, "\nrecompute ",
+           settings.memory.recompute, "\nbudget_bytes ", settings.memory.budget_bytes.value_or(0),
+           "\nlossy_bfloat16 ", settings.memory.lossy_bfloat16,
+           optimizer.host ? "\nan offloaded optimizer\n" : "\nno offloaded optimizer\n"));
   require_agreement(group, "make_trainer",
                     {{"the seed", settings.seed},
                      {"the servers", plan.traits().servers},
@@ -38,6 +41,7 @@ inline void check_setup(Group& group, const AnyPlan& plan, const Graph& graph,
   if (bucket_bytes < 0) throw Error("bucket_bytes must not be negative");
   if (micro_batches < 1) throw Error("micro_batches must be positive");
   if (!(clip_norm.value_or(1) > 0)) throw Error("clip_norm must be positive");
+  if (settings.memory.budget_bytes.value_or(1) < 1) throw Error("budget_bytes must be positive");
   if (settings.top_k < 1) throw Error("top_k must be positive");
   if (optimizer.validate) optimizer.validate();
   if (optimizer.state_count < 0 || optimizer.state_count > max_optimizer_states)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include <dlpar/backend/backend.hpp>
@@ -41,8 +42,9 @@ class StagedConvolution {
     Scratch<T> backward;
     claim_forward(forward);
     claim_backward(backward);
-    const bool keeps_winners = pools() && mode == Mode::training;
-    return {.saved = keeps_winners ? images_ * result_size_.area() * problem_.out_channels : 0,
+    const std::optional<Window>& pool = problem_.epilogue.max_pool;
+    const Index outputs = images_ * result_size_.area() * problem_.out_channels;
+    return {.saved = pool && mode == Mode::training ? Winners<T>::room_for(outputs, *pool) : 0,
             .forward_scratch = forward.used(),
             .backward_scratch = backward.used(),
             .reads_output = problem_.epilogue.relu && !pools(),
@@ -70,7 +72,7 @@ class StagedConvolution {
                              finish,
                              {after(source, count), after(result, count)}});
         if (stages_output) {
-          output.copy_out(count, result, results(buffers.saved, group, first).data);
+          output.copy_out(count, result, winners(buffers, group, first));
         }
         if (group + 1 == groups_) buffers.reach((first + count) * result_size_.area());
       }
@@ -137,8 +139,8 @@ class StagedConvolution {
   void backward_images(const BackwardStage& stage, const Buffers<B>& buffers,
                        const Weights<B>& weights, Index group, Index first) {
     const Index count = std::min(staging_.images, images_ - first);
-    const Values<B> output = problem_.epilogue.relu ? buffers.output : Values<B>{};
-    const Images<T> record = results(pools() ? buffers.saved : output, group, first);
+    const Values<B> output = problem_.epilogue.relu && !pools() ? buffers.output : Values<B>{};
+    const Images<T> record = results(output, group, first);
     const Images<T> gradient = results(buffers.output_gradient, group, first);
     const Images<T> source = inputs(buffers.input, group, first);
     const Images<T> result = inputs(buffers.input_gradient, group, first);
@@ -151,7 +153,7 @@ class StagedConvolution {
                                                     elements_after >= panel_width);
     const Images<T> unfused = is_borrowed ? gradient : stage.output_gradient.images();
     stage.output_gradient.undo_epilogue(
-        count, gradient, record.data, unfused,
+        count, gradient, winners(buffers, group, first), record.data, unfused,
         weights.bias_gradient.empty() ? nullptr : &bias_sums_[group * group_.out_channels]);
     algorithm_->backward(
         {.count = count,
@@ -200,6 +202,13 @@ class StagedConvolution {
   [[gnu::noinline]] Images<T> results(std::span<const T> values, Index group, Index first) const {
     return dense(values, group * group_.out_channels, result_size_, problem_.out_channels)
         .from(first);
+  }
+
+  Winners<T> winners(const Buffers<B>& buffers, Index group, Index first) const {
+    const std::optional<Window>& pool = problem_.epilogue.max_pool;
+    if (!pool) return {};
+    return Winners<T>::in(buffers.saved, *pool)
+        .from(first * result_size_.area() * problem_.out_channels + group * group_.out_channels);
   }
 
   Context<T>& context_;

@@ -32,12 +32,12 @@ class StagedOutput {
 
   Images<T> images() const { return images_; }
 
-  /// `winners` is laid out like `target`, and may be null.
-  void copy_out(Index count, Images<T> target, T* winners) const {
+  /// `winners` are laid out like `target`.
+  void copy_out(Index count, Images<T> target, Winners<T> winners) const {
     context_.split_images(count, channels_, [&](Index image, Range channels) {
       if (pool_) {
         context_.kernels.max_pool({*pool_, channels, images_.from(image), target.from(image),
-                                   target.on(winners).from(image).data, relu_});
+                                   winners.from(image * target.image_stride), relu_});
       } else {
         context_.kernels.relayout({size_, channels, images_.from(image), target.from(image)});
       }
@@ -53,20 +53,19 @@ class StagedOutput {
   }
 
   /// Takes `gradient` back through the epilogue to `result`, which may be the same memory. Adds its
-  /// sum to `bias_gradient` unless that is null. `record` is what the forward pass left: the
-  /// winners of pooling, or else its output.
-  void undo_epilogue(Index count, Images<const T> gradient, const T* record, Images<T> result,
-                     Wide<T>* bias_gradient) const {
-    const bool moves = record != nullptr || result.data != gradient.data;
+  /// sum to `bias_gradient` unless that is null. The forward pass has left the
+  /// `winners` of pooling, or else for a ReLU its `output`.
+  void undo_epilogue(Index count, Images<const T> gradient, Winners<T> winners, const T* output,
+                     Images<T> result, Wide<T>* bias_gradient) const {
+    const bool moves = pool_ || output != nullptr || result.data != gradient.data;
     if (!moves && bias_gradient == nullptr) return;
     context_.split_images(count, channels_, [&](Index image, Range channels) {
-      const T* const image_record = gradient.on(record).from(image).data;
       if (pool_) {
-        context_.kernels.max_unpool(
-            {*pool_, channels, gradient.from(image), result.from(image), image_record});
+        context_.kernels.max_unpool({*pool_, channels, gradient.from(image), result.from(image),
+                                     winners.from(image * gradient.image_stride)});
       } else if (moves) {
-        context_.kernels.relayout(
-            {size_, channels, gradient.from(image), result.from(image), image_record});
+        context_.kernels.relayout({size_, channels, gradient.from(image), result.from(image),
+                                   gradient.on(output).from(image).data});
       }
       if (bias_gradient == nullptr) return;
       run_loop(context_.isa, channels, SumChannels<T>{size_, result.from(image), sums_of(image)});

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 
 #include <dlpar/backend/cpu/kernels/simd.hpp>
 #include <dlpar/backend/cpu/sums.hpp>
-#include <dlpar/core/window.hpp>
+#include <dlpar/backend/winners.hpp>
 
 namespace dlpar::detail::cpu {
 
@@ -35,15 +36,43 @@ struct PoolWindows {
   }
 };
 
+/// In registers a winner is a `T`, so that one comparison serves it and its value.
+template <class V, class T>
+DLPAR_ALWAYS_INLINE inline void store_winners(const Winners<T>& winners, Index i, const V& places) {
+  constexpr int lanes = lanes_of<V, T>;
+  if (!winners.are_bytes) return store(winners.scalars(i), places);
+  if constexpr (lanes == 1) {
+    *winners.bytes(i) = static_cast<std::int8_t>(places);
+  } else {
+    // Compilers narrow by halves with vector instructions, and else lane by lane.
+    const auto words = __builtin_convertvector(places, VectorOf<std::int32_t, lanes>);
+    const auto halves = __builtin_convertvector(words, VectorOf<std::int16_t, lanes>);
+    store(winners.bytes(i), __builtin_convertvector(halves, VectorOf<std::int8_t, lanes>));
+  }
+}
+
+template <class V, class T>
+DLPAR_ALWAYS_INLINE inline void load_winners(V& places, const Winners<T>& winners, Index i) {
+  constexpr int lanes = lanes_of<V, T>;
+  if (!winners.are_bytes) return load(places, winners.scalars(i));
+  if constexpr (lanes == 1) {
+    places = *winners.bytes(i);
+  } else {
+    VectorOf<std::int8_t, lanes> bytes;
+    load(bytes, winners.bytes(i));
+    const auto halves = __builtin_convertvector(bytes, VectorOf<std::int16_t, lanes>);
+    places =
+        __builtin_convertvector(__builtin_convertvector(halves, VectorOf<std::int32_t, lanes>), V);
+  }
+}
+
 template <class T, bool Max>
 struct Pool {
   PoolWindows windows;
   Range channels;
   Images<const T> from;
   Images<T> to;
-  /// For max pooling in training, laid out like `to`: the place of each maximum in its window.
-  /// It is kept as a `T` so that one vector type and one comparison serve both arrays.
-  T* winners = nullptr;
+  Winners<T> winners = {};  ///< For max pooling in training, laid out like `to`.
   /// `from` has been through ReLU: a maximum of zero passes no gradient, and has no winner.
   bool rectified = false;
 
@@ -100,9 +129,9 @@ struct Pool {
     DLPAR_UNROLL
     for (int v = 0; v < Count; ++v) {
       store(result + v * lanes, best[v]);
-      if (winners == nullptr) continue;
+      if (!winners.exist()) continue;
       if (rectified) winner[v] = best[v] <= V{} ? V{} - 1 : winner[v];
-      store(winners + (result - to.data) + v * lanes, winner[v]);
+      store_winners(winners, (result - to.data) + v * lanes, winner[v]);
     }
   }
 
@@ -139,7 +168,7 @@ struct Unpool {
   Range channels;
   Images<const T> from;
   Images<T> to;
-  const T* winners = nullptr;
+  Winners<T> winners = {};
 
   template <class S>
   DLPAR_ALWAYS_INLINE void run() const {
@@ -193,7 +222,7 @@ struct Unpool {
     for (int v = 0; v < Count; ++v) {
       load(gradient[v], source + v * lanes);
       if constexpr (Max) {
-        load(winner[v], winners + (source - from.data) + v * lanes);
+        load_winners(winner[v], winners, (source - from.data) + v * lanes);
       } else {
         gradient[v] *= 1 / static_cast<T>(windows.window.kernel.area());
       }

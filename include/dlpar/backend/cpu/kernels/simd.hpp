@@ -30,6 +30,9 @@ struct Simd {
   static constexpr int tile_vectors = TileVectors;
 };
 
+template <class T, int Lanes>
+using VectorOf = typename Simd<T, Lanes * sizeof(T)>::Vector;
+
 /// For scalar types that have no vectors.
 template <class T>
 struct NoSimd {

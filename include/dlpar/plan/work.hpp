@@ -1,15 +1,14 @@
-// The FLOPs and bytes of each instruction, and the time that a device takes for them.
+// The FLOPs and bytes of each instruction.
 #pragma once
 
 #include <algorithm>
-#include <numeric>
+#include <array>
 #include <string>
 #include <vector>
 
 #include <dlpar/backend/cpu/conv/line_tiling.hpp>
 #include <dlpar/backend/cpu/conv/winograd_tiling.hpp>
 #include <dlpar/nn/layers/flatten.hpp>
-#include <dlpar/perf/machine.hpp>
 #include <dlpar/plan/program.hpp>
 #include <dlpar/plan/sharded_graph.hpp>
 
@@ -26,36 +25,22 @@ struct Work {
   std::array<double, 5> amounts() const { return {1, flops, bytes, weight_bytes, inner_bytes}; }
 };
 
-inline double seconds_at(const perf::UnitTimes& times, const Work& work) {
-  return std::inner_product(times.begin(), times.end(), work.amounts().begin(), 0.0);
-}
-
-/// Paleo's rule: arithmetic and memory traffic take turns, each at a share of its peak.
-inline double seconds_of(const Work& work, const perf::Machine& machine, int workers) {
-  const perf::Device& device = machine.device;
-  const double per_byte = 1 / (device.bytes_per_second * device.efficiency);
-  const perf::UnitTimes from_peaks{device.seconds_per_kernel,
-                                   1 / (device.flops_per_second * device.efficiency), per_byte,
-                                   per_byte, per_byte};
-  const auto measured = [&](const perf::KernelTimes& kernels, double otherwise) {
-    const auto found = kernels.find(work.kernel);
-    return found == kernels.end() ? otherwise : seconds_at(found->second, work);
-  };
-  const double alone = measured(device.alone, seconds_at(from_peaks, work));
-  const double crowding = (workers - 1.0) / std::max(machine.workers_per_node - 1, 1);
-  return std::lerp(alone, measured(device.together, alone), std::min(crowding, 1.0));
-}
+/// What decides a convolution's algorithm.
+struct Processor {
+  bool is_cpu;
+  bool has_winograd;
+};
 
 class WorkCounter {
   using Node = ShardedGraph::Node;
 
  public:
   WorkCounter(const Graph& graph, const ShardedGraph& sharded, const Program& program,
-              const perf::Device& device)
+              Processor processor)
       : graph_(graph),
         sharded_(sharded),
         program_(program),
-        device_(device),
+        processor_(processor),
         scalar_(static_cast<double>(program.scalar_bytes)) {}
 
   /// Without a kernel, if it is next to none.
@@ -79,6 +64,13 @@ class WorkCounter {
       case Operation::copy:
       case Operation::add:
         return {"add", outputs, 3 * scalar_ * outputs};
+      case Operation::encode:
+      case Operation::decode:
+        return {"copy" + direction, 0, 2 * scalar_ * std::max(inputs, outputs)};
+      case Operation::gather_weights:
+        return {"copy forward", 0,
+                2 * scalar_ *
+                    static_cast<double>(sharded_.parameters[instruction.subject].stored.size())};
       case Operation::update:
         return update(count(instruction, Role::gradient));
       default:
@@ -179,12 +171,13 @@ class WorkCounter {
     const cpu::ConvGroup group{whole.image, whole.output(), whole.window,
                                whole.in_channels / whole.groups, outputs / groups};
     const auto images = static_cast<double>(samples * groups);
-    if (device_.is_cpu) work.flops = 2 * images * group.multiplications();
-    const auto lines = device_.is_cpu ? cpu::cheapest_lines(group, samples, group.multiplications())
-                                      : std::nullopt;
+    if (processor_.is_cpu) work.flops = 2 * images * group.multiplications();
+    const auto lines = processor_.is_cpu
+                           ? cpu::cheapest_lines(group, samples, group.multiplications())
+                           : std::nullopt;
     const auto tiling = cpu::cheapest_tiling(
         group, samples, lines ? lines->cost(group.out_channels, samples) : group.multiplications());
-    if (!device_.winograd || (!tiling && !lines)) return;
+    if (!processor_.has_winograd || (!tiling && !lines)) return;
 
     const cpu::LineTiling along_rows = lines.value_or(cpu::LineTiling{});
     const Index depth = tiling ? tiling->channels : along_rows.depth;
@@ -204,7 +197,7 @@ class WorkCounter {
   const Graph& graph_;
   const ShardedGraph& sharded_;
   const Program& program_;
-  const perf::Device& device_;
+  Processor processor_;
   double scalar_;
 };
 
