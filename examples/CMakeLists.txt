@@ -43,6 +43,9 @@ target_link_libraries(tour PRIVATE dlpar::io dlpar::compiled dlpar_unoptimised)
 add_executable(sequences sequences.cpp)
 target_link_libraries(sequences PRIVATE dlpar::io dlpar::compiled dlpar_unoptimised)
 
+add_executable(large_models large_models.cpp)
+target_link_libraries(large_models PRIVATE dlpar::compiled dlpar_unoptimised)
+
 add_executable(embedding embedding.cpp)
 target_link_libraries(embedding PRIVATE dlpar::compiled dlpar_unoptimised)
 

@@ -134,6 +134,7 @@ add_test(NAME snippets COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -
 if(DLPAR_BUILD_EXAMPLES)
   add_test(NAME tour COMMAND tour)
   add_test(NAME sequences COMMAND sequences)
+  add_test(NAME large_models COMMAND large_models)
   add_test(NAME planning COMMAND planning)
   add_test(NAME planner COMMAND bash ${here}/programs/planner.sh ${PROJECT_BINARY_DIR}/examples)
   add_test(NAME tuning COMMAND tuning)

@@ -99,7 +99,7 @@ class ParameterStore {
 
   /// The weights that a stage computes with; none, if they are gathered for each use.
   Buffer whole(Index p) const {
-    return shards_[shards_[p].owner].is_gathered ? array(p)[{}] : array(p);
+    return shards_[shards_[p].owner].is_gathered ? Buffer{nullptr, 0, scalar()} : array(p);
   }
 
   /// Of an array that is stored like the weights.
