@@ -289,6 +289,37 @@ class Comparison:
                 )
         return rows
 
+    def reproducible(self) -> list[Figures]:
+        def row(net: str, batch: int, runs: int, workers: int) -> Figures:
+            unit = "tokens_per_second" if net in LANGUAGE_MODELS else "images_per_second"
+            results = self.take_turns(
+                {
+                    "PyTorch": lambda: pytorch(
+                        ["--net", net, "--batch", batch, "--runs", runs], workers
+                    ),
+                    "plain": lambda: self.our_steps(net, batch, runs, workers=workers),
+                    "reproducible": lambda: self.our_steps(
+                        net, batch, runs, "--reproducible", workers=workers
+                    ),
+                }
+            )
+            speeds = {name: max(each[unit] for each in rounds) for name, rounds in results.items()}
+            sent = {
+                f"MB sent, {name}": results[name][0]["sent_bytes"] / 1e6
+                for name in ("plain", "reproducible")
+            }
+            cost = f"{1 - speeds['reproducible'] / speeds['plain']:.0%}"
+            return (
+                {"a second": f"{net}, batch {batch}", "cores": workers}
+                | speeds
+                | {"cost": cost}
+                | sent
+            )
+
+        known = STEPS | LANGUAGE_MODELS
+        nets = self.nets or ["fashion", "resnet18", "char-gpt"]
+        return [row(net, *known[net], workers) for net in nets for workers in (1, 2)]
+
     def batches(self) -> list[Figures]:
         def row(net: str, batch: int, runs: int) -> Figures:
             return {"images/s, 1 core": f"{net}, batch {batch}"} | self.speeds(
@@ -388,6 +419,7 @@ def main() -> None:
             "layers",
             "link",
             "language",
+            "reproducible",
         ],
     )
     parser.add_argument(

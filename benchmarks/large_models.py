@@ -45,7 +45,9 @@ class Measurements:
             "Four stages, four micro-batches": (4, ["--stages", 4, "--micro-batches", 4]),
         }
         peaks = {
-            name: finish(start([*mpirun, ranks, *self.command("gpt2", 4, 1, "--workers", 1, *flags)], 2))["peak_rss_mb"]
+            name: finish(
+                start([*mpirun, ranks, *self.command("gpt2", 4, 1, "--workers", 1, *flags)], 2)
+            )["peak_rss_mb"]
             for name, (ranks, flags) in ways.items()
         }
         return [
@@ -58,7 +60,10 @@ class Measurements:
         for net, (batch, lasting) in RECOMPUTED.items():
             ways = ["", "--recompute", "--lossy-bfloat16"]
             rounds = [
-                [finish(start(self.command(net, batch, 2, "--workers", 1, *way.split()), 1)) for way in ways]
+                [
+                    finish(start(self.command(net, batch, 2, "--workers", 1, *way.split()), 1))
+                    for way in ways
+                ]
                 for _ in range(2)
             ]
             unit = "tokens_per_second" if net == "gpt2" else "images_per_second"

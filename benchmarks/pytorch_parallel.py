@@ -32,7 +32,9 @@ class Half(nn.Module):
         self.tokens = model.tokens
         self.positions = model.positions if is_first else None
         cut = LAYERS_OF_FIRST_STAGE
-        self.layers = model.layers[:cut] if is_first else nn.Sequential(*model.layers[cut:], model.norm)
+        self.layers = (
+            model.layers[:cut] if is_first else nn.Sequential(*model.layers[cut:], model.norm)
+        )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if self.positions is None:

@@ -187,7 +187,9 @@ def main() -> None:
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--ranks", type=int, default=1)
-    parser.add_argument("--way", choices=["ddp", "fsdp", "pipeline"], default="ddp", help="for gpt2")
+    parser.add_argument(
+        "--way", choices=["ddp", "fsdp", "pipeline"], default="ddp", help="for gpt2"
+    )
     parser.add_argument("--rank", type=int, default=os.environ.get("OMPI_COMM_WORLD_RANK", "0"))
     parser.add_argument("--rendezvous", help="a file:// address that all ranks share")
     args = parser.parse_args()

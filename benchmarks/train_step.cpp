@@ -55,6 +55,7 @@ struct Result {
   // Of the rank that has the most.
   Index peak_rss_mb = 0;
   Index memory_bytes = 0;
+  Index sent_bytes = 0;  ///< In a step.
   double idle = 0;  ///< The time for which the workers do not compute, over that for which they do.
 };
 
@@ -95,17 +96,19 @@ Result time_steps(const Network& network, const L& loss, const O& optimizer,
                                                    settings.batch, optimizer.state_count(), own);
     auto trainer = make_trainer<Device>(plan, world, network, loss, optimizer, own);
     // A step ends with a reduction over all workers, so any one's clock times them all.
+    Traffic before;
     const double median = median_seconds(settings.steps, [&] {
+      before = world.sent();
       if (settings.forward_only) {
         trainer.predict(inputs, {.batch = settings.batch});
       } else {
         trainer.step(Batch{inputs, labels});
       }
     });
-    std::array most{peak_rss_mb(), trainer.memory_bytes()};
+    std::array most{peak_rss_mb(), trainer.memory_bytes(), (world.sent() - before).bytes};
     Ring::all_reduce(world, most, [](Index a, Index b) { return std::max(a, b); });
     const double idle = settings.idle ? idle_over_busy(world, trainer.core().worker()) : 0;
-    if (world.rank() == 0) result = {median, world.size(), 0, most[0], most[1], idle};
+    if (world.rank() == 0) result = {median, world.size(), 0, most[0], most[1], most[2], idle};
   });
   return result;
 }
@@ -165,7 +168,8 @@ void measure(Settings& settings) {
                       {"isa", isa},
                       {unit + "_per_second", speed},
                       {"peak_rss_mb", result.peak_rss_mb},
-                      {"memory_bytes", result.memory_bytes}};
+                      {"memory_bytes", result.memory_bytes},
+                      {"sent_bytes", result.sent_bytes}};
     if (settings.idle) fields.emplace_back("idle_over_busy", result.idle);
     return print_json(fields);
   }

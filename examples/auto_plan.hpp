@@ -40,7 +40,9 @@ struct AutoPlan {
                         options.communication,
                         optimizer_states,
                         sizeof(typename B::Scalar),
-                        options.memory};
+                        options.memory,
+                        false,
+                        options.reproducible};
     const double limit = 1e9 * memory_gb.value_or(0);
     const perf::Choice best =
         perf::rank_plans(network, machine, job, {.memory_bytes = limit, .plans = plans})[0];

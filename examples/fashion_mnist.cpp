@@ -81,7 +81,8 @@ void train_and_test(const Settings& settings) {
     auto trainer = settings.net == "resnet" ? make(resnet) : make(net);
     if (!settings.save.empty()) settings.checkpoint.require_writable(trainer, settings.save);
     const auto test_it = [&] {
-      const Metrics metrics = trainer.evaluate(test, {.batch = Index{128} * world.size()});
+      const Index shares = parallelism.reproducible ? 2 : world.size();
+      const Metrics metrics = trainer.evaluate(test, {.batch = 128 * shares});
       if (std::isfinite(metrics.loss())) return metrics;
       throw DivergenceError("the test loss is not finite; try a smaller learning rate");
     };

@@ -41,6 +41,7 @@ struct Settings {
   Index token_bytes = 0;
   std::optional<double> lr;
   std::optional<double> validation;
+  std::optional<double> dropout;
   double clip = 1;
   GenerateOptions generation{.temperature = 0.8};
   bool no_shuffle = false;
@@ -95,7 +96,7 @@ io::HuggingFaceModel small_gpt(const TokenDataset& data, const Settings& setting
                                         .width = 128,
                                         .layers = 4,
                                         .heads = 4,
-                                        .dropout = 0});
+                                        .dropout = settings.dropout.value_or(0)});
   if (vocabulary == bytes) return gpt.with_byte_tokenizer();
   if (!settings.prompt.empty())
     throw Error("--prompt needs a tokenizer for these tokens, so it needs --model");
@@ -243,6 +244,8 @@ void run(Settings& settings) {
   if (!settings.encode.empty()) return encode(settings);
 
   std::optional<io::HuggingFaceModel> gpt;
+  if (settings.dropout && !settings.model.empty())
+    throw Error("with --model, its config.json sets the dropout");
   if (!settings.model.empty()) settings.generation.stop = gpt.emplace(settings.model).end_tokens();
   if (settings.context == 0) settings.context = gpt ? std::min<Index>(gpt->positions(), 256) : 128;
   if (settings.batch == 0) settings.batch = gpt ? 4 : 16;
@@ -295,6 +298,7 @@ int main(int argc, char** argv) {
   command_line.real("--lr", settings.lr, "By default 3e-3, or 5e-5 with --model");
   command_line.choice("--schedule", settings.schedule, {"cosine", "constant"},
                       "Of the learning rate");
+  command_line.real("--dropout", settings.dropout, "Of the small GPT; by default none");
   command_line.real("--clip", settings.clip, "The gradient's greatest norm; 0 is none");
   command_line.real("--validation", settings.validation,
                     "The share to hold out; by default 0.05, but at most 16,384 tokens");

@@ -110,6 +110,7 @@ void Parallelism::add_plan_flags(CommandLine& command_line, Auto automatic) {
   command_line.count("--group-size", group_size, 0, most_workers,
                      "Workers that share a layer; 0 is all");
   command_line.choice("--sharding", sharding, shardings, "What replicas divide among themselves");
+  command_line.flag("--reproducible", reproducible, "The same bits on any number of workers");
   command_line.count("--stages", stages, 1, most_workers,
                      "Of a pipeline; the workers of each follow --plan");
   command_line.choice("--pipeline-schedule", pipeline_schedule, pipeline_schedules,
@@ -151,7 +152,8 @@ std::vector<perf::NamedPlan> Parallelism::candidates(const perf::Network& networ
 
 std::string Parallelism::plan_name() const {
   if (!plan.empty()) return plan;
-  return comm == AsynchronousServer::name || comm == ButterflyMixing::name ? "data" : "hybrid";
+  const bool is_exact = comm != AsynchronousServer::name && comm != ButterflyMixing::name;
+  return !is_exact || reproducible ? "data" : "hybrid";
 }
 
 void Parallelism::suit_transformer(Index tokens_in_step, Index width) {

@@ -21,6 +21,7 @@ struct Cluster {
   dlpar::Index micro_batches = 1;
   bool recompute = false;
   bool lossy_bfloat16 = false;
+  bool reproducible = false;
 
   /// Set by a program that has it.
   dlpar::AnyPlan (*with_nccl)(const dlpar::AnyPlan&) = nullptr;
@@ -44,7 +45,8 @@ struct Cluster {
     return {.backend = backend,
             .communication = communication(),
             .gradients = {micro_batches},
-            .memory = memory()};
+            .memory = memory(),
+            .reproducible = reproducible};
   }
 
   template <dlpar::Backend B>
@@ -76,7 +78,7 @@ struct Parallelism : Cluster {
   /// What `--plan auto` chooses from: every policy too, unless one is given.
   std::vector<dlpar::perf::NamedPlan> candidates(const dlpar::perf::Network& network,
                                                  int all_workers) const;
-  /// Hybrid by default, unless the policy needs whole replicas.
+  /// Hybrid by default, unless the policy or reproducibility needs whole replicas.
   std::string plan_name() const;
 
   /// Unless a flag asks for a plan, takes the one that sends less for a transformer of that width.

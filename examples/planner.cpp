@@ -120,6 +120,7 @@ class Study {
     job_.communication = flags_.communication();
     job_.micro_batches = flags_.micro_batches;
     job_.memory = flags_.memory();
+    job_.reproducible = flags_.reproducible;
     if (settings.no_overlap) job_.communication.overlap = Overlap::off;
     job_.optimizer_states = settings.optimizer == "sgd" ? 0 : settings.optimizer == "adamw" ? 2 : 1;
   }

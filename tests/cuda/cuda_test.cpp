@@ -360,6 +360,12 @@ TEST_CASE("batches that are fed faster than they are read do not overwrite each 
 }
 
 TEST_CASE("what a device cannot do is refused") {
+  check_throws<Error>(
+      [] {
+        GpuRun{.layers = detail::GraphBuilder<Gpu>(cnn), .reproducible = true}.on(1,
+                                                                                  DataParallel<>{});
+      },
+      {"cannot be reproducible on a GPU"});
   const auto refuses = [](FunctionRef<void(Group&, Gpu&, const DeviceTensor<double>&)> work,
                           std::initializer_list<std::string_view> words) {
     const auto on_each = [&](Group& world) {

@@ -43,5 +43,8 @@ set_tests_properties(mpi_stuck_subgroup PROPERTIES PASS_REGULAR_EXPRESSION
 
 if(DLPAR_BUILD_EXAMPLES)
   dlpar_mpi_test(jobs bash ${CMAKE_CURRENT_LIST_DIR}/jobs.sh ${PROJECT_BINARY_DIR})
+  if(TARGET dlpar::tokenizer)
+    dlpar_mpi_test(same_bits bash ${CMAKE_CURRENT_SOURCE_DIR}/programs/same_bits.sh ${PROJECT_BINARY_DIR})
+  endif()
   dlpar_mpi_test(own_communicator ${on} 3 $<TARGET_FILE:own_communicator>)
 endif()

@@ -121,6 +121,10 @@ TEST_CASE(
       plan = test::OnMesh{
           {}, plan, static_cast<int>(draw.between(1, workers / 2)), Sharding::weights, {2}};
     run.memory.recompute = draw.one_in(3);
+    if ((run.reproducible = draw.one_in(5))) {
+      plan = DataParallel<Ring>{.sharding = static_cast<Sharding>(draw.between(0, 3))};
+      run.batch = 32 * detail::least_chunk(run.layers.layers());
+    }
     INFO(plan.communicator().name());
     const auto batch =
         test::random_samples(run.layers.input_shape(), run.layers.output_shape()[0], run.batch);

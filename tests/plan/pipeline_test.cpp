@@ -31,7 +31,10 @@ TEST_CASE("property: any pipeline, mesh, sharding and recomputation equals one w
 }
 
 TEST_CASE("uneven micro-batches, and ignored labels, give one worker's gradient") {
-  for (const Layers& layers : {Layers(mlp), Layers(gpt)}) {
+  constexpr TiedLinear tied{4, "0.weight"};
+  const Layers two_heads(
+      Sequential{Input{3}, Embedding{4, 4}, Tanh{}, tied, Tanh{}, Linear{4}, tied});
+  for (const Layers& layers : {Layers(mlp), Layers(gpt), two_heads}) {
     const Run run{.layers = layers, .samples = 16, .batch = 8, .gradients = {3}};
     for (const auto schedule :
          {PipelineSchedule::one_forward_one_backward, PipelineSchedule::gpipe})
@@ -49,7 +52,8 @@ TEST_CASE("the copies of a tied weight stay equal, and count once in the norm") 
       norms.push_back((trainer.step(data), trainer.gradient_norm().value_or(0)));
   });
   launch({.workers = 4}, [&](Group& world) {
-    auto trainer = run.make(world, in_stages({2}));
+    // With nothing else to do, the first stage keeps the table.
+    auto trainer = run.make(world, in_stages({.cuts = {"0.embed_positions"}}));
     const detail::ParameterStore& store = trainer.core().worker().store();
     const Buffer& table = store.array(store.find("0.embed_tokens.weight"));
     for (const double norm : norms) {
@@ -59,6 +63,24 @@ TEST_CASE("the copies of a tied weight stay equal, and count once in the norm") 
       check_same_on_all_ranks(world, {reinterpret_cast<const double*>(table.data),
                                       static_cast<std::size_t>(table.count)});
     }
+  });
+}
+
+TEST_CASE("a tied table lives in the last stage, and only its rows travel") {
+  constexpr Index vocabulary = 5000;
+  const Run run{
+      .layers = Layers(Sequential{
+          Input{6}, models::Gpt2{.vocabulary = vocabulary, .width = 8, .layers = 2, .heads = 2}}),
+      .gradients = {2}};
+  const auto data = random_samples(run.layers, 4);
+  launch({.workers = 2}, [&](Group& world) {
+    auto trainer = run.make(world, in_stages({.cuts = {"0.layers.1"}}));
+    CHECK(trainer.parameters().list()[0].local_rows.size() == world.rank() * vocabulary);
+    trainer.step(data);
+    const Traffic before = world.sent();
+    trainer.step(data);
+    const Index of_cut = Index{4} * 6 * 8 * sizeof(double);
+    CHECK((world.sent() - before).bytes / of_cut == 2);
   });
 }
 
@@ -72,10 +94,13 @@ TEST_CASE("a stage has just its own weights, and under 1F1B a bounded number of 
       trainer.step(random_samples(run.layers, 1000 * micro_batches));
       return trainer.memory_bytes();
     };
-    const auto bounded = PipelineSchedule::one_forward_one_backward;
-    if (const Index few = bytes_with(bounded, 4), many = bytes_with(bounded, 16); world.rank() == 0)
-      CHECK(many < few * 11 / 10);
-    CHECK(bytes_with(PipelineSchedule::gpipe, 16) > 2 * bytes_with(PipelineSchedule::gpipe, 4));
+    const auto growth = [&](PipelineSchedule schedule) {
+      return bytes_with(schedule, 16) - bytes_with(schedule, 4);
+    };
+    const Index of_a_layer = Index{1000} * 9 * sizeof(double);
+    CHECK(growth(PipelineSchedule::gpipe) > 12 * 2 * of_a_layer);
+    // But for the losses and ranks of the samples.
+    CHECK(growth(PipelineSchedule::one_forward_one_backward) < 3 * of_a_layer);
   });
 }
 

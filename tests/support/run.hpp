@@ -113,11 +113,13 @@ struct BasicRun {
   ParameterOptions parameters = {};
   double label_smoothing = 0;
   MemoryOptions memory = {};
+  bool reproducible = false;
 
   Trainer<B> make(Group& world, const AnyPlan& plan) const {
     const auto with = [&](const auto& rule) -> Trainer<B> {
-      const TrainerOptions<B> options{
-          3, backend, communication, gradients, 2, std::nullopt, parameters, {}, memory};
+      const TrainerOptions<B> options{3,      backend,      communication, gradients,
+                                      2,      std::nullopt, parameters,    {},
+                                      memory, reproducible};
       if (detail::is_sequence(layers.output_shape()))
         return {plan, world,  layers, TokenCrossEntropy{.label_smoothing = label_smoothing},
                 rule, options};
@@ -176,6 +178,7 @@ struct BasicRun {
     if (std::none_of(layers.layers().begin(), layers.layers().end(), measures))
       plain.gradients.micro_batches = 1;
     plain.memory = {};
+    plain.reproducible = false;
     plain.backend = {1, ConvolutionAlgorithm::direct, Isa::portable};
     Outcome outcome;
     on_one_worker([&](Group& world) { outcome = plain.in(world, DataParallel<>{}); });

@@ -114,6 +114,7 @@ TEST_CASE("after the first epoch, training and evaluating allocate nothing") {
   const auto data = random_samples(net.input_shape(), 4, 23);
   auto plans = all_plans();
   plans.emplace_back("pipeline", DataParallel<>{.pipeline = {3}});
+  plans.emplace_back("reproducible", DataParallel<>{});
   for (const auto& plan : plans) {
     for (const Overlap overlap : {Overlap::off, Overlap::on}) {
       std::vector<Index> counts;
@@ -124,7 +125,8 @@ TEST_CASE("after the first epoch, training and evaluating allocate nothing") {
             {.backend = {2, ConvolutionAlgorithm::prefer_winograd},
              .communication = {overlap, 0},
              .gradients = overlap == Overlap::on ? GradientOptions{2, 1} : GradientOptions{},
-             .memory = {.recompute = overlap == Overlap::on}});
+             .memory = {.recompute = overlap == Overlap::on},
+             .reproducible = plan.first == "reproducible"});
         trainer.fit(data, {.epochs = 3, .batch = 9}, OnEpoch{[&](const Progress&) {
                       trainer.step(data.slice({0, 5}));
                       trainer.evaluate(data);

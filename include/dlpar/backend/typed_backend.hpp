@@ -57,6 +57,14 @@ class TypedBackend final : public AnyBackend {
     return std::make_unique<TypedBackend>(backend.options_for_second_thread(), local_rank_);
   }
 
+  std::string_view instruction_set() const override {
+    if constexpr (requires { name_of(backend.isa()); }) {
+      return name_of(backend.isa());
+    } else {
+      return name;
+    }
+  }
+
   Index elements_at_once() const override { return backend.elements_at_once(); }
   Index stored_size(const WeightFormat& format) const override { return layout(format).size(); }
 

@@ -32,7 +32,6 @@ struct Mesh {
   int size() const { return segments * (workers + servers); }
   int world_rank() const { return segment * (workers + servers) + rank; }
   bool works() const { return rank < workers; }
-  bool reads_inputs() const { return works() && segment == 0; }
   bool makes_outputs() const { return works() && segment + 1 == segments; }
   int tensor_rank() const { return rank % tensor_size; }
   Range tensor_group() const { return {rank - tensor_rank(), rank - tensor_rank() + tensor_size}; }

@@ -32,7 +32,8 @@ struct LayerInfo {
   std::function<bool(detail::Epilogue&)> join;
   std::function<bool(const detail::Epilogue&)> absorbs = {};
   detail::Fusion fusion = detail::Fusion::none;
-  std::optional<double> eps_of_fold = std::nullopt;  ///< Of a `BatchNorm`.
+  std::optional<double> eps_of_fold = std::nullopt;      ///< Of a `BatchNorm`.
+  std::optional<Index> statistics_group = std::nullopt;  ///< Likewise.
   std::string settings = {};
   std::string training_settings = {};
   bool acts_only_in_training = false;
@@ -91,6 +92,8 @@ LayerInfo info_of(const L& layer, const Site& site) {
   if constexpr (requires { requires std::same_as<decltype(L::fusion), const FusionOf<L>>; })
     info.fusion = L::fusion.part;
   if constexpr (requires { layer.eps_of_fold(); }) info.eps_of_fold = layer.eps_of_fold();
+  if constexpr (requires { layer.statistics_group(); })
+    info.statistics_group = layer.statistics_group();
   if (info.fusion == Fusion::rows) info.token_use = TokenUse::each_alone;
   if constexpr (requires { TokenUse{layer.token_use()}; }) info.token_use = layer.token_use();
   if constexpr (divisibility_of<L>() == Divisible::heads) info.head_groups = layer.head_groups();

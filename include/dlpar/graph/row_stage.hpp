@@ -3,7 +3,9 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <cstdint>
+#include <type_traits>
 
 #include <dlpar/graph/stage.hpp>
 
@@ -126,7 +128,18 @@ class RowStage : public Stage<B> {
   Index width_;   ///< Of a row, on this worker.
 };
 
-/// Adds up one part of what `sum_columns` has left for each block, as a parameter's gradient.
+/// Sums the columns of `term_for(run)` over each block of `rows`, into that block's place in
+/// `sums`.
+template <Backend B, std::invocable<Range> TermFor>
+void sum_each_block(B& backend, Range rows, Index width, Values<B> sums, const TermFor& term_for) {
+  const Index each = term_width<std::invoke_result_t<TermFor, Range>> * width;
+  for_each_stack(rows, block_rows, width, [&](Range run, const Stack& stack) {
+    backend.sum_columns(stack, term_for(run),
+                        sums.subspan(run.begin / block_rows * each, stack.matrices * each));
+  });
+}
+
+/// Adds up one part of what that has left for each block, as a parameter's gradient.
 template <Backend B>
 struct SumOfBlocks {
   ConstValues<B> sums;

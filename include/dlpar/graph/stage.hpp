@@ -81,6 +81,9 @@ struct Workload {
   Index rows_before = 0;
   Index rows_after = 0;
   bool continues = false;  ///< Then the rows before were in earlier passes, as in generation.
+  /// For the library. If positive, a stage with a `statistic` sums each so many samples apart, and
+  /// has a row of gradients for each such chunk.
+  Index chunk = 0;
 
   /// That its buffers hold.
   Index rows(Index of_sample) const { return samples * of_sample - rows_before - rows_after; }

@@ -18,6 +18,7 @@ struct Job {
   Index scalar_bytes = 4;
   MemoryOptions memory = {};
   bool offloaded = false;  ///< Whether the optimizer is.
+  bool reproducible = false;
 };
 
 }  // namespace dlpar::perf

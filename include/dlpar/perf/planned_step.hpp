@@ -25,10 +25,11 @@ inline Strategy strategy_for(const Graph& graph, const AnyPlan& plan, const perf
   validate(job);
   validate(machine);
   const bool on_device = !machine.device.is_cpu;
-  Strategy strategy(graph.layers(), plan,
-                    {job.workers, 0, on_device, on_device || job.workers > machine.workers_per_node,
-                     job.communication, job.micro_batches, false, job.optimizer_states,
-                     job.scalar_bytes, false, job.memory, on_device && job.offloaded});
+  Strategy strategy(
+      graph.layers(), plan,
+      {job.workers, 0, on_device, on_device || job.workers > machine.workers_per_node,
+       job.communication, job.micro_batches, false, job.optimizer_states, job.scalar_bytes, false,
+       job.memory, on_device && job.offloaded, job.reproducible});
   choose_cuts(graph, strategy, stored_size_on(machine.device));
   return strategy;
 }

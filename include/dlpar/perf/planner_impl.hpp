@@ -16,9 +16,13 @@ inline std::vector<Index> micro_batch_counts(const Graph& graph, const perf::Job
   constexpr Index most_micro_batches = 1024;
   constexpr Index enough_for_each_segment = 4;
   const bool may_divide =
+      job.reproducible ||
       std::none_of(graph.layers().begin(), graph.layers().end(),
                    [](const LayerInfo& layer) { return layer.has(Change::by_forward_pass); });
-  const Index most = std::min(job.batch * segments / job.workers, most_micro_batches);
+  // In a pipeline, each lengthens the program.
+  const Index most =
+      std::min(job.batch * segments / job.workers,
+               segments > 1 ? 4 * enough_for_each_segment * segments : most_micro_batches);
   std::vector counts{job.micro_batches};
   while (may_divide && 2 * counts.back() <= most) counts.push_back(2 * counts.back());
   while (segments > 1 && counts.size() > 1 && counts[1] <= enough_for_each_segment * segments)
@@ -32,29 +36,34 @@ inline perf::Choice fit_into(double limit, const perf::NamedPlan& plan, const Gr
                              const perf::Machine& machine, const perf::Job& given) {
   const int segments = count_segments(plan.plan.arrange(graph.layers()).pipeline);
   const std::vector<Index> counts = micro_batch_counts(graph, given, segments);
-  std::vector<perf::Job> jobs;
-  for (const bool offloaded : {given.offloaded, true}) {
-    for (const bool recompute : {given.memory.recompute, true}) {
-      for (const Index count : counts) {
-        perf::Job& job = jobs.emplace_back(given);
-        job.micro_batches = count;
-        job.memory.recompute = recompute;
-        job.offloaded = offloaded;
-      }
-    }
-    if (machine.device.is_cpu) break;
-  }
-
   perf::Job best;
   std::vector<PlannedStep> of_best;
-  for (const perf::Job& job : jobs) {
+  const auto fits = [&](Index micro_batches, bool recompute, bool offloaded) {
+    perf::Job job = given;
+    job.micro_batches = micro_batches;
+    job.memory.recompute = recompute;
+    job.offloaded = offloaded;
     std::vector<PlannedStep> steps = plan_segments(graph, plan.plan, machine, job, Purpose::train);
-    if (of_best.empty() || most_bytes(steps) < most_bytes(of_best)) {
+    const bool is_enough = limit == 0 || most_bytes(steps) <= limit;
+    if (of_best.empty() || most_bytes(steps) < most_bytes(of_best) || is_enough) {
       best = job;
       of_best = std::move(steps);
     }
-    if (limit == 0 || most_bytes(of_best) <= limit) break;
-  }
+    return is_enough;
+  };
+  const auto fits_in_parts = [&](bool recompute, bool offloaded) {
+    if (fits(counts[0], recompute, offloaded)) return true;
+    // The others are tried only if the most are enough.
+    if (counts.size() == 1 || !fits(counts.back(), recompute, offloaded)) return false;
+    for (std::size_t i = 1; i + 1 < counts.size() && !fits(counts[i], recompute, offloaded);) ++i;
+    return true;
+  };
+  const auto fits_somehow = [&](bool offloaded) {
+    return (!given.memory.recompute && fits_in_parts(false, offloaded)) ||
+           fits_in_parts(true, offloaded);
+  };
+  if (!fits_somehow(given.offloaded) && !given.offloaded && !machine.device.is_cpu)
+    fits_somehow(true);
   return {text(plan.name,
                best.micro_batches > 1 ? text(", ", best.micro_batches, " micro-batches") : "",
                best.memory.recompute ? ", recomputed" : "", best.offloaded ? ", offloaded" : ""),
@@ -146,8 +155,12 @@ DLPAR_INLINE Choice size_trials(const Network& network, const Machine& machine, 
     if (job.workers % workers == 0 && (node % workers == 0 || workers % node == 0))
       options.workers.push_back(workers);
   }
-  const std::optional<Choice> most =
-      most_workers(rank_plans(network, machine, job, options), efficiency);
+  std::vector<Choice> choices = rank_plans(network, machine, job, options);
+  // A trial is given just the plan, and a pipeline without its micro-batches is slow.
+  std::erase_if(choices, [&](const Choice& choice) {
+    return detail::count_segments(choice.plan.arrange(network.layers()).pipeline) > 1;
+  });
+  const std::optional<Choice> most = most_workers(choices, efficiency);
   if (most) return *most;
   throw Error(detail::text("no plan that fits into memory has an efficiency of ", efficiency));
 }

@@ -115,7 +115,10 @@ class Simulator {
     const Mesh& mesh = program_.mesh;
     const Index subject = instruction.subject;
     if (instruction.operation == Operation::send_receive)
-      return Meeting{instruction.operation, std::min<Index>(subject, mesh.segment), 2};
+      return Meeting{instruction.operation,
+                     std::min<Index>(subject, mesh.segment) * mesh.segments +
+                         std::max<Index>(subject, mesh.segment),
+                     2};
     if (instruction.operation == Operation::sum_copies)
       return Meeting{instruction.operation, subject,
                      std::ssize(sharded_.parameters[subject].segments)};
@@ -181,7 +184,7 @@ class Simulator {
     } else if (operation == Operation::push || operation == Operation::pull) {
       row_ = row_of(sharded_.buckets[instruction.subject].parameters.back());
     } else if (operation == Operation::update || operation == Operation::gather_weights ||
-               operation == Operation::sum_copies) {
+               operation == Operation::sum_copies || operation == Operation::push_sums) {
       row_ = row_of(instruction.subject);
     }
   }

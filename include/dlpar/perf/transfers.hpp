@@ -56,6 +56,13 @@ class TransferCounter {
         return send_receive(instruction);
       case Operation::gather_weights:
         return gather_weights(sharded_.parameters[instruction.subject]);
+      case Operation::push_sums:
+        return push_sums(instruction);
+      case Operation::read_metrics:
+        if (program_.chunk == 0) return {};
+        return collective(
+            AnyCommunicator(Butterfly{}), Collective::all_reduce, mesh_.along(Axis::workers),
+            sizeof(double) * static_cast<double>(ceil_div(program_.batch, program_.chunk)));
       case Operation::sum_copies:
         return sum_copies(sharded_.parameters[instruction.subject]);
       case Operation::compute:
@@ -108,6 +115,18 @@ class TransferCounter {
                       scalar_ * static_cast<double>(shard.size));
   }
 
+  Transfer push_sums(const Instruction& instruction) const {
+    const ShardedGraph::Parameter& shard =
+        sharded_.parameters[sharded_.parameters[instruction.subject].owner];
+    double sums = 0;
+    for (const Operand& operand : program_.operands_of(instruction))
+      sums += operand.role == Role::input ? 1 : 0;
+    const Ranks ranks = mesh_.along(Axis::segment);
+    const double bytes = sums * scalar_ * static_cast<double>(shard.size - shard.served.size());
+    const int sharers = in_one_node(ranks) == ranks.count ? 1 : machine_.workers_per_node;
+    return crossing(widest_link(ranks), sums * (ranks.count - 1), bytes * sharers).sending(bytes);
+  }
+
   Transfer sum_copies(const ShardedGraph::Parameter& shard) const {
     const auto count = static_cast<int>(shard.segments.size());
     const int stride =
@@ -119,9 +138,13 @@ class TransferCounter {
   /// Of each parameter and its gradient.
   Transfer norms(const Instruction& instruction) const {
     const bool of_step = instruction.subject == static_cast<Index>(Cadence::each_step);
-    return collective(AnyCommunicator(Butterfly{}), Collective::all_reduce,
-                      mesh_.along(of_step ? Axis::world : Axis::workers),
-                      2 * sizeof(double) * static_cast<double>(instruction.operands.size()));
+    const auto of_numbers = [&](double each) {
+      return collective(
+          AnyCommunicator(Butterfly{}), Collective::all_reduce,
+          mesh_.along(of_step ? Axis::world : Axis::workers),
+          2 * each * sizeof(double) * static_cast<double>(instruction.operands.size()));
+    };
+    return program_.chunk > 0 ? of_numbers(1) + of_numbers(2) : of_numbers(1);
   }
 
   /// The largest logits, and then the sums.
@@ -137,7 +160,9 @@ class TransferCounter {
     const ShardedGraph::Node& node = sharded_.nodes[instruction.subject];
     if (program_.purpose != Purpose::train || !sharded_.has_stage(node)) return {};
     const Axis axis = sharded_.statistics_axis(node);
-    const Index channels = node.rows.size();
+    const Index chunks =
+        program_.chunk > 0 ? ceil_div(instruction.workload.total, program_.chunk) : 1;
+    const Index channels = node.rows.size() * chunks;
     const Transfer two_sums = exact_sum(axis, 2 * channels);
     Transfer all;
     for (Index layer = node.layers.begin; layer < node.layers.end; ++layer) {

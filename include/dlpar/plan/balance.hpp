@@ -49,7 +49,7 @@ inline std::vector<PieceCost> layer_costs(const Graph& graph, const Circumstance
 
   // Layers that are fused are parted only if there is no other way.
   for (PieceCost& cost : costs) cost.of_cut = total;
-  const double of_sent_byte = where.gains_from_overlap ? 200 : 10;
+  const double of_sent_byte = where.gains_from_overlap ? 700 : 10;  // Between processes, 1 Gbit/s.
   for (Index n = 0; n < std::ssize(alone.nodes); ++n) {
     if (alone.nodes[n].layers.empty()) continue;
     double elements = 0;

@@ -22,7 +22,7 @@ inline bool reads_input(const Needs& needs, Index which) {
 
 /// The present buffers of a micro-batch that is under way.
 struct Flight {
-  Index number = 0;
+  Index first_stage = 0;  ///< Of those that it uses at each node.
   MicroBatch samples = {};
   Operand places = {};
   // For each value.

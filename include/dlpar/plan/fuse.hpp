@@ -25,18 +25,34 @@ class Fuser {
       if (!follows || !can_take_turns(all.back(), next)) all.emplace_back();
       all.back().push_back({{next, next + 1}});
     }
+    for (const FusedLayers& fused : all)
+      require_no_cut({fused.front().layers.begin, fused.back().layers.end});
     return all;
   }
 
  private:
   const LayerInfo& layer(Index number) const { return graph_.layers()[number]; }
 
+  bool is_cut(Index next) const {
+    return strategy_.segment_of(next) != strategy_.segment_of(next - 1);
+  }
+
+  /// Apart, the layers would sum some gradients in another order.
+  void require_no_cut(Range fused) const {
+    for (Index next = fused.begin + 1; next < fused.end; ++next) {
+      if (!is_cut(next)) continue;
+      throw Error(text("a run cannot be reproducible with a cut at ", layer(next).title(),
+                       ", which runs as one with ", layer(fused.begin).title(),
+                       "; cut elsewhere, or take fewer stages"));
+    }
+  }
+
   /// Whether it alone reads the layer before, and on the same worker.
   bool follows_in_place(Index next) const {
     const std::vector<Index>& readers = graph_.values()[graph_.nodes()[next - 1].output].readers;
     if (readers.size() != 1 || readers[0] != next) return false;
     if (strategy_.takes_passes && next == strategy_.first_in_passes) return false;
-    if (strategy_.segment_of(next) != strategy_.segment_of(next - 1)) return false;
+    if (is_cut(next) && !strategy_.circumstances.reproducible) return false;
     const std::vector<Placement>& placements = strategy_.arrangement.placements;
     // A term of an output is not the output.
     return strategy_.mesh.tensor_size == 1 ||
@@ -62,6 +78,13 @@ class Fuser {
   bool can_take_turns(const FusedLayers& fused, Index next) const {
     if (layer(next).fusion != Fusion::rows || layer(fused[0].layers.begin).fusion == Fusion::none)
       return false;
+    if (strategy_.circumstances.reproducible) {
+      // What measures takes all chunks at once. A sum is exact, and so may do that with it.
+      const bool follows_one = layer(fused[0].layers.begin).has(Change::by_forward_pass);
+      if (follows_one ? layer(next).name != SumOfTwo::name
+                      : layer(next).has(Change::by_forward_pass))
+        return false;
+    }
     for (const LayerWithEpilogue& earlier : fused) {
       if (layer(next).joins() && layer(earlier.layers.begin).joins()) return false;
     }

@@ -10,6 +10,12 @@
 
 namespace dlpar::detail {
 
+/// Of `count` items, dealt in whole units, of which the last may be short.
+inline Range deal(Index count, Index unit, Index parts, Range wanted) {
+  const Partition units{ceil_div(count, unit), parts, unit};
+  return {std::min(units.start(wanted.begin), count), std::min(units.start(wanted.end), count)};
+}
+
 /// All ranges of samples are places in the step's batch.
 struct MicroBatch {
   /// In place of a pass's number: all of the samples.
@@ -18,14 +24,20 @@ struct MicroBatch {
   Range samples = {};
   Mesh mesh = {};
   Scheme scheme = Scheme::all_at_once;
+  Index chunk = 0;  ///< If positive, workers get whole chunks of so many samples.
 
   Range of_workers(Range ranks) const {
-    const Partition dealt{samples.size(), mesh.workers};
-    return {samples.begin + dealt.start(ranks.begin), samples.begin + dealt.start(ranks.end)};
+    const Range dealt = deal(samples.size(), std::max<Index>(chunk, 1), mesh.workers, ranks);
+    return {samples.begin + dealt.begin, samples.begin + dealt.end};
   }
   Range of_worker(Index rank) const { return of_workers({rank, rank + 1}); }
   Range own() const { return of_worker(mesh.rank); }
   Range of_tensor_group() const { return of_workers(mesh.tensor_group()); }
+
+  /// Their numbers in the batch.
+  Range chunks_of(Range some) const {
+    return {ceil_div(some.begin, chunk), ceil_div(some.end, chunk)};
+  }
 
   /// Those in which anyone has samples.
   Index passes() const {
@@ -55,6 +67,16 @@ struct MicroBatch {
     return with_one_more * Partition{each + 1, size}[pass].size() +
            (end - with_one_more) * Partition{each, size}[pass].size();
   }
+};
+
+/// How a batch is cut into micro-batches.
+struct Batching {
+  Index batch = 0;
+  Index count = 1;
+  Index chunk = 0;
+  Index unit = 1;  ///< Each begins at a multiple of it.
+
+  Range operator[](Index i) const { return deal(batch, unit, count, {i, i + 1}); }
 };
 
 }  // namespace dlpar::detail

@@ -12,35 +12,21 @@
 namespace dlpar::detail {
 
 inline std::string_view name_of(Operation operation) {
-  static constexpr std::array<std::string_view, 29> names{"meet",
-                                                          "count tokens",
-                                                          "load inputs",
-                                                          "load targets",
-                                                          "gather targets",
-                                                          "list places",
-                                                          "loss",
-                                                          "read metrics",
-                                                          "read outputs",
-                                                          "send and receive",
-                                                          "compute",
-                                                          "all-gather",
-                                                          "reduce-scatter",
-                                                          "all-to-all",
-                                                          "slice",
-                                                          "pad",
-                                                          "copy",
-                                                          "add",
-                                                          "encode",
-                                                          "decode",
-                                                          "gather",
-                                                          "begin update",
-                                                          "measure norms",
-                                                          "push gradients",
-                                                          "pull weights",
-                                                          "sum copies of",
-                                                          "update",
-                                                          "end step",
-                                                          "wait"};
+  static constexpr std::array<std::string_view, 30> names{"meet",           "count tokens",
+                                                          "load inputs",    "load targets",
+                                                          "gather targets", "list places",
+                                                          "loss",           "read metrics",
+                                                          "read outputs",   "send and receive",
+                                                          "compute",        "all-gather",
+                                                          "reduce-scatter", "all-to-all",
+                                                          "slice",          "pad",
+                                                          "copy",           "add",
+                                                          "encode",         "decode",
+                                                          "gather",         "begin update",
+                                                          "measure norms",  "push gradients",
+                                                          "push sums of",   "pull weights",
+                                                          "sum copies of",  "update",
+                                                          "end step",       "wait"};
   return names.at(static_cast<int>(operation));
 }
 
@@ -50,8 +36,10 @@ class ProgramPrinter {
       : graph_(graph), sharded_(sharded), program_(program) {}
 
   std::string print(const MemoryPlan& memory) const {
-    std::string lines = text("rank ", program_.mesh.world_rank(), " of ", program_.mesh.size(),
-                             ", batch ", program_.batch, ", arena ", memory.bytes(), " bytes\n");
+    std::string lines =
+        text("rank ", program_.mesh.world_rank(), " of ", program_.mesh.size(), ", batch ",
+             program_.batch, ", arena ", memory.bytes(), " bytes",
+             program_.chunk > 0 ? text(", chunks of ", program_.chunk, '\n') : "\n");
     const bool has_micro_batches = program_.sections.size() > 3;
     for (const Section& section : program_.sections) {
       if (program_.mesh.segments > 1 && !section.samples.empty()) {
@@ -98,6 +86,7 @@ class ProgramPrinter {
       case Operation::decode:
         return text(name, subject == static_cast<Index>(Encoding::signs) ? " signs" : " bfloat16");
       case Operation::gather_weights:
+      case Operation::push_sums:
       case Operation::sum_copies:
       case Operation::update:
         return text(name, ' ', graph_.parameters()[subject].name);
@@ -145,6 +134,7 @@ class ProgramPrinter {
     if (buffer.role == Role::encoded) return '(' + label_of(program_.buffers[buffer.subject]) + ')';
     if (buffer.role == Role::weights) return printable(graph_.parameters()[buffer.subject].name);
     if (buffer.role == Role::results) return "losses";
+    if (program_.chunk > 0) return text("sum", &buffer - program_.buffers.data());
     return text(buffer.role == Role::gradient ? "bucket" : "total", buffer.subject);
   }
 

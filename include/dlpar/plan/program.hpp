@@ -42,6 +42,7 @@ enum class Operation : std::uint8_t {
   begin_update,
   measure_norms,
   push,
+  push_sums,  ///< Of a parameter's chunks, to the ranks that serve it.
   pull,
   sum_copies,  ///< The gradients of a weight that several segments have.
   update,
@@ -89,7 +90,7 @@ struct Instruction {
   Index pass = MicroBatch::whole;
   Workload workload = {};
   Range operands = {};
-  Index flight = 0;  ///< Tells apart the micro-batches that are under way at once.
+  Index stage = 0;  ///< Tells apart a node's passes that are under way at once.
 };
 
 /// Of the arena. It lives from the first instruction that uses it to the last.
@@ -122,7 +123,7 @@ struct Program {
 
   MicroBatch micro_batch(const Section& section, Index repetition = 0) const {
     const Index shift = repetition * section.samples.size();
-    return {{section.samples.begin + shift, section.samples.end + shift}, mesh, scheme};
+    return {{section.samples.begin + shift, section.samples.end + shift}, mesh, scheme, chunk};
   }
 
   Index element_bytes(const ProgramBuffer& buffer) const {
@@ -133,6 +134,7 @@ struct Program {
   Purpose purpose = Purpose::train;
   Index batch = 0;
   Index tokens = 0;  ///< If positive, it continues one sample by so many.
+  Index chunk = 0;   ///< If positive, it is reproducible, and a chunk has so many samples.
   Mesh mesh;
   Scheme scheme = Scheme::all_at_once;
   Index scalar_bytes = 0;

@@ -12,7 +12,7 @@
 #pragma once
 
 #include <algorithm>
-#include <optional>
+#include <span>
 
 #include <dlpar/plan/schedule_nodes.hpp>
 
@@ -56,25 +56,26 @@ class StepScheduler {
     program_.purpose = task.purpose;
     program_.batch = batch;
     program_.tokens = task.tokens;
+    const Batching parts = strategy.batching(batch, task.micro_batches);
+    program_.chunk = parts.chunk;
     program_.mesh = mesh;
     program_.scheme =
         trains() && graph_.hand_over ? strategy.arrangement.scheme : Scheme::all_at_once;
     program_.scalar_bytes = strategy.circumstances.scalar_bytes;
     out_.clear();
     updates_.restart();
-    nodes_.restart(needs_of, task.recomputed);
+    nodes_.restart(needs_of, task.recomputed, parts);
 
     out_.begin_section();
     if (trains()) out_.emit({Operation::begin_update, static_cast<Index>(Cadence::each_step)});
     if (trains() && strategy.sync.in_lockstep && mesh.size() > 1) out_.emit({Operation::meet});
     if (trains() && scores() && graph_.scored_tokens > 0) out_.emit({Operation::count_tokens});
     if (scores()) results_ = out_.allocate(Role::results, 0, 2 * batch * graph_.scored_rows());
-    const Partition parts{batch, std::min(task.micro_batches, batch)};
     if (mesh.works()) mesh.segments > 1 ? add_pipeline(parts) : add_micro_batches(parts);
 
     out_.begin_section();
     if (trains()) {
-      if (!mesh.works()) updates_.serve();
+      if (!mesh.works()) serve(parts);
       updates_.finish(Cadence::each_step);
       updates_.end_step();
     }
@@ -93,20 +94,31 @@ class StepScheduler {
   }
   Lane travel_lane() const { return graph_.strategy.overlaps ? Lane::background : Lane::main; }
 
-  /// The first and the last differ from the others, and those have at most two sizes.
-  void add_micro_batches(const Partition& parts) {
-    for (Index i = 0, end = 0; i < parts.parts; i = end) {
-      const Index larger = parts.count % parts.parts;
-      const Term term{i == 0, i + 1 == parts.parts};
-      end = term.first || term.last ? i + 1 : i < larger ? larger : parts.parts - 1;
+  MicroBatch micro_batch_of(Range samples) const { return program_.micro_batch({{}, samples}); }
+
+  void serve(const Batching& parts) {
+    if (parts.chunk == 0) return updates_.serve();
+    for (Index i = 0; i < parts.count; ++i) nodes_.serve(micro_batch_of(parts[i]));
+  }
+
+  /// The first and the last differ from the others, and those have at most two sizes. In a tree of
+  /// chunks, each has a place of its own.
+  void add_micro_batches(const Batching& parts) {
+    for (Index i = 0, end = 0; i < parts.count; i = end) {
+      const Index larger = parts.batch % parts.count;
+      const Term term{i == 0, i + 1 == parts.count};
+      end = term.first || term.last || parts.chunk > 0 ? i + 1
+            : i < larger                               ? larger
+                                                       : parts.count - 1;
       out_.begin_section(parts[i], end - i);
-      add_micro_batch(nodes_.begin(0, program_.micro_batch(program_.sections.back())), term);
+      add_micro_batch(nodes_.begin(0, micro_batch_of(parts[i])), term);
     }
   }
 
   void add_micro_batch(Flight& flight, Term term) {
     const Range before_passes{0, graph_.hand_over.value_or(0)};
-    load(flight);
+    load_inputs(flight);
+    load_targets();
     if (!before_passes.empty()) nodes_.list_places();
     const Operand places = flight.places;
     nodes_.forward(before_passes);
@@ -119,75 +131,107 @@ class StepScheduler {
 
   /// Under 1F1B, an activation and a gradient cross a cut at the same time and in one instruction.
   /// If each waited for the other, neither would go.
-  void add_pipeline(const Partition& parts) {
+  void add_pipeline(const Batching& parts) {
     const Mesh& mesh = program_.mesh;
-    const Index count = parts.parts;
+    const Index count = parts.count;
     const Index ahead = trains() ? graph_.strategy.in_flight(mesh.segment, count + 1) : count + 1;
-    const Index flights = trains() ? std::min(ahead, count) : 1;
-    const auto if_any = [&](Index i) {
-      return i >= 0 && i < count ? std::optional(i) : std::nullopt;
+    const auto is_any = [&](Index i) { return i >= 0 && i < count; };
+    const auto with_earlier = [&](Index done, Index next) {
+      if (mesh.segment == 0) return;
+      out_.emit({Operation::send_receive, mesh.segment - 1});
+      if (is_any(done)) send_gradients(nodes_.select(done), graph_.arriving);
+      if (is_any(next)) receive_values(nodes_.select(next), graph_.arriving);
     };
-    const auto with_earlier = [&](std::optional<Index> done, std::optional<Index> next) {
-      if (mesh.segment > 0) out_.emit({Operation::send_receive, mesh.segment - 1});
-      if (done) send_gradients(nodes_.select(*done % flights));
-      if (next) receive_values(nodes_.begin(*next % flights, {parts[*next], mesh}));
-    };
-    const auto with_later = [&](std::optional<Index> done, std::optional<Index> next) {
-      if (mesh.makes_outputs() || (!done && !next)) return;
+    const auto with_later = [&](Index done, Index next) {
+      if (mesh.makes_outputs() || (!is_any(done) && !is_any(next))) return;
       out_.emit({Operation::send_receive, mesh.segment + 1});
-      if (done) send_values(nodes_.select(*done % flights));
-      if (next) receive_gradients(nodes_.select(*next % flights));
+      if (is_any(done)) send_values(nodes_.select(done), graph_.leaving);
+      if (is_any(next)) receive_gradients(nodes_.select(next), graph_.leaving);
     };
+    for (Index i = 0; i < count; ++i) nodes_.begin(i, micro_batch_of(parts[i]));
+    for (Index i = 0; i < count && !graph_.look_up.empty(); ++i) look_up(nodes_.select(i));
     for (Index forth = 0, back = 1 - ahead; (trains() ? back : forth) < count; ++forth, ++back) {
       if (forth < count) {
         out_.begin_section(parts[forth]);
-        if (forth < ahead) with_earlier(std::nullopt, forth);
-        Flight& flight = nodes_.select(forth % flights);
-        load(flight);
+        if (forth < ahead) with_earlier(-1, forth);
+        Flight& flight = nodes_.select(forth);
+        if (graph_.look_up.empty()) load_inputs(flight);
+        load_targets();
         forward_to_end(flight, {forth == 0, forth + 1 == count});
       }
-      with_later(if_any(forth), if_any(back));
+      with_later(forth, back);
       if (back < 0) continue;
       out_.begin_section(parts[back]);
-      nodes_.select(back % flights);
+      nodes_.select(back);
       nodes_.backward(whole_nodes(), {back == 0, back + 1 == count});
-      with_earlier(back, if_any(forth + 1));
+      with_earlier(back, forth + 1);
     }
+    for (Index i = 0; i < count && trains() && !graph_.look_up.empty(); ++i)
+      undo_look_up(nodes_.select(i), {i == 0, i + 1 == count});
+  }
+
+  /// Before the pipeline starts, as the next is after it has ended.
+  void look_up(Flight& flight) {
+    if (program_.mesh.segment == 0) {
+      out_.emit({Operation::send_receive, graph_.strategy.segment_of(0)});
+      receive_values(flight, graph_.looked_up);
+    }
+    if (!graph_.strategy.reads_inputs()) return;
+    out_.begin_section(flight.samples.samples);
+    load_inputs(flight);
+    nodes_.list_places();
+    nodes_.forward(graph_.look_up);
+    out_.emit({Operation::send_receive, 0});
+    send_values(flight, graph_.looked_up);
+  }
+
+  void undo_look_up(Flight& flight, Term term) {
+    if (program_.mesh.segment == 0) {
+      out_.emit({Operation::send_receive, graph_.strategy.segment_of(0)});
+      send_gradients(flight, graph_.looked_up);
+    }
+    if (!graph_.strategy.reads_inputs()) return;
+    out_.begin_section(flight.samples.samples);
+    out_.emit({Operation::send_receive, 0});
+    receive_gradients(flight, graph_.looked_up);
+    nodes_.backward(graph_.look_up, term);
   }
 
   // These four give operands to a `send_receive`.
 
-  void send_values(const Flight& flight) {
-    for (const Index v : graph_.leaving) out_.reads(Role::input, flight.values[v].whole);
+  void send_values(const Flight& flight, std::span<const Index> values) {
+    for (const Index v : values) out_.reads(Role::input, flight.values[v].whole);
   }
 
-  void receive_values(Flight& flight) {
-    for (const Index v : graph_.arriving) {
+  void receive_values(Flight& flight, std::span<const Index> values) {
+    for (const Index v : values) {
       flight.values[v] = {nodes_.allocate_like(Role::output, v)};
       out_.writes(Role::output, flight.values[v].whole);
     }
   }
 
-  void send_gradients(const Flight& flight) {
-    for (const Index v : graph_.arriving) {
+  void send_gradients(const Flight& flight, std::span<const Index> values) {
+    for (const Index v : values) {
       if (graph_.values[v].needs_gradient) out_.reads(Role::input, flight.gradients[v]);
     }
   }
 
-  void receive_gradients(Flight& flight) {
-    for (const Index v : graph_.leaving) {
+  void receive_gradients(Flight& flight, std::span<const Index> values) {
+    for (const Index v : values) {
       if (!graph_.values[v].needs_gradient) continue;
       flight.gradients[v] = nodes_.allocate_like(Role::input_gradient, v);
       out_.writes(Role::output, flight.gradients[v]);
     }
   }
 
-  void load(Flight& flight) {
-    if (program_.mesh.reads_inputs()) {
-      flight.values[0] = {nodes_.allocate_like(Role::output, 0)};
-      out_.emit({.operation = Operation::load_inputs, .workload = nodes_.workload_of(0)})
-          .writes(Role::output, flight.values[0].whole);
-    }
+  void load_inputs(Flight& flight) {
+    if (!graph_.strategy.reads_inputs()) return;
+    flight.values[0] = {nodes_.allocate_like(Role::output, 0)};
+    out_.emit({.operation = Operation::load_inputs, .workload = nodes_.workload_of(0)})
+        .writes(Role::output, flight.values[0].whole);
+  }
+
+  void load_targets() {
     if (scores()) out_.emit({Operation::load_targets});
     if (scores() && (graph_.hand_over || graph_.before_loss < graph_.output()))
       out_.emit({Operation::gather_targets});

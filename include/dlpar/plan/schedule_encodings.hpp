@@ -17,7 +17,7 @@ class EncodingScheduler {
   EncodingScheduler(const ShardedGraph& graph, ProgramWriter& out)
       : graph_(graph), out_(out), wanted_(graph.values.size()) {}
 
-  /// Before the forward pass of each micro-batch.
+  /// Before each program.
   void restart() { wanted_.assign(wanted_.size(), Wanted::nothing); }
 
   void after_forward(Index n, Flight& flight, bool is_recomputed) {

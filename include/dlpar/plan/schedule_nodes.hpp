@@ -10,8 +10,9 @@
 
 #include <dlpar/nn/losses/loss.hpp>
 #include <dlpar/plan/move.hpp>
+#include <dlpar/plan/portions.hpp>
 #include <dlpar/plan/schedule_encodings.hpp>
-#include <dlpar/plan/schedule_updates.hpp>
+#include <dlpar/plan/schedule_sums.hpp>
 #include <dlpar/plan/schedule_weights.hpp>
 
 namespace dlpar::detail {
@@ -30,13 +31,18 @@ class NodeScheduler {
         program_(program),
         out_(out),
         updates_(updates),
+        sums_(graph, program, out, updates),
         weights_(graph, out),
         encodings_(graph, out),
         blocks_(graph.nodes.size()) {}
 
   /// Before each program. The first so many `chosen_blocks` are recomputed, and all marked ones.
-  void restart(NeedsOf needs_of, Index chosen_blocks) {
+  void restart(NeedsOf needs_of, Index chosen_blocks, const Batching& batching) {
     needs_of_ = needs_of;
+    const Index most_chunks = batching.chunk > 0 ? ceil_div(batching[0].size(), batching.chunk) : 1;
+    stages_in_flight_ = ceil_div(most_chunks, program_.mesh.workers);
+    encodings_.restart();
+    sums_.restart();
     weights_.restart();
     blocks_.assign(blocks_.size(), {});
     if (!trains()) return;
@@ -51,7 +57,7 @@ class NodeScheduler {
 
   /// What is written next is for that flight.
   Flight& select(Index number) {
-    while (std::ssize(flights_) <= number) flights_.push_back({.number = std::ssize(flights_)});
+    if (std::ssize(flights_) <= number) flights_.resize(number + 1);
     return *(flight_ = &flights_[number]);
   }
 
@@ -59,44 +65,21 @@ class NodeScheduler {
   Flight& begin(Index number, const MicroBatch& samples) {
     Flight& flight = select(number);
     flight.samples = samples;
+    const Strategy& strategy = graph_.strategy;
+    flight.first_stage =
+        number % strategy.in_flight(strategy.mesh.segment, number + 1) * stages_in_flight_;
     flight.values.assign(graph_.values.size(), {});
     flight.gradients.assign(graph_.values.size(), {});
     flight.saved.assign(graph_.nodes.size(), {});
     flight.needs.assign(graph_.nodes.size(), {.reads_input = false, .reads_output = false});
     flight.statistics.assign(graph_.parameters.size(), {});
-    encodings_.restart();
     return flight;
   }
 
-  /// Of the node that makes `value`, in the pass that is being written. With a `turn`, it is for
-  /// only those of the worker's tokens.
-  Workload workload_of(Index value, std::optional<Range> turn = std::nullopt) const {
-    const Mesh& mesh = program_.mesh;
-    const MicroBatch& samples = flight_->samples;
-    const Index batch = samples.count_before(out_.pass, mesh.tensor_group().end) - samples_before();
-    const Shard& shard = graph_.values[value].shard;
-    const Index each = shard.pixels();
-    Range rows = shard.rows(batch);
-    if (program_.tokens > 0) turn = {0, program_.tokens};
-    if (turn && is_sequence(shard.sample))
-      rows = {rows.begin + turn->begin, rows.begin + turn->end};
-    const Index first = rows.begin / each;
-    Workload workload{trains() ? Mode::training : Mode::inference, batch, 0,
-                      samples.count_before(out_.pass, mesh.workers), samples_before() + first};
-    if (rows.empty()) return workload;
-    workload.samples = ceil_div(rows.end, each) - first;
-    workload.rows_before = rows.begin % each;
-    workload.rows_after = round_up(rows.end, each) - rows.end;
-    workload.continues = program_.tokens > 0;
-    return workload;
-  }
+  Workload workload_of(Index value) const { return portions().workload_of(value); }
 
   Operand allocate_like(Role role, Index value, std::optional<Range> turn = std::nullopt) {
-    const Shard& shard = graph_.values[value].shard;
-    const Region region = shard.region(workload_of(value).batch);
-    const Index of_token = is_sequence(shard.sample) ? region.columns.size() : 1;
-    if (program_.tokens > 0) turn = {0, program_.tokens};
-    return out_.allocate(role, value, turn ? turn->size() * of_token : region.size());
+    return out_.allocate(role, value, portions().size_of(value, turn));
   }
 
   void list_places() {
@@ -106,10 +89,12 @@ class NodeScheduler {
 
   void forward(Range nodes) {
     const Strategy& strategy = graph_.strategy;
-    const bool turns_at_once = trains() && strategy.in_flight(strategy.mesh.segment, 2) == 1;
+    const bool is_look_up = nodes.end <= graph_.look_up.end;
+    const bool turns_at_once =
+        trains() && !is_look_up && strategy.in_flight(strategy.mesh.segment, 2) == 1;
     for (Index n = nodes.begin; n < nodes.end; ++n) {
       const bool is_recomputed = !blocks_[n].empty();
-      const bool is_last_to_gather = !get_weights(n, graph_.own_nodes.end);
+      const bool is_last_to_gather = !get_weights(n, is_look_up ? nodes.end : graph_.own_nodes.end);
       if (is_recomputed) copy_statistics(n);
       forward_node(n);
       if (!is_last_to_gather || !turns_at_once) weights_.release(n);
@@ -125,69 +110,74 @@ class NodeScheduler {
         weights_.require(n, true);
         prefetch_below(n, nodes.begin);
         backward_node(n, term);
+        push_sums(n);
       }
       weights_.release(n);
     }
   }
 
-  void add_loss(Index value, const Operand& results, std::optional<Range> turn = std::nullopt) {
-    const Workload workload = workload_of(value, turn);
-    const Index rows = workload.rows(graph_.scored_rows());
-    const Operand outputs = flight_->values[value].whole;
-    Operand& gradient = flight_->gradients[value];
-    // Nothing else reads logits that are streamed.
+  void add_loss(Index value, const Operand& results) {
     if (trains() && graph_.values[value].needs_gradient)
-      gradient = turn ? outputs : allocate_like(Role::input_gradient, value);
-    out_.emit({.operation = Operation::loss, .subject = value, .workload = workload})
-        .reads(Role::input, outputs)
-        .writes(Role::input_gradient, gradient)
+      flight_->gradients[value] = allocate_like(Role::input_gradient, value);
+    portions().for_each(value, [&](const Portion& portion) { add_loss(value, results, portion); });
+  }
+
+  /// Each turn goes through the last layer, the loss, and back.
+  void stream_logits(Index n, const Operand& results, Term term) {
+    const Node& head = graph_.nodes[n];
+    const Index input = head.inputs[0];
+    const Index width = graph_.input_of(head).features().size();
+    const Operand all = flight_->values[input].whole;
+    const bool runs_backward = trains() && graph_.runs_backward(head);
+    const bool passes_gradient = trains() && graph_.values[input].needs_gradient;
+    const Operand gradient =
+        passes_gradient ? allocate_like(Role::input_gradient, input) : Operand{};
+    weights_.require(n, false);
+    portions().for_each_turn(head, [&](const Portion& portion) {
+      const Range turn = portion.turn.value_or(Range{});
+      const auto own = [&](const Operand& rows) {
+        return part_of(rows, turn.begin * width, turn.size() * width);
+      };
+      flight_->values[input] = {own(all)};
+      flight_->gradients[input] = {};
+      forward_node(n, &portion);
+      // Nothing else reads these logits.
+      if (runs_backward) flight_->gradients[head.output] = flight_->values[head.output].whole;
+      add_loss(head.output, results, portion);
+      if (runs_backward) backward_node(n, term, &portion);
+      if (passes_gradient) out_.combine(Operation::copy, own(gradient), flight_->gradients[input]);
+    });
+    if (runs_backward) push_sums(n);
+    weights_.release(n);
+    flight_->values[input] = {all};
+    flight_->gradients[input] = gradient;
+  }
+
+  /// In place of a reproducible micro-batch, on a rank that only serves.
+  void serve(const MicroBatch& samples) { sums_.push({0, std::ssize(graph_.parameters)}, samples); }
+
+ private:
+  bool trains() const { return program_.purpose == Purpose::train; }
+  Portions portions() const { return {graph_, program_, flight_->samples, out_.pass}; }
+
+  /// Of a buffer that is shaped like `value`.
+  Operand part_for(const Portion& portion, const Operand& all, Index value) const {
+    return portion.of(all, graph_.values[value].shard.sample.elements());
+  }
+
+  void add_loss(Index value, const Operand& results, const Portion& portion) {
+    const Index rows = portion.workload.rows(graph_.scored_rows());
+    out_.emit({.operation = Operation::loss, .subject = value, .workload = portion.workload})
+        .reads(Role::input, part_for(portion, flight_->values[value].whole, value))
+        .writes(Role::input_gradient, part_for(portion, flight_->gradients[value], value))
         .writes(Role::results, results)
         .writes(Role::targets,
                 out_.allocate(Role::targets, 0, rows * graph_.target_bytes / graph_.scored_rows()))
         .with_scratch(graph_.output(), loss_scratch_per_sample * rows);
   }
 
-  /// The logits of all tokens may outweigh the rest of a network's activations. So a few tokens at
-  /// a time go through the last layer, the loss, and back; but enough to be worth reading the
-  /// weights.
-  void stream_logits(Index n, const Operand& results, Term term) {
-    const Node& head = graph_.nodes[n];
-    const Index input = head.inputs[0];
-    const Region whole = graph_.input_of(head).region(workload_of(input).batch);
-    constexpr Index most_turns = 1024;  // Each has instructions of its own.
-    const Index enough = graph_.strategy.circumstances.on_device ? 8192 : 256;
-    const Index most = std::max(enough, enough * 8192 / features_of(graph_.output_of(head).sample));
-    const Partition turns{whole.rows.size(),
-                          std::clamp<Index>(ceil_div(whole.rows.size(), most), 1, most_turns)};
-    const Operand all = flight_->values[input].whole;
-    const bool passes_gradient = trains() && graph_.values[input].needs_gradient;
-    const Operand gradient =
-        passes_gradient ? allocate_like(Role::input_gradient, input) : Operand{};
-    weights_.require(n, false);
-    for (Index i = 0; i < turns.parts; ++i) {
-      const auto own = [&](const Operand& rows) {
-        return part_of(rows, turns[i].begin * whole.columns.size(),
-                       turns[i].size() * whole.columns.size());
-      };
-      flight_->values[input] = {own(all)};
-      flight_->gradients[input] = {};
-      forward_node(n, turns[i]);
-      add_loss(head.output, results, turns[i]);
-      if (trains() && graph_.runs_backward(head))
-        backward_node(n, term, turns[i], {i == 0, i + 1 == turns.parts});
-      if (passes_gradient) out_.combine(Operation::copy, own(gradient), flight_->gradients[input]);
-    }
-    weights_.release(n);
-    flight_->values[input] = {all};
-    flight_->gradients[input] = gradient;
-  }
-
- private:
-  bool trains() const { return program_.purpose == Purpose::train; }
-
-  /// That other tensor groups bring to the pass before this one's.
-  Index samples_before() const {
-    return flight_->samples.count_before(out_.pass, program_.mesh.tensor_group().begin);
+  void push_sums(Index n) {
+    if (program_.chunk > 0) sums_.push(graph_.nodes[n].parameters, flight_->samples);
   }
 
   /// Asks too for those of the next node before `end` that gathers any, and says if there is one.
@@ -228,9 +218,8 @@ class NodeScheduler {
     for (Index n = block.begin; n < block.end; ++n) {
       get_weights(n, block.end);
       const Node& node = graph_.nodes[n];
-      bool communicates = node.kind == Node::Kind::redistribute;
-      for (Index p = node.parameters.begin; p < node.parameters.end; ++p)
-        communicates = communicates || graph_.parameters[p].is_statistic;
+      const bool communicates =
+          node.kind == Node::Kind::redistribute || graph_.has_statistics(node);
       // The last one's output is still there, if it is needed.
       if (n + 1 == block.end && flight_->needs[n].saved == 0 && !communicates) return;
       forward_node(n);
@@ -253,47 +242,78 @@ class NodeScheduler {
         .with_scratch(n, move.scratch(workload.batch));
   }
 
-  /// The operands that a node has in both directions.
-  void compute(Index n, bool is_backward, std::optional<Range> turn) {
+  /// With all that each needs, and its part of what the node saves. Returns the needs of all.
+  Needs for_each_portion(Index n, const Portion* turn,
+                         FunctionRef<void(const Portion&, const Needs&, Range saved)> task) {
     const Node& node = graph_.nodes[n];
-    const Needs& needs = flight_->needs[n];
-    const Workload workload = workload_of(node.output, turn);
+    Needs all{.reads_input = false, .reads_output = false};
+    const auto visit = [&](const Portion& portion) {
+      Needs needs = graph_.has_stage(node) ? needs_of_(n, for_stage(portion)) : all;
+      const Index first = round_up(all.saved, 16);
+      if (task) task(portion, needs, {first, first + needs.saved});
+      needs.saved += first;
+      needs.reads_input = needs.reads_input || all.reads_input;
+      needs.reads_output = needs.reads_output || all.reads_output;
+      all = needs;
+    };
+    turn != nullptr ? visit(*turn) : portions().for_each(node, visit);
+    return all;
+  }
+
+  /// A stage cannot tell where its chunk lies.
+  static Workload for_stage(const Portion& portion) {
+    Workload workload = portion.workload;
+    if (portion.samples) workload.first = 0;
+    return workload;
+  }
+
+  /// The operands that a node has in both directions.
+  void compute(Index n, bool is_backward, const Portion& portion, const Needs& needs, Range saved) {
+    const Node& node = graph_.nodes[n];
+    const Workload& workload = portion.workload;
     const auto if_read = [](bool reads) { return reads ? Access::read : Access::none; };
+    const Index chunk = portion.samples ? portion.samples->begin / program_.chunk : 0;
     out_.emit({.operation = Operation::compute,
                .subject = n,
                .is_backward = is_backward,
-               .workload = workload,
-               .flight = flight_->number});
+               .workload = for_stage(portion),
+               .stage = flight_->first_stage + chunk});
     for (Index k = 0; k < std::ssize(node.inputs); ++k) {
-      out_.uses(Role::input, flight_->values[node.inputs[k]].whole,
+      out_.uses(Role::input,
+                part_for(portion, flight_->values[node.inputs[k]].whole, node.inputs[k]),
                 if_read(!is_backward || reads_input(needs, k)), k);
     }
-    out_.uses(Role::output, flight_->values[node.output].whole,
+    out_.uses(Role::output, part_for(portion, flight_->values[node.output].whole, node.output),
               is_backward ? if_read(needs.reads_output) : Access::write)
-        .uses(Role::saved, flight_->saved[n].whole, is_backward ? Access::read : Access::write)
+        .uses(
+            Role::saved,
+            saved.empty() ? Operand{} : part_of(flight_->saved[n].whole, saved.begin, saved.size()),
+            is_backward ? Access::read : Access::write)
         .with_scratch(n, is_backward ? needs.backward_scratch : needs.forward_scratch)
-        .reads(Role::places,
-               part_of(flight_->places, workload.first - samples_before(), workload.samples));
+        .reads(Role::places, part_of(flight_->places, workload.first - portions().samples_before(),
+                                     workload.samples));
     weights_.add_operands(n);
   }
 
-  void forward_node(Index n, std::optional<Range> turn = std::nullopt) {
+  void forward_node(Index n, const Portion* turn = nullptr) {
     const Node& node = graph_.nodes[n];
-    const Operand output = allocate_like(Role::output, node.output, turn);
+    const Operand output =
+        allocate_like(Role::output, node.output, turn != nullptr ? turn->turn : std::nullopt);
     flight_->values[node.output] = {output};
     if (node.kind == Node::Kind::redistribute)
       return redistribute(n, false, flight_->values[node.inputs[0]].whole, output);
-    Needs& needs = flight_->needs[n];
-    if (graph_.has_stage(node)) needs = needs_of_(n, workload_of(node.output, turn));
-    flight_->saved[n] = {needs.saved > 0 ? out_.allocate(Role::saved, n, needs.saved) : Operand{}};
-    compute(n, false, turn);
+    const Needs& all = flight_->needs[n] = for_each_portion(n, turn, {});
+    flight_->saved[n] = {all.saved > 0 ? out_.allocate(Role::saved, n, all.saved) : Operand{}};
+    for_each_portion(n, turn, [&](const Portion& portion, const Needs& needs, Range saved) {
+      compute(n, false, portion, needs, saved);
+    });
   }
 
   /// Where branches part, the gradient from each but the first is a term. Its node adds it if it
   /// can.
-  void backward_node(Index n, Term term, std::optional<Range> turn = std::nullopt,
-                     Term of_turn = {}) {
+  void backward_node(Index n, Term term, const Portion* turn = nullptr) {
     const Node& node = graph_.nodes[n];
+    const Term of_turn = turn != nullptr ? Term{turn->is_first, turn->is_last} : Term{};
     std::vector<Operand>& gradients = flight_->gradients;
     std::array<Operand, max_layer_inputs> made{};
     const bool accumulates =
@@ -303,36 +323,44 @@ class NodeScheduler {
       const Index input = node.inputs[k];
       if (!graph_.values[input].needs_gradient) continue;
       const bool is_first = !is_present(gradients[input]);
-      made.at(k) = allocate_like(is_first ? Role::input_gradient : Role::scratch, input, turn);
+      made.at(k) = allocate_like(is_first ? Role::input_gradient : Role::scratch, input,
+                                 turn != nullptr ? turn->turn : std::nullopt);
       if (is_first) gradients[input] = made.at(k);
     }
     if (node.kind == Node::Kind::redistribute) {
       redistribute(n, true, gradients[node.output], made[0]);
     } else {
       encodings_.before_backward(n, *flight_);
-      compute(n, true, turn);
-      out_.reads(Role::output_gradient, gradients[node.output]);
-      for (Index k = 0; k < std::ssize(node.inputs); ++k)
-        out_.uses(Role::input_gradient, made.at(k),
-                  k == 0 && accumulates ? Access::add : Access::write, k);
-      updates_.direct(node.parameters, term, of_turn);
+      for_each_portion(n, turn, [&](const Portion& portion, const Needs& needs, Range saved) {
+        compute(n, true, portion, needs, saved);
+        out_.reads(Role::output_gradient, part_for(portion, gradients[node.output], node.output));
+        for (Index k = 0; k < std::ssize(node.inputs); ++k) {
+          out_.uses(Role::input_gradient, part_for(portion, made.at(k), node.inputs[k]),
+                    k == 0 && accumulates ? Access::add : Access::write, k);
+        }
+        if (program_.chunk == 0) return updates_.direct(node.parameters, term, of_turn);
+        sums_.direct(node.parameters, portion.chunks, of_turn);
+        sums_.collect(node.parameters, portion.chunks, of_turn);
+      });
     }
     for (std::size_t k = 0; k < node.inputs.size(); ++k) {
       const Operand& sum = gradients[node.inputs[k]];
       if (made.at(k).buffer != sum.buffer) out_.combine(Operation::add, sum, made.at(k));
     }
-    updates_.collect(node.parameters, term, of_turn);
+    if (program_.chunk == 0) updates_.collect(node.parameters, term, of_turn);
   }
 
   const ShardedGraph& graph_;
   const Program& program_;
   ProgramWriter& out_;
   UpdateScheduler& updates_;
+  SumScheduler sums_;
   WeightScheduler weights_;
   EncodingScheduler encodings_;
   NeedsOf needs_of_;
   std::vector<Range> blocks_;  // for each node, the one in which it is recomputed
   std::vector<Flight> flights_;
+  Index stages_in_flight_ = 1;
   Flight* flight_ = nullptr;
 };
 

@@ -82,6 +82,19 @@ class UpdateScheduler {
     }
   }
 
+  /// In place of those two, in a reproducible run: the served elements of one user's gradient.
+  void conclude(Index use, const Operand& total) {
+    const Index p = graph_.parameters[use].owner;
+    const ShardedGraph::Parameter& shard = graph_.parameters[p];
+    const Bucket& bucket = graph_.buckets[shard.bucket];
+    if (use + 1 == shard.uses.end) {
+      totals_[p] = total;
+    } else if (is_present(total)) {
+      out_.combine(Operation::add, totals_[p], total, lane_of(bucket));
+    }
+    if (use == shard.uses.begin && p == bucket.parameters.back()) close(shard.bucket, true);
+  }
+
   /// In place of the backward pass, on a rank that only serves.
   void serve() {
     for (Index b = 0; b < std::ssize(graph_.buckets); ++b) {
@@ -123,8 +136,10 @@ class UpdateScheduler {
     return bucket.cadence == Cadence::each_pass ? Term{} : given;
   }
 
-  /// Then every term is pushed by itself, and only the served elements are kept.
+  /// Then every term is pushed by itself, and only the served elements are kept. A table that is
+  /// looked up for another segment gets the rest of each term only at the end of the step.
   bool shards_gradients(const Bucket& bucket) const {
+    if (!graph_.look_up.empty() && bucket.parameters[0] == 0) return false;
     return bucket.replicas && strategy_.arrangement.sharding >= Sharding::gradients;
   }
 
@@ -170,7 +185,12 @@ class UpdateScheduler {
     if (bucket.replicas && !strategy_.sync.approximate)
       out_.emit({Operation::push, b, false, lane}).writes(Role::gradient, sums_[b]);
     for (const Index p : bucket.parameters) total(p, term, lane);
-    if (term.last && applies_at_once(bucket)) apply(b, lane);
+    close(b, term.last);
+  }
+
+  void close(Index b, bool is_summed) {
+    const Lane lane = lane_of(graph_.buckets[b]);
+    if (is_summed && applies_at_once(graph_.buckets[b])) apply(b, lane);
     if (lane == Lane::background) last_sent_ = sent_[b] = out_.last_in_background();
   }
 

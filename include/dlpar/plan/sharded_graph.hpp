@@ -103,6 +103,7 @@ struct ShardedGraph {
   const Shard& output_of(const Node& node) const { return values[node.output].shard; }
   bool runs_backward(const Node& node) const { return values[node.output].needs_gradient; }
   bool is_own(const Node& node) const {
+    if (node.output <= look_up.end) return strategy.reads_inputs();
     return node.output > own_nodes.begin && node.output <= own_nodes.end;
   }
   /// A rank may have none of a layer's outputs, and no layer needs to allow for that.
@@ -111,6 +112,12 @@ struct ShardedGraph {
   }
   bool is_split_by_inputs(const Node& node) const {
     return output_of(node).is(Distribution::partial);
+  }
+
+  bool has_statistics(const Node& node) const {
+    return std::any_of(parameters.begin() + node.parameters.begin,
+                       parameters.begin() + node.parameters.end,
+                       [](const Parameter& shard) { return shard.is_statistic; });
   }
 
   Cadence cadence_of(Index p) const {
@@ -137,7 +144,10 @@ struct ShardedGraph {
   Index target_bytes = 0;                         ///< Of a sample.
   Index scored_tokens = 0;                        ///< Of a sample, under a loss for each token.
   bool streams_logits = false;  ///< Whether the last layer and the loss can take turns on tokens.
-  Range own_nodes = {};         ///< segment: those of this rank's, like the next two.
+  /// segment: the first nodes, if a later segment than the first runs them.
+  Range look_up = {};
+  std::vector<Index> looked_up = {};       ///< The values that those send to the first.
+  Range own_nodes = {};                    ///< segment: the others that are this rank's.
   std::vector<Index> arriving = {};        ///< The values that the segment before sends.
   std::vector<Index> leaving = {};         ///< Those that the next is sent.
   std::vector<Range> marked_blocks = {};   ///< recompute: the nodes of each, like the next.

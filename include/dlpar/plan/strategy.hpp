@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include <dlpar/comm/mesh.hpp>
 #include <dlpar/plan/any_plan.hpp>
+#include <dlpar/plan/chunks.hpp>
 #include <dlpar/plan/cuts.hpp>
 #include <dlpar/plan/options.hpp>
 
@@ -28,6 +30,7 @@ struct Circumstances {
   bool folds_norms = false;  ///< Only where the weights never change.
   MemoryOptions memory = {};
   bool offloads = false;  ///< Whether the optimizer works on the host.
+  bool reproducible = false;
 };
 
 struct Strategy {
@@ -42,17 +45,30 @@ struct Strategy {
     check_sync();
     sync.shards_state = sync.shards_state || arrangement.sharding != Sharding::none;
     mesh = lay_out_mesh();
+    if (circumstances.reproducible) make_reproducible(layers);
     overlaps = decide_overlap();
     first_in_passes = last_clean_cut(layers, arrangement.first_split());
     takes_passes = mesh.tensor_size > 1 && first_in_passes < std::ssize(layers) &&
                    arrangement.scheme != Scheme::all_at_once;
     check_layers(layers);
     if (mesh.segments > 1) check_pipeline(layers);
+    for (Index i = std::ssize(layers) - 1; i > 0; --i)
+      tied_to_first_ = layers[i].tied_layer == 0 ? i : tied_to_first_;
   }
 
+  Batching batching(Index batch, Index micro_batches) const {
+    if (!circumstances.reproducible) return {batch, std::min(micro_batches, batch)};
+    return batching_in_chunks(batch, micro_batches, least_chunk_, common_group_);
+  }
+
+  /// A tied table that begins the network is looked up in the segment of the layer that is tied to
+  /// it. The rows of a batch are far less to send than the gradient of the whole table.
   int segment_of(Index layer) const {
+    if (layer == 0 && !cuts.empty() && cuts[0] > 1) layer = tied_to_first_;
     return static_cast<int>(std::upper_bound(cuts.begin(), cuts.end(), layer) - cuts.begin());
   }
+
+  bool reads_inputs() const { return mesh.works() && mesh.segment == segment_of(0); }
 
   /// The forward passes that a segment has begun before its first backward pass.
   Index in_flight(int segment, Index micro_batches) const {
@@ -120,6 +136,34 @@ struct Strategy {
             segments,     circumstances.rank / ranks};
   }
 
+  void make_reproducible(std::span<const LayerInfo> layers) {
+    const auto refuse = [](const std::string& what) {
+      throw Error("a run cannot be reproducible " + what);
+    };
+    if (circumstances.on_device) refuse("on a GPU, whose libraries choose their own order of sums");
+    if (sync.approximate) refuse(text("under ", communicator.name(), ", which is not exact"));
+    if (arrangement.variable_batch) refuse("with a variable batch");
+    if (circumstances.memory.lossy_bfloat16)
+      refuse("with lossy_bfloat16, since the plan decides what is rounded");
+    if (arrangement.splits() && mesh.tensor_size > 1) {
+      refuse(text("when ", layers[arrangement.first_split()].title(),
+                  " is split; use DataParallel, if need be with Sharding::weights or a pipeline"));
+    }
+    std::vector<bool> is_tied_to(layers.size());
+    for (const LayerInfo& layer : layers) {
+      if (!layer.tied_layer || mesh.segments == 1) continue;
+      if (is_tied_to[*layer.tied_layer])
+        refuse(
+            text("in a pipeline, when two layers are tied to ", layers[*layer.tied_layer].title()));
+      is_tied_to[*layer.tied_layer] = true;
+    }
+    arrangement.placements.assign(layers.size(), Placement::by_samples);
+    mesh.tensor_size = 1;
+    sync.shards_state = true;  // Whoever finishes a sum may as well apply it.
+    least_chunk_ = least_chunk(layers);
+    common_group_ = common_group(layers);
+  }
+
   bool decide_overlap() const {
     const Overlap wish = circumstances.communication.overlap;
     if (wish == Overlap::off || mesh.along(Axis::segment).count == 1 || !sync.in_lockstep)
@@ -164,6 +208,10 @@ struct Strategy {
       }
     }
   }
+
+  Index tied_to_first_ = 0;
+  Index least_chunk_ = 0;
+  Index common_group_ = 0;
 };
 
 }  // namespace dlpar::detail

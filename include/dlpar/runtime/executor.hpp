@@ -83,7 +83,7 @@ class Executor {
     get_ready(request.purpose, request.batch.size(), request.tokens.size());
     request_ = request;
     lanes_.main.begin_batch();
-    if (scorer_ != nullptr) scorer_->begin_batch();
+    if (scorer_ != nullptr) scorer_->begin_batch(program_);
     for (const Section& section : program_.sections) {
       for (Index repetition = 0; repetition < section.times; ++repetition) {
         if (!section.samples.empty()) samples_ = program_.micro_batch(section, repetition);
@@ -99,6 +99,7 @@ class Executor {
     task.tokens = tokens;
     if (ready_for_ == task) return;
     plan(task);
+    stages_.make_enough_for(program_);
     arena_.fit(lanes_.main);
     if (background_) background_->prepare(program_);
     ready_for_ = task;
@@ -155,6 +156,8 @@ class Executor {
       case Operation::push:
       case Operation::pull:
         return updater_->exchange(instruction, arena_);
+      case Operation::push_sums:
+        return updater_->push_sums(instruction, arena_);
       case Operation::sum_copies:
         return updater_->sum_copies(instruction, arena_);
       case Operation::update:
@@ -204,7 +207,7 @@ class Executor {
   }
 
   /// Gives every worker of the segment all outputs.
-  void read_outputs(const Instruction& instruction) const {
+  void read_outputs(const Instruction& instruction) {
     const Buffer outputs = arena_.find(instruction, Role::input);
     if (program_.tokens > 0) {
       return lanes_.main.read(outputs[{outputs.count - request_.outputs.count, outputs.count}],
@@ -217,9 +220,11 @@ class Executor {
     lanes_.main.read(outputs,
                      [&](const Buffer& host) { rows(samples_.own()).copy_from(host.data); });
     if (program_.mesh.workers == 1) return;
+    output_starts_.assign(1, 0);
+    for (int rank = 0; rank < program_.mesh.workers; ++rank)
+      output_starts_.push_back(output_starts_.back() + samples_.of_worker(rank).size() * width);
     sharded_.strategy.communicator.execute(
-        lanes_.group(Axis::workers),
-        AllGather{rows(samples_.samples), {samples_.samples.size(), program_.mesh.workers, width}});
+        lanes_.group(Axis::workers), AllGather{rows(samples_.samples), Blocks(output_starts_)});
   }
 
   /// Sends do not wait, so both ends may begin with theirs.
@@ -297,6 +302,7 @@ class Executor {
   MicroBatch samples_;
   std::vector<Index> places_;  // the last that were listed
   std::vector<Index> starts_;  // only for the lane that hands over
+  std::vector<Index> output_starts_;
   // Last, since after a failure it may still be working in the arena.
   std::unique_ptr<BackgroundLane> background_;
 };

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -32,7 +33,9 @@ class Scorer {
       read_checked(data, sample, target_at(0));
   }
 
-  void begin_batch() {
+  void begin_batch(const Program& program) {
+    chunk_losses_.assign(program.chunk > 0 ? ceil_div(program.batch, program.chunk) : 0, 0);
+    chunk_ends_.clear();
     counted_ = 0;
     tokens_ = 1;
     metrics_ = {.has_accuracy = loss_.has_accuracy};
@@ -111,28 +114,46 @@ class Scorer {
                                  arena.find(instruction, Role::input_gradient),
                                  loss_.count_tokens ? tokens_ : batch, stands_for, combine});
     if (is_counted_here) counted_ = end;
+    if (samples.chunk > 0 && rows > 0)
+      chunk_ends_.push_back({(samples.samples.begin + workload.first) / samples.chunk, end});
     // Now, so that the host can go on to the next batch while a device runs the backward pass.
     const bool is_last = samples.samples.end == batch &&
                          std::max<Index>(instruction.pass, 0) + 1 == samples.passes();
     if (is_last) lanes_.main.request(results);
   }
 
+  /// Collective in a reproducible run, where the first worker counts all losses, chunk by chunk.
   void read_metrics() {
-    if (counted_ == 0) return;
-    lanes_.main.collect([&](const Buffer& results) {
-      for (Index i = 0; i < counted_; ++i) {
-        const double rank = real_at(results, results.count / 2 + i);
-        metrics_.total_loss += real_at(results, i);
-        metrics_.hits += rank < 1 ? 1 : 0;
-        metrics_.top_k_hits += rank < static_cast<double>(top_k_) ? 1 : 0;
-      }
-    });
+    if (counted_ > 0) lanes_.main.collect([&](const Buffer& results) { add_up(results); });
+    if (chunk_losses_.empty()) return;
+    Group& workers = lanes_.group(Axis::workers);
+    Butterfly::all_reduce(workers, chunk_losses_);
+    if (workers.rank() == 0)
+      metrics_.total_loss = std::accumulate(chunk_losses_.begin(), chunk_losses_.end(), 0.0);
   }
 
   /// The sums over the samples of the last batch that this worker counts.
   const Metrics& metrics() const { return metrics_; }
 
  private:
+  /// Of the results that one instruction has written.
+  struct ChunkEnd {
+    Index chunk;
+    Index end;
+  };
+
+  void add_up(const Buffer& results) {
+    auto run = chunk_ends_.begin();
+    for (Index i = 0; i < counted_; ++i) {
+      if (run != chunk_ends_.end() && i == run->end) ++run;
+      (run != chunk_ends_.end() ? chunk_losses_[run->chunk] : metrics_.total_loss) +=
+          real_at(results, i);
+      const double rank = real_at(results, results.count / 2 + i);
+      metrics_.hits += rank < 1 ? 1 : 0;
+      metrics_.top_k_hits += rank < static_cast<double>(top_k_) ? 1 : 0;
+    }
+  }
+
   void make_room(Index samples) {
     const Index bytes = samples * loss_.target_bytes;
     if (targets_.size() < bytes) targets_ = HostArray<std::byte>(bytes);
@@ -158,6 +179,8 @@ class Scorer {
   HostArray<std::byte> targets_;  // of the tensor group's samples in a micro-batch
   Index counted_ = 0;             // rows of results
   Index tokens_ = 1;              // that count, in the whole batch
+  std::vector<ChunkEnd> chunk_ends_;
+  std::vector<double> chunk_losses_;  // of the whole batch, with zeros for other workers'
   Metrics metrics_;
 };
 

@@ -18,27 +18,36 @@ class Stages {
   /// It borrows all that it is given, and only reads weights, but for running statistics.
   Stages(const Graph& graph, const ShardedGraph& sharded, const ParameterStore& store,
          const Lanes& lanes)
-      : sharded_(sharded), store_(store), backend_(lanes.main), slots_(sharded.nodes.size()) {
-    const Strategy& strategy = sharded.strategy;
-    const Index flights =
-        strategy.in_flight(strategy.mesh.segment, strategy.circumstances.micro_batches);
+      : graph_(graph),
+        sharded_(sharded),
+        store_(store),
+        lanes_(lanes),
+        slots_(sharded.nodes.size()) {
     for (std::size_t n = 0; n < slots_.size(); ++n) {
-      const Node& node = sharded.nodes[n];
-      if (!sharded.has_stage(node)) continue;
-      // A user's stage may keep in itself what its backward pass needs.
-      slots_[n].resize(graph.layers()[node.layers.begin].fusion == Fusion::none ? flights : 1);
-      for (Slot& slot : slots_[n]) slot.stage = make_stage(graph, store, lanes, node);
+      if (sharded.has_stage(sharded.nodes[n])) slots_[n].push_back({make_stage(sharded.nodes[n])});
     }
   }
 
   Needs prepare(Index node, const Workload& workload) { return slots_[node][0].prepare(workload); }
+
+  /// A user's stage may keep in itself what its backward pass needs, so it has one pass at a time.
+  void make_enough_for(const Program& program) {
+    for (const Instruction& instruction : program.instructions) {
+      if (instruction.operation != Operation::compute || program.purpose != Purpose::train)
+        continue;
+      const Node& node = sharded_.nodes[instruction.subject];
+      std::vector<Slot>& slots = slots_[instruction.subject];
+      if (slots.empty() || graph_.layers()[node.layers.begin].fusion != Fusion::none) continue;
+      while (std::ssize(slots) <= instruction.stage) slots.push_back({make_stage(node)});
+    }
+  }
 
   /// `updater` may be null in a forward pass.
   void compute(const Instruction& instruction, const Arena& arena, Random random,
                Updater* updater) {
     const Node& node = sharded_.nodes[instruction.subject];
     std::vector<Slot>& slots = slots_[instruction.subject];
-    Slot* const slot = slots.empty() ? nullptr : &slots[instruction.flight % slots.size()];
+    Slot* const slot = slots.empty() ? nullptr : &slots[instruction.stage % slots.size()];
     AnyPass pass{instruction.workload, random};
     for (const Operand& operand : arena.operands_of(instruction)) {
       const Index parameter = operand.slot - node.parameters.begin;
@@ -56,7 +65,7 @@ class Stages {
       }
     }
     if (node.kind != Node::Kind::layers) return reorder(node, pass, instruction.is_backward);
-    if (slot == nullptr) return backend_.zero(pass.input_gradients[0]);
+    if (slot == nullptr) return lanes_.main.zero(pass.input_gradients[0]);
     slot->prepare(pass.workload);
     instruction.is_backward ? slot->stage->backward(pass) : slot->stage->forward(pass);
     for (const Operand& operand : arena.operands_of(instruction)) {
@@ -77,39 +86,37 @@ class Stages {
     }
 
     std::unique_ptr<AnyStage> stage;
-    std::optional<Workload> workload;
-    Needs needs;
+    std::optional<Workload> workload = std::nullopt;
+    Needs needs = {};
   };
 
-  std::unique_ptr<AnyStage> make_stage(const Graph& graph, const ParameterStore& store,
-                                       const Lanes& lanes, const Node& node) const {
+  std::unique_ptr<AnyStage> make_stage(const Node& node) const {
     std::vector<FusedStage::Member> members;
     bool passes_gradient = sharded_.values[node.inputs[0]].needs_gradient;
     for (const LayerWithEpilogue& fused : node.fused) {
       const Index number = fused.layers.begin;
-      const LayerInfo& layer = graph.layers()[number];
-      const Range own = graph.nodes()[number].parameters;
+      const LayerInfo& layer = graph_.layers()[number];
+      const Range own = graph_.nodes()[number].parameters;
       bool runs_backward = passes_gradient;
       for (const Index other : std::span(node.inputs).subspan(1, layer.other_sources.size()))
         runs_backward = runs_backward || sharded_.values[other].needs_gradient;
       std::vector<ParameterSpec> specs = layer.parameters;
       std::vector<Buffer> weights;
       for (Index p = own.begin; p < own.end; ++p) {
-        weights.push_back(store.whole(p));
+        weights.push_back(store_.whole(p));
         runs_backward =
             runs_backward || sharded_.parameters[sharded_.parameters[p].owner].is_trained;
       }
       if (fused.is_folded) {  // Its bias is where the norm's was.
-        specs = {specs[0], graph.parameters()[own.end + 1].spec};
-        weights = {weights[0], store.array(own.end + 1)};
+        specs = {specs[0], graph_.parameters()[own.end + 1].spec};
+        weights = {weights[0], store_.array(own.end + 1)};
       }
       const Shard& input = members.empty() ? sharded_.input_of(node) : sharded_.output_of(node);
       members.push_back(
-          {graph.nodes()[number].make_stage(
-               {backend_, layer.name, layer.input, seen_by(layer, layer.input, input.features()),
+          {graph_.nodes()[number].make_stage(
+               {lanes_.main, layer.name, layer.input, seen_by(layer, layer.input, input.features()),
                 seen_by(layer, layer.output, node.rows), specs, weights, fused.epilogue,
-                sharded_.is_split_by_inputs(node),
-                summation(lanes, sharded_.statistics_axis(node))}),
+                sharded_.is_split_by_inputs(node), summation(sharded_.statistics_axis(node))}),
            number,
            {own.begin - node.parameters.begin, own.end - node.parameters.begin},
            layer.fusion == Fusion::rows,
@@ -122,7 +129,7 @@ class Stages {
     const Index rows = rows_in(output.sample);
     return std::make_unique<FusedStage>(std::move(members), rows,
                                         output.features().size() * output.pixels() / rows,
-                                        backend_.elements_at_once());
+                                        lanes_.main.elements_at_once());
   }
 
   /// A layer that knows nothing of sequences has them whole, and counts their first axis.
@@ -132,9 +139,9 @@ class Stages {
   }
 
   /// It is exact whatever the plan's policy does.
-  std::function<void(const Buffer&)> summation(const Lanes& lanes, Axis axis) const {
+  std::function<void(const Buffer&)> summation(Axis axis) const {
     if (sharded_.strategy.mesh.along(axis).count == 1) return [](const Buffer& /*values*/) {};
-    return [lanes, axis](const Buffer& values) {
+    return [lanes = lanes_, axis](const Buffer& values) {
       lanes.trace->record(Lane::main, {Activity::communication, "sum statistics"}, [&] {
         Automatic::execute(lanes.group(axis), AllReduce{values, lanes.main.sum()});
       });
@@ -167,14 +174,15 @@ class Stages {
     const Shard& shard = sharded_.input_of(node);
     const bool has_pixels_first = (node.kind == Node::Kind::to_logical) != is_backward;
     const Index rows = has_pixels_first ? shard.pixels() : shard.sample[0];
-    backend_.transpose(pass.workload.samples, rows, shard.sample.elements() / rows,
-                       is_backward ? pass.output_gradient : pass.inputs[0],
-                       is_backward ? pass.input_gradients[0] : pass.output);
+    lanes_.main.transpose(pass.workload.samples, rows, shard.sample.elements() / rows,
+                          is_backward ? pass.output_gradient : pass.inputs[0],
+                          is_backward ? pass.input_gradients[0] : pass.output);
   }
 
+  const Graph& graph_;
   const ShardedGraph& sharded_;
   const ParameterStore& store_;
-  AnyBackend& backend_;
+  Lanes lanes_;
   std::vector<std::vector<Slot>> slots_;  // for each node
 };
 

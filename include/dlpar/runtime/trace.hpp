@@ -21,8 +21,9 @@ inline Activity activity_of(Operation operation) {
   for (const Operation one : {count_tokens, load_inputs, load_targets, list_places}) {
     if (operation == one) return Activity::input;
   }
-  for (const Operation one : {meet, gather_targets, send_receive, all_gather, reduce_scatter,
-                              all_to_all, gather_weights, push, pull, sum_copies, end_step, wait}) {
+  for (const Operation one :
+       {meet, gather_targets, send_receive, all_gather, reduce_scatter, all_to_all, gather_weights,
+        push, push_sums, pull, sum_copies, end_step, wait}) {
     if (operation == one) return Activity::communication;
   }
   return Activity::compute;

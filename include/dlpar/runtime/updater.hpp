@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <dlpar/runtime/arena.hpp>
+#include <dlpar/runtime/exact_norm_meter.hpp>
 #include <dlpar/runtime/lanes.hpp>
 #include <dlpar/runtime/norm_meter.hpp>
 #include <dlpar/runtime/offload.hpp>
@@ -102,6 +103,28 @@ class Updater {
     instruction.operation == Operation::push ? sync.push(step, bucket) : sync.pull(step, bucket);
   }
 
+  /// Its inputs are this worker's sums, and its outputs the served part of each worker's.
+  void push_sums(const Instruction& instruction, const Arena& arena) const {
+    Group& group = lanes_.group(Axis::segment, instruction.lane);
+    const Servers servers(group, sharded_.strategy.mesh.servers);
+    const std::span<const Operand> operands = arena.operands_of(instruction);
+    const auto part = [&](const Operand& sum, int server) {
+      return arena[sum][servers.shard(sum.elements.size(), server)];
+    };
+    group.collective({.operation = "push", .policy = "the reproducible"}, [&] {
+      auto own = operands.begin();
+      for (const Operand& operand : operands) {
+        for (int server = 0; server < servers.count && operand.role == Role::input; ++server) {
+          if (server != servers.own) group.send(servers.first_rank + server, part(operand, server));
+        }
+        if (operand.role != Role::output) continue;
+        operand.slot == group.rank()
+            ? group.copy(arena[operand], part(*own++, servers.own))
+            : group.receive(static_cast<int>(operand.slot), arena[operand]);
+      }
+    });
+  }
+
   /// All copies then get the same update, and so stay equal.
   void sum_copies(const Instruction& instruction, const Arena& arena) {
     sharded_.strategy.communicator.execute(
@@ -127,8 +150,10 @@ class Updater {
       parts_.push_back(arena[gradient][own]);
     }
     const bool of_step = instruction.subject == static_cast<Index>(Cadence::each_step);
-    const std::span<const double> norms =
-        meter_.measure(lanes_.main, lanes_.group(of_step ? Axis::world : Axis::workers), parts_);
+    Group& group = lanes_.group(of_step ? Axis::world : Axis::workers);
+    const std::span<const double> norms = sharded_.strategy.circumstances.reproducible
+                                              ? exact_meter_.measure(group, parts_)
+                                              : meter_.measure(lanes_.main, group, parts_);
     double norm = 0;
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       targets_[gradients[i].slot].norms = {norms[2 * i], norms[2 * i + 1]};
@@ -236,6 +261,7 @@ class Updater {
   std::vector<Target> targets_;           // for each parameter
   std::vector<Index> first_replicas_;     // for each bucket
   NormMeter meter_;
+  ExactNormMeter exact_meter_;
   std::vector<Buffer> parts_;
   std::optional<double> norm_;
   // Along the segment, along the replica axis, and along none.

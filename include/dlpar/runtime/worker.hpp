@@ -96,9 +96,10 @@ class Worker {
   /// For a series of batches of `source`.
   ReadAhead read_ahead(const Source& source) const {
     return {source, loader_.readers(), [this](Index batch, FunctionRef<void(Range)> visit) {
-              const Partition parts{batch, std::min(strategy().circumstances.micro_batches, batch)};
-              for (Index i = 0; i < parts.parts && mesh().reads_inputs(); ++i)
-                visit(MicroBatch{parts[i], mesh()}.own());
+              const Batching parts =
+                  strategy().batching(batch, strategy().circumstances.micro_batches);
+              for (Index i = 0; i < parts.count && strategy().reads_inputs(); ++i)
+                visit(MicroBatch{parts[i], mesh(), {}, parts.chunk}.own());
             }};
   }
 

@@ -111,6 +111,10 @@ class Fit {
     progress_.samples = progress_.step / steps_per_epoch() * samples_ + step_in_epoch() * batch_;
     progress_.lr_factor = then.lr_factor;
     progress_.seconds = then.seconds;
+    if (then.seconds == 0) {
+      progress_.untimed_steps = progress_.step;
+      progress_.untimed_samples = progress_.samples;
+    }
     if (in_lockstep_ || world_.rank() == 0) {  // Else these are summed over the workers later.
       progress_.last_step = then.last_step;
       progress_.this_epoch = then.this_epoch;

@@ -26,6 +26,8 @@ struct TrainerOptions {
   ParameterOptions parameters = {};
   Range traced_steps = {};  ///< For `io::save_trace`, counted from 0.
   MemoryOptions memory = {};
+  /// The same bits on any number of workers, threads and micro-batches, for some speed.
+  bool reproducible = false;
 };
 
 }  // namespace dlpar

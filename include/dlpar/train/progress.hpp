@@ -27,12 +27,16 @@ struct Progress {
   Index earlier_steps = 0;                   ///< That the trainer had taken before this `fit`.
   Shape input_shape = {};                    ///< Of one sample.
   bool resumed = false;                      ///< Whether this `fit` went on from a checkpoint.
+  /// That `seconds` leave out, since a reproducible run's checkpoint keeps no time.
+  Index untimed_steps = 0;
+  Index untimed_samples = 0;
 
   double samples_per_second() const {
-    return seconds > 0 ? static_cast<double>(samples) / seconds : 0;
+    return seconds > 0 ? static_cast<double>(samples - untimed_samples) / seconds : 0;
   }
   double seconds_left() const {
-    return step > 0 ? seconds * static_cast<double>(steps - step) / static_cast<double>(step) : 0;
+    const Index timed = step - untimed_steps;
+    return timed > 0 ? seconds * static_cast<double>(steps - step) / static_cast<double>(timed) : 0;
   }
 };
 

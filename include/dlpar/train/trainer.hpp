@@ -28,11 +28,12 @@ class Trainer {
   template <LossFor<B> L, OptimizerFor<B> O>
   Trainer(const AnyPlan& plan, Group& group, const detail::GraphBuilder<B>& graph, const L& loss,
           const O& optimizer, const TrainerOptions<B>& options)
-      : core_(plan, group, graph, detail::make_backend<B>(options.backend, group.local_rank()),
-              detail::erase_loss<B>(loss, graph.output_shape()),
-              detail::erase_optimizer<B>(optimizer),
-              {options.seed, options.communication, options.gradients, options.top_k,
-               options.readers, options.parameters, options.traced_steps, options.memory}) {}
+      : core_(
+            plan, group, graph, detail::make_backend<B>(options.backend, group.local_rank()),
+            detail::erase_loss<B>(loss, graph.output_shape()),
+            detail::erase_optimizer<B>(optimizer),
+            {options.seed, options.communication, options.gradients, options.top_k, options.readers,
+             options.parameters, options.traced_steps, options.memory, options.reproducible}) {}
 
   Group& group() const { return core_.group(); }
   Parameters<B> parameters() const { return Parameters<B>(core_.worker()); }

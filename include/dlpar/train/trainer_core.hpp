@@ -34,6 +34,7 @@ struct TrainerSettings {
   const ParameterOptions& parameters;
   Range traced_steps;
   MemoryOptions memory;
+  bool reproducible;
 };
 
 class TrainerCore {

@@ -16,7 +16,11 @@ namespace dlpar::detail {
 struct TrainerCore::State {
   explicit State(Graph network) : graph(std::move(network)) {}
 
-  Index micro_batches() const { return worker->strategy().circumstances.micro_batches; }
+  const Circumstances& circumstances() const { return worker->strategy().circumstances; }
+  /// That have statistics of their own.
+  Index micro_batches() const {
+    return circumstances().reproducible ? 1 : circumstances().micro_batches;
+  }
 
   AnyDataset accept(const AnyDataset& given, const DataUse& use) {
     return data_check.accept(*worker, names, given, use);
@@ -53,6 +57,9 @@ DLPAR_INLINE TrainerCore::TrainerCore(const AnyPlan& plan, Group& group, Graph g
   self_->description = {describe_network(network.layers()),
                         describe_objective(network.layers(), loss.description),
                         describe_optimizer(network, optimizer.description, settings.gradients)};
+  if (settings.reproducible)
+    self_->description.optimizer.add("reproducibility",
+                                     text("on, with ", backend->instruction_set()));
   check_setup(group, plan, network, *backend, optimizer, settings, self_->description);
 
   const bool on_device = backend->stream() != nullptr;
@@ -62,7 +69,8 @@ DLPAR_INLINE TrainerCore::TrainerCore(const AnyPlan& plan, Group& group, Graph g
        (on_device || group.processes() > 1) && CommunicationThread::is_possible(group),
        settings.communication, settings.gradients.micro_batches,
        optimizer.needs_norms || settings.gradients.clip_norm, optimizer.state_count,
-       backend->scalar.size, false, settings.memory, optimizer.host != nullptr});
+       backend->scalar.size, false, settings.memory, optimizer.host != nullptr,
+       settings.reproducible});
   const auto stored_size = [&](const WeightFormat& format) { return backend->stored_size(format); };
   choose_cuts(network, strategy, stored_size);
   ShardedGraph sharded = lower(network, strategy, stored_size);
@@ -192,8 +200,12 @@ DLPAR_INLINE void TrainerCore::note_loaded(const LearntNames& names, const std::
 
 DLPAR_INLINE RunState TrainerCore::state() const {
   const Bookmark& bookmark = self_->bookmark;
-  RunState state{worker().seed(), steps(), worker().pass_updates(), bookmark.position};
+  RunState state{worker().seed(), steps(), std::max(steps(), worker().pass_updates()),
+                 bookmark.position};
   if (state.fit && bookmark.callback_states) state.fit->callbacks = bookmark.callback_states();
+  // The time is all that would tell a reproducible run's checkpoints apart.
+  if (state.fit && (self_->circumstances().reproducible || state.fit->progress.untimed_steps > 0))
+    state.fit->progress.seconds = 0;
   return state;
 }
 

@@ -47,6 +47,8 @@ struct BatchNorm {
   /// When serving, it is folded into the product before it.
   constexpr double eps_of_fold() const { return eps; }
 
+  constexpr Index statistics_group() const { return group; }
+
   std::string settings() const { return detail::list_settings({{"eps", eps}}); }
   std::string training_settings() const {
     return detail::list_settings({{"group", group}, {"momentum", momentum}});

@@ -32,7 +32,8 @@ class BatchNormStage final : public RowStage<B> {
     const Index of_groups = groups.count() * width_;
     return {.saved = 3 * of_groups,
             .forward_scratch = measures(workload) ? BatchStatistics<B>::size(groups, width_) : 0,
-            .backward_scratch = 2 * (2 * of_groups + groups.blocks() * width_),
+            .backward_scratch = 2 * (groups.parts() + groups.blocks()) * width_ +
+                                GroupSums<B>::size(groups, 2 * width_),
             .reads_output = false,
             .surveys = workload.mode == Mode::training};
   }
@@ -137,62 +138,68 @@ class BatchNormStage final : public RowStage<B> {
     const SampleGroups groups = groups_of(pass.workload);
     const BatchStatistics<B> statistics = statistics_of(pass);
     statistics.conclude(sum_over_workers_);
+    const bool comes_in_pairs = groups.chunk > 0 ? group_ == 2 : groups.size == 2;
     for (Index group = 0; group < groups.count(); ++group) {
       set(pass, group, statistics.mean(group), statistics.variance(group));
       backend_.for_each(width_, Track{statistics.mean(group), statistics.variance(group),
                                       parameters_[2].statistic, parameters_[3].statistic, momentum_,
-                                      static_cast<T>(groups.all_rows(group)), groups.size == 2});
+                                      static_cast<T>(groups.all_rows(group)), comes_in_pairs});
     }
   }
 
   void forward_rows(const Pass<B>& pass, Range rows) override {
-    groups_of(pass.workload).for_each_in(rows, [&](Index group, Range own) {
+    groups_of(pass.workload).for_each_in(rows, [&](GroupPart some, Range own) {
       backend_.for_each_cell(
           {1, own.size(), width_},
-          Forward{normaliser(pass, group), part(pass.input, own), part(pass.output, own)});
+          Forward{normaliser(pass, some.group), part(pass.input, own), part(pass.output, own)});
     });
   }
 
-  // The backward pass's scratch has the two sums of `Slopes` for each group, then their means, and
-  // then the sums for each block.
+  // The backward pass's scratch has the two sums of `Slopes` for each part, then those for
+  // each block, and then their means.
 
   void survey_gradient(const Pass<B>& pass, Range rows) override {
     const SampleGroups groups = groups_of(pass.workload);
     groups.for_each_stack_ending_in(rows, width_, [&](const BlockStack& blocks) {
       backend_.sum_columns(blocks.stack, slopes(pass, blocks.group, blocks.rows),
-                           pairs(pass, 2 * groups.count() + blocks.first, blocks.stack.matrices));
+                           pairs(pass, groups.parts() + blocks.first, blocks.stack.matrices));
     });
   }
 
   /// Collective.
   void begin_backward(const Pass<B>& pass) override {
     const SampleGroups groups = groups_of(pass.workload);
-    for (Index group = 0; group < groups.count(); ++group) {
-      const Range blocks = groups.blocks_of(group);
-      SumOfBlocks<B>::into(backend_, pairs(pass, group),
-                           pairs(pass, 2 * groups.count() + blocks.begin, blocks.size()), 0, 1);
+    groups.for_each_part([&](GroupPart some) {
+      const Range blocks = groups.blocks_of(some);
+      SumOfBlocks<B>::into(backend_, pairs(pass, some.number()),
+                           pairs(pass, groups.parts() + blocks.begin, blocks.size()), 0, 1);
+    });
+    const Range chunks = groups.chunks_in(groups.own);
+    for (Index i = 0; i < chunks.size(); ++i) {
+      const Range parts = groups.parts_of_chunk(chunks.begin + i);
+      const Values<B> sums = pairs(pass, parts.begin, parts.size());
+      SumOfBlocks<B>::into(backend_, part(parameters_[1].gradient, {i, i + 1}), sums, 0, 2);
+      SumOfBlocks<B>::into(backend_, part(parameters_[0].gradient, {i, i + 1}), sums, 1, 2);
     }
-    const Values<B> sums = pairs(pass, 0, groups.count());
-    SumOfBlocks<B>::into(backend_, parameters_[1].gradient, sums, 0, 2);
-    SumOfBlocks<B>::into(backend_, parameters_[0].gradient, sums, 1, 2);
 
-    const Values<B> means = pairs(pass, groups.count(), groups.count());
-    if (!measures(pass.workload)) return zero(backend_, means);
-    backend_.copy_rows(1, std::ssize(sums), sums, 0, means, 0);
-    for (Index group = 0; group < groups.count(); ++group) {
-      backend_.for_each(2 * width_, ScaleBy<Values<B>>{pairs(pass, groups.count() + group),
-                                                       1 / static_cast<T>(groups.all_rows(group))});
-    }
-    sum_over_workers_(means);
+    const GroupSums<B> means = means_of(pass, groups);
+    if (!measures(pass.workload)) return zero(backend_, means.of_group(0));
+    backend_.copy_rows(1, std::ssize(means.of_parts()), pass.scratch, 0, means.of_parts(), 0);
+    groups.for_each_part([&](GroupPart some) {
+      backend_.for_each(
+          2 * width_,
+          ScaleBy<Values<B>>{means.of_part(some), 1 / static_cast<T>(groups.all_rows(some.group))});
+    });
+    means.add_up(backend_, sum_over_workers_);
   }
 
   void backward_rows(const Pass<B>& pass, Range rows) override {
     if (pass.input_gradient.empty()) return;
     const SampleGroups groups = groups_of(pass.workload);
-    groups.for_each_in(rows, [&](Index group, Range own) {
-      const Values<B> means = pairs(pass, groups.count() + group);
+    groups.for_each_in(rows, [&](GroupPart some, Range own) {
+      const Values<B> means = means_of(pass, groups).of_group(some.group);
       backend_.for_each_cell({1, own.size(), width_},
-                             Backward{slopes(pass, group, own), means, means.subspan(width_),
+                             Backward{slopes(pass, some.group, own), means, means.subspan(width_),
                                       part(pass.input_gradient, own)});
     });
   }
@@ -204,12 +211,18 @@ class BatchNormStage final : public RowStage<B> {
 
   SampleGroups groups_of(const Workload& workload) const {
     const Index all = std::max<Index>(workload.total, 1);
-    if (!measures(workload))
+    if (!measures(workload) && workload.chunk == 0)
       return {workload.samples + 1, workload.samples + 1, {0, workload.samples}, this->pixels_};
-    return {group_ > 0 ? std::min(group_, all) : all,
+    return {group_ > 0 && measures(workload) ? std::min(group_, all) : all,
             workload.total,
             {workload.first, workload.first + workload.samples},
-            this->pixels_};
+            this->pixels_,
+            workload.chunk};
+  }
+
+  GroupSums<B> means_of(const Pass<B>& pass, const SampleGroups& groups) const {
+    return {groups, 2 * width_,
+            pass.scratch.subspan(2 * (groups.parts() + groups.blocks()) * width_)};
   }
 
   BatchStatistics<B> statistics_of(const Pass<B>& pass) const {

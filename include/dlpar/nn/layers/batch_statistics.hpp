@@ -11,70 +11,10 @@
 #include <array>
 
 #include <dlpar/backend/long_sum.hpp>
-#include <dlpar/graph/row_stage.hpp>
+#include <dlpar/nn/layers/sample_groups.hpp>
 #include <dlpar/nn/layers/variance.hpp>
 
 namespace dlpar::detail {
-
-/// Equal blocks of one group.
-struct BlockStack {
-  Index group;
-  Index first;  ///< The number of the first block.
-  Range rows;
-  Stack stack;
-};
-
-/// The groups into which the samples of all workers fall. This worker's rows in each group are cut
-/// into blocks, of which the last may be short.
-struct SampleGroups {
-  Index size;
-  Index total;
-  Range own;
-  Index pixels;
-
-  Index count() const { return ceil_div(total, size); }
-  Index all_rows(Index group) const { return piece(group * size, size, total).size() * pixels; }
-
-  Range own_rows(Index group) const {
-    const auto row_of = [&](Index sample) {
-      return (std::clamp(sample, own.begin, own.end) - own.begin) * pixels;
-    };
-    return {row_of(group * size), row_of((group + 1) * size)};
-  }
-
-  /// Not every number below this is a block's.
-  Index blocks() const { return own.size() * pixels / block_rows + count(); }
-
-  Range blocks_of(Index group) const {
-    const Index first = own_rows(group).begin / block_rows + group;
-    return {first, first + ceil_div(own_rows(group).size(), block_rows)};
-  }
-
-  void for_each_in(Range rows, FunctionRef<void(Index group, Range own)> task) const {
-    for (Index row = rows.begin, group = (own.begin + row / pixels) / size; row < rows.end;
-         ++group) {
-      const Range common = overlap(rows, own_rows(group));
-      task(group, common);
-      row = common.end;
-    }
-  }
-
-  /// For the blocks whose last row is among those.
-  void for_each_stack_ending_in(Range rows, Index columns,
-                                FunctionRef<void(const BlockStack&)> task) const {
-    for_each_in(rows, [&](Index group, Range some) {
-      const Range all = own_rows(group);
-      const auto whole = [&](Index row) { return (row - all.begin) / block_rows * block_rows; };
-      const Range done{whole(some.begin), some.end == all.end ? all.size() : whole(some.end)};
-      for_each_stack(done, block_rows, columns, [&](Range run, const Stack& stack) {
-        task({group,
-              blocks_of(group).begin + run.begin / block_rows,
-              {all.begin + run.begin, all.begin + run.end},
-              stack});
-      });
-    });
-  }
-};
 
 template <Backend B>
 class BatchStatistics {
@@ -83,17 +23,18 @@ class BatchStatistics {
  public:
   /// Of its memory.
   static Index size(const SampleGroups& groups, Index channels) {
-    return 3 * (groups.count() + groups.blocks()) * channels;
+    return GroupSums<B>::size(groups, 3 * channels) + 3 * groups.blocks() * channels;
   }
 
   BatchStatistics(B& backend, const SampleGroups& groups, Index channels, Values<B> memory)
       : backend_(backend),
         groups_(groups),
         channels_(channels),
-        rough_means_(memory.first(groups.count() * channels)),
-        moments_(memory.subspan(rough_means_.size(), 2 * rough_means_.size())),
-        typical_(memory.subspan(3 * rough_means_.size(), groups.blocks() * channels)),
-        sums_(memory.subspan(3 * rough_means_.size() + typical_.size(), 2 * typical_.size())) {}
+        rough_means_(groups, channels, memory),
+        moments_(groups, 2 * channels, memory.subspan(GroupSums<B>::size(groups, channels))),
+        typical_(
+            memory.subspan(GroupSums<B>::size(groups, 3 * channels), groups.blocks() * channels)),
+        sums_(memory.subspan(size(groups, channels) - 2 * typical_.size(), 2 * typical_.size())) {}
 
   /// Those rows of `x` are ready, and so are all before them.
   void survey(ConstValues<B> x, Range rows) const {
@@ -111,22 +52,23 @@ class BatchStatistics {
 
   /// Collective, after all rows have been surveyed.
   void conclude(const std::function<void(Values<B>)>& sum_over_workers) const {
+    groups_.for_each_part([&](GroupPart part) {
+      backend_.sum_columns(blocks_of(part), RoughMean{blocks(part)}, rough_means_.of_part(part));
+    });
+    rough_means_.add_up(backend_, sum_over_workers);
+    groups_.for_each_part([&](GroupPart part) {
+      backend_.sum_columns(blocks_of(part),
+                           Moments{blocks(part), rough_means_.of_group(part.group)},
+                           moments_.of_part(part));
+    });
+    moments_.add_up(backend_, sum_over_workers);
     for (Index group = 0; group < groups_.count(); ++group)
-      backend_.sum_columns(blocks_of(group), RoughMean{blocks(group)}, rough_mean(group));
-    sum_over_workers(rough_means_);
-    for (Index group = 0; group < groups_.count(); ++group) {
-      backend_.sum_columns(blocks_of(group), Moments{blocks(group), rough_mean(group)},
-                           moments_.subspan(2 * group * channels_, 2 * channels_));
-    }
-    sum_over_workers(moments_);
-    for (Index group = 0; group < groups_.count(); ++group)
-      backend_.for_each(channels_, Finish{rough_mean(group), mean(group), variance(group)});
+      backend_.for_each(channels_,
+                        Finish{rough_means_.of_group(group), mean(group), variance(group)});
   }
 
-  Values<B> mean(Index group) const { return moments_.subspan(2 * group * channels_, channels_); }
-  Values<B> variance(Index group) const {
-    return moments_.subspan((2 * group + 1) * channels_, channels_);
-  }
+  Values<B> mean(Index group) const { return moments_.of_group(group).first(channels_); }
+  Values<B> variance(Index group) const { return moments_.of_group(group).subspan(channels_); }
 
   /// The median of a block's first, middle and last value.
   struct PickTypical {
@@ -157,7 +99,7 @@ class BatchStatistics {
     }
   };
 
-  /// What the survey has found in one group. A cell's row is a block.
+  /// What the survey has found in one part. A cell's row is a block.
   struct Blocks {
     ConstValues<B> typical;
     ConstValues<B> sums;
@@ -202,24 +144,21 @@ class BatchStatistics {
   };
 
  private:
-  Stack blocks_of(Index group) const { return {1, groups_.blocks_of(group).size(), channels_}; }
-  Values<B> rough_mean(Index group) const {
-    return rough_means_.subspan(group * channels_, channels_);
-  }
+  Stack blocks_of(GroupPart part) const { return {1, groups_.blocks_of(part).size(), channels_}; }
 
-  Blocks blocks(Index group) const {
-    const Index first = groups_.blocks_of(group).begin * channels_;
+  Blocks blocks(GroupPart part) const {
+    const Index first = groups_.blocks_of(part).begin * channels_;
     return {typical_.subspan(first), sums_.subspan(2 * first), channels_,
-            groups_.own_rows(group).size(), 1 / static_cast<T>(groups_.all_rows(group))};
+            groups_.own_rows(part).size(), 1 / static_cast<T>(groups_.all_rows(part.group))};
   }
 
   B& backend_;
   SampleGroups groups_;
   Index channels_;
-  Values<B> rough_means_;  // [group][channel]
-  Values<B> moments_;      // [group][2][channel]
-  Values<B> typical_;      // [block][channel]
-  Values<B> sums_;         // [block][2][channel]
+  GroupSums<B> rough_means_;  // [channel]
+  GroupSums<B> moments_;      // [2][channel]
+  Values<B> typical_;         // [block][channel]
+  Values<B> sums_;            // [block][2][channel]
 };
 
 }  // namespace dlpar::detail

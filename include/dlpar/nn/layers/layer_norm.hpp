@@ -132,11 +132,8 @@ class LayerNormStage final : public RowStage<B> {
 
   void backward_rows(const Pass<B>& pass, Range rows) override {
     const Range own = lines_in(rows);
-    for_each_stack(own, block_rows, length_, [&](Range run, const Stack& stack) {
-      backend_.sum_columns(
-          stack, Terms{lines_of(pass, run), pass.output_gradient.subspan(run.begin * length_)},
-          block_sums(pass).subspan(run.begin / block_rows * 2 * length_,
-                                   stack.matrices * 2 * length_));
+    sum_each_block(backend_, own, length_, block_sums(pass), [&](Range run) {
+      return Terms{lines_of(pass, run), pass.output_gradient.subspan(run.begin * length_)};
     });
     if (pass.input_gradient.empty()) return;
     const Lines lines = lines_of(pass, own);

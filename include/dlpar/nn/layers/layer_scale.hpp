@@ -42,10 +42,8 @@ class LayerScaleStage final : public RowStage<B> {
 
   void backward_rows(const Pass<B>& pass, Range rows) override {
     const Range summed = scale_.gradient.empty() ? Range{} : rows;
-    for_each_stack(summed, block_rows, width_, [&](Range run, const Stack& stack) {
-      backend_.sum_columns(
-          stack, ScaleTerm{part(pass.input, run), part(pass.output_gradient, run)},
-          pass.scratch.subspan(run.begin / block_rows * width_, stack.matrices * width_));
+    sum_each_block(backend_, summed, width_, pass.scratch, [&](Range run) {
+      return ScaleTerm{part(pass.input, run), part(pass.output_gradient, run)};
     });
     if (!pass.input_gradient.empty()) multiply(pass.output_gradient, pass.input_gradient, rows);
   }

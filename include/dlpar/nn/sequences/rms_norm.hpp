@@ -101,10 +101,8 @@ class RmsNormStage final : public RowStage<B> {
   }
 
   void backward_rows(const Pass<B>& pass, Range range) override {
-    for_each_stack(range, block_rows, width_, [&](Range run, const Stack& stack) {
-      backend_.sum_columns(
-          stack, WeightTerm{rows_at(pass, run), part(pass.output_gradient, run)},
-          block_sums(pass).subspan(run.begin / block_rows * width_, stack.matrices * width_));
+    sum_each_block(backend_, range, width_, block_sums(pass), [&](Range run) {
+      return WeightTerm{rows_at(pass, run), part(pass.output_gradient, run)};
     });
     if (pass.input_gradient.empty()) return;
     const ConstValues<B> dy = part(pass.output_gradient, range);
