@@ -1,4 +1,4 @@
-"""PyTorch's FSDP and pipeline, for the GPT of language_models.py. The process group must be open."""
+"""PyTorch's FSDP and pipeline, for language_models.Gpt. The process group must be open."""
 
 from collections.abc import Callable
 

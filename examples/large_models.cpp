@@ -1,4 +1,4 @@
-// The snippets of docs/large-models.md.
+// The snippets of docs/large-models.md and docs/reproducibility.md.
 
 #include <cmath>
 #include <iostream>
@@ -33,20 +33,28 @@ double in_a_pipeline(Group& world) {
 }
 
 double on_three_axes(Group& world) {
-  const ModelParallel<> plan{.group_size = 2, .sharding = Sharding::weights, .pipeline = {.cuts = {"layers.2"}}};
+  const ModelParallel<> plan{
+      .group_size = 2, .sharding = Sharding::weights, .pipeline = {.cuts = {"layers.2"}}};
   auto trainer = make_trainer<Cpu<float>>(plan, world, gpt, TokenCrossEntropy{}, AdamW{});
   return train(trainer);
 }
 
 double within_a_budget(Group& world) {
+  auto trainer = make_trainer<DataParallel<>, Cpu<float>>(
+      world, gpt, TokenCrossEntropy{}, AdamW{}, {.memory = {.budget_bytes = 8'000'000'000}});
+  return train(trainer);
+}
+
+double reproducibly(Group& world) {
   auto trainer = make_trainer<DataParallel<>, Cpu<float>>(world, gpt, TokenCrossEntropy{}, AdamW{},
-                                          {.memory = {.budget_bytes = 8'000'000'000}});
+                                                          {.reproducible = true});
   return train(trainer);
 }
 
 double offloaded(Group& world) {
   const Offloaded optimizer{AdamW{.lr = 1e-3}};
-  auto trainer = make_trainer<DataParallel<>, Cpu<float>>(world, gpt, TokenCrossEntropy{}, optimizer);
+  auto trainer =
+      make_trainer<DataParallel<>, Cpu<float>>(world, gpt, TokenCrossEntropy{}, optimizer);
   return train(trainer);
 }
 
@@ -55,10 +63,11 @@ double offloaded(Group& world) {
 int main() {
   launch({.workers = 8}, [](Group& world) {
     const double expected = offloaded(world);
-    for (const auto way : {in_a_pipeline, on_three_axes, within_a_budget}) {
+    for (const auto way : {in_a_pipeline, on_three_axes, within_a_budget, reproducibly}) {
       if (!(std::abs(way(world) - expected) < 1e-3)) throw Error("the plan has changed the loss");
     }
-    auto trainer = make_trainer<DataParallel<>, Cpu<float>>(world, marked, TokenCrossEntropy{}, AdamW{});
+    auto trainer =
+        make_trainer<DataParallel<>, Cpu<float>>(world, marked, TokenCrossEntropy{}, AdamW{});
     const double loss = train(trainer);
     if (world.rank() == 0) std::cout << "losses " << expected << " and " << loss << '\n';
   });

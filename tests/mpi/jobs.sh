@@ -27,6 +27,13 @@ refuses "must agree on the seed" "$MPIEXEC" -n 1 "${one_step[@]}" : -n 1 "${one_
 refuses "nowhere: cannot list" \
   "$MPIEXEC" -n 1 "${one_step[@]}" --deadline 3 : -n 1 "${one_step[@]}" --data nowhere
 
+# Four processes hold what one is refused, under the same limit. It has 540 MB of weights and state.
+capped=(bash -c 'ulimit -d 500000; exec "$@"' - "$benchmarks/train_step" --workers 1 --batch 4 --steps 1
+  --net "Input 2048$(printf ', Linear 2048%.0s' {1..16})" --plan data)
+refuses "would fit" "${capped[@]}"
+succeeds "$MPIEXEC" -n 4 "${capped[@]}" --sharding weights
+succeeds "$MPIEXEC" -n 4 "${capped[@]}" --stages 4 --micro-batches 2
+
 succeeds "$MPIEXEC" -n 2 "$benchmarks/all_reduce" --largest 16 --rounds 1 --comm tree --json
 holds "$(field bytes) == 16 && $(field tree) > 0 && $(field MPI_Allreduce) > 0"
 

@@ -266,6 +266,7 @@ class Executor {
   }
 
   void combine(const Instruction& instruction) const {
+    const FlushSubnormals flush;  // As when a stage adds the same terms.
     AnyBackend& backend = lanes_.backend(instruction.lane);
     const Buffer to = arena_.find(instruction, Role::output);
     const Buffer from = arena_.find(instruction, Role::input);

@@ -127,6 +127,7 @@ class Updater {
 
   /// All copies then get the same update, and so stay equal.
   void sum_copies(const Instruction& instruction, const Arena& arena) {
+    const FlushSubnormals flush;  // As when one segment adds the same terms.
     sharded_.strategy.communicator.execute(
         lanes_.groups->among(sharded_.parameters[instruction.subject].segments),
         AllReduce{arena.find(instruction, Role::gradient), lanes_.main.sum()});
