@@ -21,9 +21,7 @@ namespace {
 
 constexpr const char* choices =
     "fashion, alexnet, vgg16, resnet18, resnet50, mlp, mobilenet_v2, convnext_tiny, gpt2, "
-    "char-gpt, "
-    "char-lstm, "
-    "or what kinds.py prints";
+    "char-gpt, char-lstm, or what kinds.py prints";
 
 struct Settings {
   Parallelism parallelism;

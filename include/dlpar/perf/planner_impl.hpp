@@ -23,7 +23,7 @@ inline std::vector<Index> micro_batch_counts(const Graph& graph, const perf::Job
   const Index most =
       std::min(job.batch * segments / job.workers,
                segments > 1 ? 4 * enough_for_each_segment * segments : most_micro_batches);
-  std::vector counts{job.micro_batches};
+  std::vector<Index> counts{job.micro_batches};
   while (may_divide && 2 * counts.back() <= most) counts.push_back(2 * counts.back());
   while (segments > 1 && counts.size() > 1 && counts[1] <= enough_for_each_segment * segments)
     counts.erase(counts.begin());

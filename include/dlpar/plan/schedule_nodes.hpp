@@ -94,7 +94,9 @@ class NodeScheduler {
         trains() && !is_look_up && strategy.in_flight(strategy.mesh.segment, 2) == 1;
     for (Index n = nodes.begin; n < nodes.end; ++n) {
       const bool is_recomputed = !blocks_[n].empty();
-      const bool is_last_to_gather = !get_weights(n, is_look_up ? nodes.end : graph_.own_nodes.end);
+      const Range later{n + 1, is_look_up ? nodes.end : graph_.own_nodes.end};
+      const bool is_last_to_gather = weights_.gathers_for(n, false) && !weights_.next_in(later);
+      get_weights(n, later);
       if (is_recomputed) copy_statistics(n);
       forward_node(n);
       if (!is_last_to_gather || !turns_at_once) weights_.release(n);
@@ -180,18 +182,11 @@ class NodeScheduler {
     if (program_.chunk > 0) sums_.push(graph_.nodes[n].parameters, flight_->samples);
   }
 
-  /// Asks too for those of the next node before `end` that gathers any, and says if there is one.
-  bool get_weights(Index n, Index end) {
-    if (!weights_.gathers_for(n, false)) return true;
+  /// For a forward pass. Asks too for the next ones that are gathered.
+  void get_weights(Index n, Range later) {
+    if (!weights_.gathers_for(n, false)) return;
     weights_.require(n, false);
-    return prefetch_first_of({n + 1, end});
-  }
-
-  bool prefetch_first_of(Range nodes) {
-    for (Index n = nodes.begin; n < nodes.end; ++n) {
-      if (weights_.gathers_for(n, false)) return weights_.prefetch(n, false), true;
-    }
-    return false;
+    weights_.prefetch_next_in(later);
   }
 
   /// For what the backward pass does next with gathered weights, down to node `lowest`.
@@ -200,7 +195,7 @@ class NodeScheduler {
     for (Index n = above - 1; n >= lowest; --n) {
       if (!weights_.gathers_for(n, true) || !graph_.runs_backward(graph_.nodes[n])) continue;
       if (blocks_[n].empty()) return weights_.prefetch(n, true);
-      return void(prefetch_first_of({std::max(blocks_[n].begin, lowest), n + 1}));
+      return weights_.prefetch_next_in({std::max(blocks_[n].begin, lowest), n + 1});
     }
   }
 
@@ -216,7 +211,7 @@ class NodeScheduler {
   void recompute(Range block) {
     while (!block.empty() && !graph_.runs_backward(graph_.nodes[block.end - 1])) --block.end;
     for (Index n = block.begin; n < block.end; ++n) {
-      get_weights(n, block.end);
+      get_weights(n, {n + 1, block.end});
       const Node& node = graph_.nodes[n];
       const bool communicates =
           node.kind == Node::Kind::redistribute || graph_.has_statistics(node);

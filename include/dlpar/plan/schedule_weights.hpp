@@ -3,6 +3,7 @@
 // instruction.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include <dlpar/plan/program_writer.hpp>
@@ -24,6 +25,18 @@ class WeightScheduler {
       if (is_needed(use, is_backward)) return true;
     }
     return false;
+  }
+
+  /// The first of these nodes whose forward pass gathers weights.
+  std::optional<Index> next_in(Range nodes) const {
+    for (Index n = nodes.begin; n < nodes.end; ++n) {
+      if (gathers_for(n, false)) return n;
+    }
+    return std::nullopt;
+  }
+
+  void prefetch_next_in(Range nodes) {
+    if (const std::optional<Index> n = next_in(nodes)) prefetch(*n, false);
   }
 
   void prefetch(Index n, bool is_backward) {

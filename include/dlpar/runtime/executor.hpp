@@ -231,7 +231,7 @@ class Executor {
   void send_receive(const Instruction& instruction) const {
     const int own = program_.mesh.segment;
     const auto other = static_cast<int>(instruction.subject);
-    const std::array ends{std::min(own, other), std::max(own, other)};
+    const std::array<int, 2> ends{std::min(own, other), std::max(own, other)};
     Group& pair = lanes_.groups->among(ends);
     pair.collective({.operation = "send and receive", .policy = "the pipeline's"}, [&] {
       for (const Operand& operand : program_.operands_of(instruction)) {

@@ -107,12 +107,14 @@ class Scorer {
     const Index end = counted_ + rows;
     const Index width = shard.sample.elements() / each;
     const Index ranks = results.count / 2;
-    loss_.evaluate(lanes_.main, {rows, width, is_split ? shard.features() : Range{0, width},
-                                 arena.find(instruction, Role::input), targets,
-                                 results[{counted_, end}], results[{ranks + counted_, ranks + end}],
-                                 arena.find(instruction, Role::scratch),
-                                 arena.find(instruction, Role::input_gradient),
-                                 loss_.count_tokens ? tokens_ : batch, stands_for, combine});
+    // nvcc 13.0 crashes if this is written within the braces below.
+    const Range outputs = is_split ? shard.features() : Range{0, width};
+    loss_.evaluate(
+        lanes_.main,
+        {rows, width, outputs, arena.find(instruction, Role::input), targets,
+         results[{counted_, end}], results[{ranks + counted_, ranks + end}],
+         arena.find(instruction, Role::scratch), arena.find(instruction, Role::input_gradient),
+         loss_.count_tokens ? tokens_ : batch, stands_for, combine});
     if (is_counted_here) counted_ = end;
     if (samples.chunk > 0 && rows > 0)
       chunk_ends_.push_back({(samples.samples.begin + workload.first) / samples.chunk, end});

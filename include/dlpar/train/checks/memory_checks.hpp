@@ -70,7 +70,7 @@ class RoomCheck {
     std::array<std::uint64_t, 1> least{std::numeric_limits<std::uint64_t>::max()};
     const auto fits = [&] {
       executor.plan(task);
-      std::array bytes{
+      std::array<std::uint64_t, 1> bytes{
           static_cast<std::uint64_t>(worker.store().bytes() + executor.memory().bytes())};
       take_greatest(worker.segment(), bytes);
       least = std::min(least, bytes);
