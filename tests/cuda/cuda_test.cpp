@@ -186,7 +186,8 @@ TEST_CASE("an offloaded optimizer leaves the device just the weights, and change
       };
       auto plain = make(adamw);
       auto offloaded = make(Offloaded{adamw});
-      CHECK(plain.memory_bytes() == 3 * offloaded.memory_bytes());
+      CHECK(offloaded.memory_bytes() == make(Sgd{}).memory_bytes());
+      CHECK(plain.memory_bytes() > 2 * offloaded.memory_bytes());
       plain.step(data);
       offloaded.step(data);
       io::save_checkpoint(offloaded, path);

@@ -1,5 +1,8 @@
 // Transformers and recurrent networks under every plan.
 
+#include <algorithm>
+#include <vector>
+
 #include <dlpar/perf.hpp>
 
 #include "support/draw_sequences.hpp"
@@ -122,15 +125,16 @@ TEST_CASE("a transformer sends what Megatron's does, and the planner knows it") 
       const AnyPlan ring = plan.plan.with_policy(Ring{});
       const perf::Prediction predicted = perf::predict_step(
           net, ring, machine, {.batch = 8, .workers = workers, .scalar_bytes = sizeof(double)});
+      std::vector<Index> sent(workers);
       launch({.workers = workers}, [&](Group& world) {
         auto trainer =
             make_trainer<Cpu<double>>(ring, world, net, TokenCrossEntropy{}, Sgd{.momentum = 0.9});
         trainer.step(data);
         const Traffic before = world.sent();
         trainer.step(data);
-        if (world.rank() == 0)
-          CHECK(static_cast<Index>(predicted.sent_bytes) == (world.sent() - before).bytes);
+        sent[world.rank()] = (world.sent() - before).bytes;
       });
+      CHECK(static_cast<Index>(predicted.sent_bytes) == std::ranges::max(sent));
     }
   }
 }

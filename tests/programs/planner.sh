@@ -44,4 +44,5 @@ for profile in "" here.json; do
   grep -q '^plan: ' err || fail "the plan is not named: $(cat err)"
   holds "($(field test_loss) - $alone)^2 < 1e-10"
 done
-refuses "needs --plan auto" "${one_step[@]}" --profile here.json
+refuses "need --plan auto" "${one_step[@]}" --profile here.json
+refuses "need --plan auto" "${one_step[@]}" --memory 1
