@@ -37,15 +37,22 @@ std::vector<std::uint64_t> bits_of(const FloatRun& run, Group& world, const AnyP
   return bits;
 }
 
+/// Where there is AVX-512, every other worker does without it.
 void check_same_bits(const FloatRun& run, int ranks, const AnyPlan& plan) {
   FloatRun plain = run;
   plain.backend.threads = 1;
+  plain.backend.isa = supported_isas().back();
   plain.communication = {};
   plain.gradients.micro_batches = 1;
   plain.memory = {};
   std::vector<std::uint64_t> expected;
   on_one_worker([&](Group& world) { expected = bits_of(plain, world, DataParallel<>{}); });
-  launch_at_least(ranks, [&](Group& world) { CHECK(bits_of(run, world, plan) == expected); });
+  launch_at_least(ranks, [&](Group& world) {
+    FloatRun own = run;
+    own.backend.isa = plain.backend.isa;
+    if (world.rank() % 2 == 0 && detail::is_supported(Isa::avx2)) own.backend.isa = Isa::avx2;
+    CHECK(bits_of(own, world, plan) == expected);
+  });
 }
 
 void keep_fused_layers_together(Pipeline& pipeline, detail::Graph graph,

@@ -58,8 +58,8 @@ class AnyBackend {
 
   virtual DeviceStream* stream() = 0;
   virtual std::unique_ptr<AnyBackend> for_second_thread() const = 0;
-  /// Or else the back end's name.
-  virtual std::string_view instruction_set() const = 0;
+  /// A name that is the same where the bits are.
+  virtual std::string_view arithmetic() const = 0;
   virtual Index elements_at_once() const = 0;
   /// With any padding.
   virtual Index stored_size(const WeightFormat& format) const = 0;

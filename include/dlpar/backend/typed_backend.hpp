@@ -57,9 +57,9 @@ class TypedBackend final : public AnyBackend {
     return std::make_unique<TypedBackend>(backend.options_for_second_thread(), local_rank_);
   }
 
-  std::string_view instruction_set() const override {
-    if constexpr (requires { name_of(backend.isa()); }) {
-      return name_of(backend.isa());
+  std::string_view arithmetic() const override {
+    if constexpr (requires { backend.arithmetic(); }) {
+      return backend.arithmetic();
     } else {
       return name;
     }

@@ -58,8 +58,7 @@ DLPAR_INLINE TrainerCore::TrainerCore(const AnyPlan& plan, Group& group, Graph g
                         describe_objective(network.layers(), loss.description),
                         describe_optimizer(network, optimizer.description, settings.gradients)};
   if (settings.reproducible)
-    self_->description.optimizer.add("reproducibility",
-                                     text("on, with ", backend->instruction_set()));
+    self_->description.optimizer.add("reproducibility", text("on, with ", backend->arithmetic()));
   check_setup(group, plan, network, *backend, optimizer, settings, self_->description);
 
   const bool on_device = backend->stream() != nullptr;

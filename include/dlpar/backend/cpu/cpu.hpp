@@ -41,6 +41,10 @@ class Cpu {
   explicit Cpu(const Options& options = {}, int /*local_rank*/ = 0) : context_(options) {}
 
   Isa isa() const { return context_.isa; }
+  /// Instruction sets that give the same bits have one name.
+  std::string_view arithmetic() const {
+    return isa() == Isa::avx2 || isa() == Isa::avx512 ? "avx2 or avx512" : name_of(isa());
+  }
 
   static Options options_for_second_thread() { return {}; }
   /// None: its work is done when a call returns.

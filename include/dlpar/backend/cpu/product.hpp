@@ -94,7 +94,8 @@ struct Product {
   Activation<T> activation = {};
   Index items = 1;
   std::array<Upcoming<T>, Lookaheads::most_of_product> upcoming = {};
-  bool in_bands = false;  ///< See `Bands`. The right operand's panels must follow each other.
+  bool in_bands = false;      ///< See `Bands`. The right operand's panels must follow each other.
+  bool rows_overlap = false;  ///< Of the result, each of which begins after the one before.
 };
 
 /// One thread's part of a product.
@@ -134,6 +135,10 @@ class Multiplication {
     rows_ = rows;
     p_.left.rows.list(rows, left_rows_.data());
     p_.result.rows.list(rows, result_rows_.data());
+    if (!p_.rows_overlap) return;
+    // Each element then gets its terms in the order of their columns, however wide a strip is.
+    std::reverse(left_rows_.begin(), left_rows_.begin() + rows.size());
+    std::reverse(result_rows_.begin(), result_rows_.begin() + rows.size());
   }
 
   void list_depths(Range depths) {

@@ -162,7 +162,8 @@ class DirectConv final : public ConvAlgorithm<T> {
             .right = {transposed_ + transposed_size(group_.out_channels, run, run_length_),
                       group_.out_channels * panel_width},
             .result = {result.data + offset, patches(result), panel_width},
-            .accumulate = !pointwise_};
+            .accumulate = !pointwise_,
+            .rows_overlap = !pointwise_};
   }
 
   Context<T>* context_;
