@@ -85,7 +85,8 @@ class Measurements:
         row: Figures = {"": "idle over busy, %"}
         for net, (batch, steps) in PIPELINED.items():
             command = self.command(net, batch, steps, "--workers", 2, "--idle", *TWO_STAGES)
-            row[f"{net}, {batch}"] = 100 * finish(start(command, 2))["idle_over_busy"]
+            rounds = [finish(start(command, 2))["idle_over_busy"] for _ in range(3)]
+            row[f"{net}, {batch}"] = 100 * min(rounds)
         return [row]
 
     def links(self) -> list[Figures]:
