@@ -155,6 +155,16 @@ TEST_CASE("weights that no machine holds are refused on every worker") {
   });
 }
 
+TEST_CASE("a tied weight counts once among those that are refused") {
+  constexpr auto net =
+      Sequential{Input{2}, Embedding{4'000'000, 1'000'000}, TiedLinear{4'000'000, "0.weight"}};
+  launch({.workers = 1}, [&](Group& world) {
+    check_throws<Error>(
+        [&] { make_trainer<DataParallel<>, Cpu<float>>(world, net, TokenCrossEntropy{}, Sgd{}); },
+        {"4000000000000 parameters", "a pipeline"});
+  });
+}
+
 #ifdef __linux__
 TEST_CASE("the copies of all workers count, and weights that are split count once") {
   launch({.workers = 2}, [](Group& world) {

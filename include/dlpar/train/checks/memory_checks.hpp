@@ -26,17 +26,17 @@ inline void require_room_for_weights(Group& world, const Graph& graph,
   if (!shortage) return;
   double parameters = 0;
   for (const Graph::Parameter& parameter : graph.parameters())
-    parameters += static_cast<double>(parameter.spec.shape.elements());
+    parameters += parameter.owner ? 0 : static_cast<double>(parameter.spec.shape.elements());
   const double share = shortage->share_that_fits();
   const auto workers = static_cast<int>(share * shortage->workers);
-  throw Error(
-      text(std::llround(parameters), " parameters",
-           circumstances.optimizer_states > 0 ? " and the optimizer's state for them " : " ",
-           shortage->words, ". About ", std::llround(share * parameters), " parameters would fit",
-           workers > 0 ? text(", or ", workers, " of these workers") : "",
-           shortage->workers > 1 ? "; fewer workers with more threads each, Sharding::weights, or "
-                                   "a plan that splits the layers, hold fewer copies"
-                                 : ""));
+  throw Error(text(
+      std::llround(parameters), " parameters",
+      circumstances.optimizer_states > 0 ? " and the optimizer's state for them " : " ",
+      shortage->words, ". About ", std::llround(share * parameters), " parameters would fit",
+      workers > 0 ? text(", or ", workers, " of these workers") : "",
+      shortage->workers > 1 ? "; fewer workers with more threads each, Sharding::weights, or "
+                              "a plan that splits the layers, hold fewer copies"
+                            : "; Sharding::weights or a pipeline divides them among machines"));
 }
 
 class RoomCheck {
