@@ -66,9 +66,10 @@ void Cluster::add_memory_flags(CommandLine& command_line) {
   command_line.flag("--lossy-bfloat16", lossy_bfloat16, "Keep activations rounded to bfloat16");
 }
 
-LaunchOptions Cluster::launch_options() const {
-  return {workers > 0 ? static_cast<int>(workers) : default_workers(),
-          std::chrono::seconds(deadline)};
+LaunchOptions Cluster::launch_options(int stages) const {
+  const int cores = default_workers();
+  const int by_default = cores > 1 ? std::max(cores / stages, 1) * stages : 1;
+  return {workers > 0 ? static_cast<int>(workers) : by_default, std::chrono::seconds(deadline)};
 }
 
 CommunicationOptions Cluster::communication() const { return {named<Overlap>(overlaps, overlap)}; }
@@ -128,11 +129,8 @@ Pipeline Parallelism::pipeline() const {
 }
 
 LaunchOptions Parallelism::launch_options() const {
-  LaunchOptions options = Cluster::launch_options();
-  const auto all = static_cast<int>(std::max(stages, std::ssize(pipeline().cuts) + 1));
-  if (workers == 0 && options.workers > 1)
-    options.workers = std::max(options.workers / all, 1) * all;
-  return options;
+  return Cluster::launch_options(
+      static_cast<int>(std::max(stages, std::ssize(pipeline().cuts) + 1)));
 }
 
 std::vector<perf::NamedPlan> Parallelism::candidates(const perf::Network& network,

@@ -32,7 +32,8 @@ struct Cluster {
   void add_policy_flags(CommandLine& command_line);
   void add_memory_flags(CommandLine& command_line);
 
-  dlpar::LaunchOptions launch_options() const;
+  /// By default a process has workers for all stages, unless a launcher has started it.
+  dlpar::LaunchOptions launch_options(int stages = 1) const;
   dlpar::AnyPlan with_policy(const dlpar::AnyPlan& plan) const;
   dlpar::CommunicationOptions communication() const;
 
@@ -72,7 +73,6 @@ struct Parallelism : Cluster {
 
   void add_to(CommandLine& command_line, Auto automatic = Auto::withheld);
   void add_plan_flags(CommandLine& command_line, Auto automatic);
-  /// By default a process has workers for all stages, unless a launcher has started it.
   dlpar::LaunchOptions launch_options() const;
   dlpar::Pipeline pipeline() const;
   /// What `--plan auto` chooses from: every policy too, unless one is given.

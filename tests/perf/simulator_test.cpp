@@ -121,7 +121,8 @@ TEST_CASE(
       plan = test::OnMesh{
           {}, plan, static_cast<int>(draw.between(1, workers / 2)), Sharding::weights, {2}};
     run.memory.recompute = draw.one_in(3);
-    if ((run.reproducible = draw.one_in(5))) {
+    run.reproducible = draw.one_in(5);
+    if (run.reproducible) {
       plan = DataParallel<Ring>{.sharding = static_cast<Sharding>(draw.between(0, 3))};
       run.batch = 32 * detail::least_chunk(run.layers.layers());
     }

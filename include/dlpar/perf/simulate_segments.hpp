@@ -30,6 +30,7 @@ inline perf::Prediction simulate_segments(const Graph& graph, const std::vector<
                                           const perf::Machine& machine) {
   std::deque<Simulator> segments;
   std::vector<std::optional<Simulator::Meeting>> waiting;
+  waiting.reserve(steps.size());
   for (const PlannedStep& step : steps)
     waiting.push_back(segments.emplace_back(graph, step.sharded, step.program, machine).advance());
 

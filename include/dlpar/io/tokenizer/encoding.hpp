@@ -13,10 +13,10 @@
 
 namespace dlpar::detail {
 
-class Encoding {
+class TextEncoder {
  public:
   /// It borrows both.
-  Encoding(const TokenizerParts& parts, std::string_view whole) : parts_(parts), whole_(whole) {}
+  TextEncoder(const TokenizerParts& parts, std::string_view whole) : parts_(parts), whole_(whole) {}
 
   std::vector<Token> tokens(bool with_special) && {
     require_utf8();

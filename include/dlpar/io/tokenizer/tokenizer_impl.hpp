@@ -18,7 +18,7 @@ DLPAR_INLINE std::optional<Token> Tokenizer::find(std::string_view text) const {
 
 DLPAR_INLINE std::vector<Token> Tokenizer::encode(std::string_view text,
                                                   const EncodeOptions& options) const {
-  return detail::Encoding(*parts_, text).tokens(options.add_special_tokens);
+  return detail::TextEncoder(*parts_, text).tokens(options.add_special_tokens);
 }
 
 DLPAR_INLINE std::string Tokenizer::decode(std::span<const Token> tokens) const {

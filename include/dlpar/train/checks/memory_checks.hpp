@@ -9,6 +9,7 @@
 #include <limits>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include <dlpar/comm/agreement.hpp>
 #include <dlpar/comm/memory_budget.hpp>
@@ -74,14 +75,14 @@ class RoomCheck {
           static_cast<std::uint64_t>(worker.store().bytes() + executor.memory().bytes())};
       take_greatest(worker.segment(), bytes);
       least = std::min(least, bytes);
-      return bytes[0] <= static_cast<std::uint64_t>(budget);
+      return std::cmp_less_equal(bytes[0], budget);
     };
     worker.world().abort_on_failure([&] {
       while (!fits() && task.recomputed < most) ++task.recomputed;
     });
     take_greatest(worker.world(), least);
     const auto needed = static_cast<double>(least[0]);
-    if (least[0] <= static_cast<std::uint64_t>(budget)) return executor.recompute(task.recomputed);
+    if (std::cmp_less_equal(least[0], budget)) return executor.recompute(task.recomputed);
     throw Error(text(operation, ": with a batch of ", batch, " a worker needs at least ", least[0],
                      " bytes, which is ",
                      std::ceil(100 * (needed / static_cast<double>(budget) - 1)),
