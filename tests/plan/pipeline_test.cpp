@@ -22,7 +22,7 @@ AnyPlan in_stages(const Pipeline& pipeline) { return DataParallel<>{.pipeline = 
 
 TEST_CASE("property: any pipeline, mesh, sharding and recomputation equals one worker" *
           doctest::test_suite("everywhere")) {
-  const Index seeds = processes() > 1 ? 40 : 200;
+  const Index seeds = affordable(200);
   for (Index seed = -seeds; seed < seeds; ++seed) {
     INFO("seed ", seed);
     const auto [run, ranks, plan] = draw_mesh_run<Cpu<double>>(seed, 12);

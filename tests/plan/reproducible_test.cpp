@@ -93,7 +93,7 @@ DrawnRun<B> draw_reproducible(Index seed) {
 
 TEST_CASE("property: any network in float has one worker's bits" *
           doctest::test_suite("everywhere")) {
-  const Index seeds = processes() > 1 ? 20 : 100;
+  const Index seeds = affordable(100);
   for (Index seed = -seeds; seed < seeds; ++seed) {
     INFO("seed ", seed);
     const auto [run, ranks, plan] = draw_reproducible<Cpu<float>>(seed);

@@ -172,10 +172,15 @@ TEST_CASE("the copies of all workers count, and weights that are split count onc
       make_trainer<Cpu<float>>(plan, world, Sequential{Input{4096}, Linear{2048}},
                                SoftmaxCrossEntropy{}, Sgd{0.1, 0.9});
     };
+    {
+      const Room room(world, 100'000'000);
+      check_throws<Error>([&] { make(DataParallel<>{}); },
+                          {"134 MB of memory for 2 workers", "ulimit -v", "or 1 of these workers"});
+      make(ModelParallel<>{});
+      world.barrier();
+    }
+    // A new one, since a sanitizer holds on to what was freed.
     const Room room(world, 100'000'000);
-    check_throws<Error>([&] { make(DataParallel<>{}); },
-                        {"134 MB of memory for 2 workers", "ulimit -v", "or 1 of these workers"});
-    make(ModelParallel<>{});
     make(DataParallel<>{.sharding = Sharding::weights});
     world.barrier();
   });
