@@ -42,6 +42,11 @@ if(NOT TARGET dlpar::tokenizer)
   message(STATUS "dlpar: leaving out dlpar::tokenizer, which needs ${dlpar_tokenizer_MISSING}")
 endif()
 
+dlpar_add_onnx(GLOBAL)
+if(NOT TARGET dlpar::onnx)
+  message(STATUS "dlpar: leaving out dlpar::onnx, which needs ${dlpar_onnx_MISSING}")
+endif()
+
 include(cmake/dlparMpi.cmake)
 dlpar_add_mpi(${PROJECT_SOURCE_DIR}/include GLOBAL)
 if(NOT TARGET dlpar::mpi)

@@ -124,7 +124,7 @@ Result time_language_model(const Network& network, Index width, Settings& settin
   const Shape shape = network.input_shape().batched(settings.batch);
   const Index vocabulary = network.output_shape()[1];
   settings.parallelism.suit_transformer(shape.elements(), width);
-  Result result = time_steps(network, TokenCrossEntropy{}, AdamW{.lr = 1e-4},
+  Result result = time_steps(network, SoftmaxCrossEntropy{}, AdamW{.lr = 1e-4},
                              draw_integers<float>(shape, vocabulary, Random(1)),
                              draw_integers<Index>(shape, vocabulary, Random(2)), settings);
   result.tokens = shape[1];

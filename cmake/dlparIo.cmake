@@ -1,5 +1,5 @@
-# Defines dlpar::io, dlpar::images and dlpar::tokenizer where their libraries are found, and else lists
-# those in dlpar_io_MISSING and its kin. The source tree and the installed package both call
+# Defines dlpar::io, dlpar::images, dlpar::tokenizer and dlpar::onnx where their libraries are found, and
+# else lists those in dlpar_io_MISSING and its kin. The source tree and the installed package both call
 # this, so a component depends on what the user's machine has, and not on what the packager's had.
 
 # dlpar_need(TARGET WORDS FIND_PACKAGE_ARGUMENT...): adds to `libraries`, or to `missing`.
@@ -66,4 +66,18 @@ function(dlpar_add_tokenizer)
   dlpar_find_library(pcre2 pcre2.h pcre2-8 ${ARGN})
   dlpar_need(dlpar::pcre2 "PCRE2 (Debian: libpcre2-dev)")
   dlpar_define(tokenizer ${ARGN})
+endfunction()
+
+# Likewise. protozero is only headers, and has no package file.
+function(dlpar_add_onnx)
+  set(libraries "")
+  set(missing "")
+  dlpar_need(dlpar::io "${dlpar_io_MISSING}")
+  find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp)
+  if(PROTOZERO_INCLUDE_DIR AND NOT TARGET dlpar::protozero)
+    add_library(dlpar::protozero INTERFACE IMPORTED ${ARGN})
+    target_include_directories(dlpar::protozero INTERFACE "${PROTOZERO_INCLUDE_DIR}")
+  endif()
+  dlpar_need(dlpar::protozero "protozero (Debian: libprotozero-dev)")
+  dlpar_define(onnx ${ARGN})
 endfunction()

@@ -13,6 +13,19 @@ add_executable(fashion_mnist fashion_mnist.cpp)
 target_link_libraries(fashion_mnist PRIVATE dlpar::io dlpar_command_line dlpar::compiled
   dlpar_mpi_if_found)
 
+if(TARGET dlpar::onnx)
+  target_link_libraries(fashion_mnist PRIVATE dlpar::onnx)
+  target_compile_definitions(fashion_mnist PRIVATE WITH_ONNX)
+  add_executable(serve serve.cpp)
+  target_link_libraries(serve PRIVATE dlpar::onnx dlpar::compiled dlpar_unoptimised)
+endif()
+
+foreach(example unet two_towers)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE dlpar::io dlpar_command_line dlpar::compiled
+    dlpar_mpi_if_found)
+endforeach()
+
 add_executable(regression regression.cpp)
 target_link_libraries(regression PRIVATE dlpar::io dlpar::compiled dlpar_mpi_if_found
   dlpar_unoptimised)
@@ -50,6 +63,9 @@ add_executable(embedding embedding.cpp)
 target_link_libraries(embedding PRIVATE dlpar::compiled dlpar_unoptimised)
 
 if(TARGET dlpar::images)
+  add_executable(gan gan.cpp)
+  target_link_libraries(gan PRIVATE dlpar::io dlpar::images dlpar_command_line dlpar::compiled
+    dlpar_mpi_if_found)
   add_executable(image_classifier image_classifier.cpp)
   target_link_libraries(image_classifier PRIVATE dlpar::io dlpar::images dlpar_command_line
     dlpar::compiled dlpar_mpi_if_found)
@@ -89,6 +105,10 @@ endforeach()
 if(DLPAR_NVCC)
   dlpar_nvcc_program(fashion_mnist_cuda fashion_mnist.cpp)
   target_link_libraries(fashion_mnist_cuda PRIVATE dlpar::io dlpar_command_line)
+  if(TARGET dlpar::onnx)
+    target_link_libraries(fashion_mnist_cuda PRIVATE dlpar::onnx)
+    target_compile_definitions(fashion_mnist_cuda PRIVATE WITH_ONNX)
+  endif()
   dlpar_nvcc_program(gpu_tour gpu_tour.cpp)
   target_link_libraries(gpu_tour PRIVATE dlpar_unoptimised)
 endif()

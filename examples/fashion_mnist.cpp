@@ -8,6 +8,9 @@
 
 #include <dlpar/dlpar.hpp>
 #include <dlpar/io.hpp>
+#ifdef WITH_ONNX
+#include <dlpar/onnx.hpp>
+#endif
 
 #include "auto_plan.hpp"
 #include "checkpoint_flags.hpp"
@@ -39,6 +42,7 @@ struct Settings {
   std::string data = default_folder;
   std::string init;
   std::string save;
+  std::string onnx;
   std::string schedule = "cosine";
   Index epochs = 3;
   Index batch = 128;
@@ -80,6 +84,7 @@ void train_and_test(const Settings& settings) {
     };
     auto trainer = settings.net == "resnet" ? make(resnet) : make(net);
     if (!settings.save.empty()) settings.checkpoint.require_writable(trainer, settings.save);
+    if (!settings.onnx.empty()) settings.checkpoint.require_writable(trainer, settings.onnx);
     const auto test_it = [&] {
       const Index shares = parallelism.reproducible ? 2 : world.size();
       const Metrics metrics = trainer.evaluate(test, {.batch = 128 * shares});
@@ -103,6 +108,9 @@ void train_and_test(const Settings& settings) {
     }
     const Metrics metrics = test_it();  // First, so that useless weights replace no good ones.
     if (!settings.save.empty()) io::save_weights(trainer, settings.save);
+#ifdef WITH_ONNX
+    if (!settings.onnx.empty()) io::save_onnx(trainer, settings.onnx);
+#endif
     if (world.rank() == 0) report(settings, metrics, training);
   });
 }
@@ -127,9 +135,14 @@ int main(int argc, char** argv) {
   command_line.path("--data", settings.data, "Folder with the MNIST-format files");
   command_line.path("--init", settings.init, "Start from these safetensors weights");
   command_line.path("--save", settings.save, "Write the weights here, as safetensors");
+#ifdef WITH_ONNX
+  command_line.path("--onnx", settings.onnx, "Write the network here, as ONNX");
+#endif
   command_line.flag("--test-each-epoch", settings.test_each_epoch, "And not only at the end");
   command_line.flag("--json", settings.json, "Print the result as one line of JSON");
   return command_line.run(argc, argv, [&] {
+    if (!settings.onnx.empty() && settings.onnx == settings.save)
+      throw Error("--onnx and --save need different files");
     settings.device.switch_program(argv, settings.parallelism);
     settings.checkpoint.catch_signals();
     train_and_test(settings);

@@ -130,7 +130,8 @@ Trainer<Cpu<float>> make(Group& world, const io::HuggingFaceModel& gpt, const Se
     const auto network = gpt.language_model(settings.context);
     const AnyPlan plan = settings.auto_plan.choose(
         world, settings.parallelism, network, settings.batch, optimizer.state_count(), options);
-    return make_trainer<Cpu<float>>(plan, world, network, TokenCrossEntropy{}, optimizer, options);
+    return make_trainer<Cpu<float>>(plan, world, network, SoftmaxCrossEntropy{}, optimizer,
+                                    options);
   };
   const double lr = settings.lr.value_or(settings.model.empty() ? 3e-3 : 5e-5);
   return settings.optimizer == "sgd" || settings.steps == 0 ? with(Sgd{.lr = lr})

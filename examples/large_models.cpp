@@ -27,7 +27,7 @@ double train(Trainer<Cpu<float>>& trainer) {
 
 double in_a_pipeline(Group& world) {
   const DataParallel<> plan{.pipeline = {.stages = 4}};
-  auto trainer = make_trainer<Cpu<float>>(plan, world, gpt, TokenCrossEntropy{}, AdamW{},
+  auto trainer = make_trainer<Cpu<float>>(plan, world, gpt, SoftmaxCrossEntropy{}, AdamW{},
                                           {.gradients = {.micro_batches = 16}});
   return train(trainer);
 }
@@ -35,26 +35,26 @@ double in_a_pipeline(Group& world) {
 double on_three_axes(Group& world) {
   const ModelParallel<> plan{
       .group_size = 2, .sharding = Sharding::weights, .pipeline = {.cuts = {"layers.2"}}};
-  auto trainer = make_trainer<Cpu<float>>(plan, world, gpt, TokenCrossEntropy{}, AdamW{});
+  auto trainer = make_trainer<Cpu<float>>(plan, world, gpt, SoftmaxCrossEntropy{}, AdamW{});
   return train(trainer);
 }
 
 double within_a_budget(Group& world) {
   auto trainer = make_trainer<DataParallel<>, Cpu<float>>(
-      world, gpt, TokenCrossEntropy{}, AdamW{}, {.memory = {.budget_bytes = 8'000'000'000}});
+      world, gpt, SoftmaxCrossEntropy{}, AdamW{}, {.memory = {.budget_bytes = 8'000'000'000}});
   return train(trainer);
 }
 
 double reproducibly(Group& world) {
-  auto trainer = make_trainer<DataParallel<>, Cpu<float>>(world, gpt, TokenCrossEntropy{}, AdamW{},
-                                                          {.reproducible = true});
+  auto trainer = make_trainer<DataParallel<>, Cpu<float>>(world, gpt, SoftmaxCrossEntropy{},
+                                                          AdamW{}, {.reproducible = true});
   return train(trainer);
 }
 
 double offloaded(Group& world) {
   const Offloaded optimizer{AdamW{.lr = 1e-3}};
   auto trainer =
-      make_trainer<DataParallel<>, Cpu<float>>(world, gpt, TokenCrossEntropy{}, optimizer);
+      make_trainer<DataParallel<>, Cpu<float>>(world, gpt, SoftmaxCrossEntropy{}, optimizer);
   return train(trainer);
 }
 
@@ -67,7 +67,7 @@ int main() {
       if (!(std::abs(way(world) - expected) < 1e-3)) throw Error("the plan has changed the loss");
     }
     auto trainer =
-        make_trainer<DataParallel<>, Cpu<float>>(world, marked, TokenCrossEntropy{}, AdamW{});
+        make_trainer<DataParallel<>, Cpu<float>>(world, marked, SoftmaxCrossEntropy{}, AdamW{});
     const double loss = train(trainer);
     if (world.rank() == 0) std::cout << "losses " << expected << " and " << loss << '\n';
   });

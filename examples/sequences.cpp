@@ -34,7 +34,7 @@ void write_text(Group& world) {
   for (int i = 0; i < 20; ++i) text += "to and fro, ";
   const std::vector<Token> prompt{'t', 'o'};
 
-  auto trainer = make_trainer<ModelParallel<>, Cpu<float>>(world, writer, TokenCrossEntropy{},
+  auto trainer = make_trainer<ModelParallel<>, Cpu<float>>(world, writer, SoftmaxCrossEntropy{},
                                                            AdamW{.lr = 3e-3});
   trainer.fit(TokenDataset::of_bytes(text, 16), {.batch = 4, .steps = 200});
   const auto model = make_model(writer, trainer);
@@ -57,7 +57,7 @@ void fine_tune(const Path& folder, const Path& tokens, const Path& tuned) {
   const Index context = std::min<Index>(gpt.positions(), 256);
   launch({}, [&](Group& world) {
     auto trainer = make_trainer<ModelParallel<>, Cpu<float>>(
-        world, gpt.language_model(context), TokenCrossEntropy{}, AdamW{.lr = 5e-5});
+        world, gpt.language_model(context), SoftmaxCrossEntropy{}, AdamW{.lr = 5e-5});
     io::load_weights(trainer, gpt);
     trainer.fit(io::open_tokens(tokens, context), {.batch = 4, .steps = 100});
     io::save_pretrained(trainer, gpt, tuned);

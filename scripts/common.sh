@@ -94,8 +94,9 @@ find_missing() {
   local entry
   for entry in eigen3/Eigen/Core:libeigen3-dev zlib.h:zlib1g-dev zip.h:libzip-dev \
     nlohmann/json.hpp:nlohmann-json3-dev CLI/CLI.hpp:libcli11-dev doctest/doctest.h:doctest-dev \
-    jpeglib.h:libjpeg-dev png.h:libpng-dev pcre2.h:libpcre2-dev; do
-    [[ $entry =~ ^(doctest|jpeg|png|pcre2) && $1 == OFF ]] && continue
+    jpeglib.h:libjpeg-dev png.h:libpng-dev pcre2.h:libpcre2-dev \
+    protozero/pbf_writer.hpp:libprotozero-dev; do
+    [[ $entry =~ ^(doctest|jpeg|png|pcre2|protozero) && $1 == OFF ]] && continue
     [[ -e /usr/include/${entry%:*} || -e /usr/local/include/${entry%:*} ]] || missing+=("${entry#*:}")
   done
   [[ $1 == OFF ]] || has mpiexec || missing+=(libopenmpi-dev openmpi-bin)

@@ -3,7 +3,7 @@ set(header_root ${PROJECT_SOURCE_DIR}/include)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${header_root} ${header_root}/*.hpp)
 
 add_library(each_header OBJECT)
-target_link_libraries(each_header PRIVATE dlpar::io dlpar::images dlpar::tokenizer dlpar_mpi_if_found)
+target_link_libraries(each_header PRIVATE dlpar::io dlpar::images dlpar::tokenizer dlpar::onnx dlpar_mpi_if_found)
 if(TARGET dlpar::nccl AND TARGET dlpar::cudnn)
   target_link_libraries(each_header PRIVATE cuda_stand_in)
 else()

@@ -6,4 +6,5 @@
 #include <dlpar/io/datasets/image_files.hpp>
 #include <dlpar/io/datasets/image_folder.hpp>
 #include <dlpar/io/formats/image/read_image.hpp>
+#include <dlpar/io/formats/image/write_image.hpp>
 // IWYU pragma: end_exports

@@ -5,7 +5,6 @@
 #include <dlpar/backend/cpu/attention.hpp>
 #include <dlpar/data/token_dataset.hpp>
 #include <dlpar/dlpar.hpp>
-#include <dlpar/nn/losses/token_cross_entropy.hpp>
 #include <dlpar/nn/models/transformers.hpp>
 #include <dlpar/nn/sequences/recurrent.hpp>
 #include <dlpar/serve/generate.hpp>

@@ -8,6 +8,7 @@
 #include <dlpar/io.hpp>
 #include "nn/hard_sums.hpp"
 
+#include "support/draw_branches.hpp"
 #include "support/draw_meshes.hpp"
 #include "support/temporary_folder.hpp"
 
@@ -60,11 +61,8 @@ std::vector<typename B::Scalar> weights_after_a_step(const detail::GraphBuilder<
                                                      const typename B::Options& options = {}) {
   std::vector<typename B::Scalar> weights;
   on_one_worker([&](Group& world) {
-    const auto with = [&](const auto& loss) {
-      return Trainer<B>(DataParallel<>{}, world, layers, loss, Sgd{.lr = 1}, {.backend = options});
-    };
-    Trainer<B> trainer = detail::is_sequence(layers.output_shape()) ? with(TokenCrossEntropy{})
-                                                                    : with(SoftmaxCrossEntropy{});
+    Trainer<B> trainer(DataParallel<>{}, world, layers, SoftmaxCrossEntropy{}, Sgd{.lr = 1},
+                       {.backend = options});
     trainer.step(random_samples(layers, batch));
     weights = all_weights(trainer);
   });
@@ -110,6 +108,16 @@ TEST_CASE("property: any network of sequences on the GPU equals one CPU worker" 
   }
 }
 
+TEST_CASE("property: any network with branches on the GPU equals one CPU worker") {
+  for (Index seed = -12; seed < 12; ++seed) {
+    INFO("seed ", seed);
+    const DrawnRun<Gpu> drawn = draw_branching_run<Gpu>(seed, 3);
+    const Outcome expected = draw_branching_run<Cpu<double>>(seed, 3).run.alone();
+    under_schedule(std::abs(seed),
+                   [&] { check_equal(drawn.run.on(drawn.ranks, drawn.plan), expected); });
+  }
+}
+
 TEST_CASE("attention over several tiles, and generation, on the GPU equal the CPU's") {
   CHECK(error_of_a_step<double>(long_transformer, 1, {}) < 1e-10);
   const auto continuation = []<Backend B>(std::type_identity<B> /*backend*/) {
@@ -123,7 +131,8 @@ TEST_CASE("attention over several tiles, and generation, on the GPU equal the CP
                                     Lstm{23}};
     std::vector<Token> made;
     on_one_worker([&](Group& world) {
-      const auto trainer = make_trainer<DataParallel<>, B>(world, net, TokenCrossEntropy{}, Sgd{});
+      const auto trainer =
+          make_trainer<DataParallel<>, B>(world, net, SoftmaxCrossEntropy{}, Sgd{});
       made = generate(make_model(net, trainer), std::vector<Token>{3, 0, 7},
                       {.tokens = 20, .temperature = 0.05});
     });

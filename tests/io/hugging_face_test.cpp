@@ -26,7 +26,7 @@ Trainer<Cpu<T>> trainer_of(Group& world, const io::HuggingFaceModel& model) {
     return make_trainer<ModelParallel<>, Cpu<T>>(world, network_of(model), loss,
                                                  sgd_of_sequence_values);
   };
-  return model.takes_images() ? with(SoftmaxCrossEntropy{}) : with(TokenCrossEntropy{});
+  return model.takes_images() ? with(SoftmaxCrossEntropy{}) : with(SoftmaxCrossEntropy{});
 }
 
 Tensor<double> logits_of(const Path& folder, const std::string& name) {

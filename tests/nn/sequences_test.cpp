@@ -27,12 +27,12 @@ TEST_CASE_TEMPLATE("recurrent layers and attention pass over padding as PyTorch'
         Sequential{Input{6}, embedding,
                    Lstm{.features = 5, .layers = 2, .bidirectional = true, .padding_token = 0},
                    Linear{3}},
-        TokenCrossEntropy{});
+        SoftmaxCrossEntropy{});
   check("gru",
         Sequential{Input{6}, embedding,
                    Gru{.features = 5, .layers = 2, .bidirectional = true, .padding_token = 0},
                    Linear{3}},
-        TokenCrossEntropy{});
+        SoftmaxCrossEntropy{});
   check("encoder",
         Sequential{Input{6}, Embedding{7, 4}, RMSNorm{},
                    Attention{.heads = 4, .key_heads = 2, .head_size = 3, .padding_token = 0},
@@ -88,8 +88,8 @@ TEST_CASE_TEMPLATE("attention over several tiles matches the definition", T, flo
       on_one_worker([&](Group& world) {
         const auto net = Sequential{Input{tokens, width},
                                     Attention{.heads = 1, .causal = causal, .bias = false}};
-        auto trainer = make_trainer<DataParallel<>, Cpu<T>>(world, net, TokenCrossEntropy{}, Sgd{},
-                                                            {.backend = {.isa = isa}});
+        auto trainer = make_trainer<DataParallel<>, Cpu<T>>(world, net, SoftmaxCrossEntropy{},
+                                                            Sgd{}, {.backend = {.isa = isa}});
         Tensor<T> twice({width, width});
         for (Index c = 0; c < width; ++c) twice(c, c) = 2;
         for (const ParameterInfo& info : trainer.parameters().list())
@@ -108,7 +108,7 @@ TEST_CASE("attention's memory is linear in the context") {
       const auto net = Sequential{Input{tokens}, Embedding{3, 8},
                                   Attention{.heads = 2, .causal = true, .dropout = 0.1}};
       const std::string program =
-          make_trainer<DataParallel<>, Cpu<float>>(world, net, TokenCrossEntropy{}, Sgd{})
+          make_trainer<DataParallel<>, Cpu<float>>(world, net, SoftmaxCrossEntropy{}, Sgd{})
               .program(1);
       bytes = std::stol(program.substr(program.find("arena ") + 6));
     });
@@ -124,7 +124,7 @@ TEST_CASE("the loss is the mean over the counted tokens of all workers and micro
   for (const int workers : {1, 2}) {
     launch({.workers = workers}, [&](Group& world) {
       auto trainer = make_trainer<DataParallel<>, Cpu<double>>(
-          world, net, TokenCrossEntropy{}, Sgd{.lr = 1}, {.gradients = {3 - workers}});
+          world, net, SoftmaxCrossEntropy{}, Sgd{.lr = 1}, {.gradients = {3 - workers}});
       trainer.parameters().set("0.weight", Tensor<double>({2, 2}, {-40, 0, 40, 0}));
       const Metrics metrics = trainer.step(Batch{tokens, labels});
       CHECK(metrics.samples == 4);
@@ -150,7 +150,7 @@ TEST_CASE("a tied weight is one parameter, under either name") {
   static_assert(net.parameter_count() == 36);
   on_one_worker([&](Group& world) {
     const auto with = [&](std::vector<std::string> frozen) {
-      return make_trainer<DataParallel<>, Cpu<double>>(world, net, TokenCrossEntropy{}, Sgd{},
+      return make_trainer<DataParallel<>, Cpu<double>>(world, net, SoftmaxCrossEntropy{}, Sgd{},
                                                        {.parameters = {std::move(frozen)}});
     };
     const auto trainer = with({"head"});
@@ -177,8 +177,8 @@ TEST_CASE("a network of sequences that makes no sense is refused, with the cause
           {"embed.weight", "there is 0.weight"});
   refuses({4}, Sequential{Embedding{5, 3}, TiedLinear{6, "0.weight"}}, {"[6, 3]", "[5, 3]"});
   check_throws<ShapeError>([] { SoftmaxCrossEntropy{}.target_shape({4, 5}); },
-                           {"TokenCrossEntropy"});
-  check_throws<ShapeError>([] { TokenCrossEntropy{}.target_shape({5}); }, {"[tokens, classes]"});
+                           {"SoftmaxCrossEntropy"});
+  check_throws<ShapeError>([] { SoftmaxCrossEntropy{}.target_shape({5}); }, {"[tokens, classes]"});
 }
 
 /// Adds to each element its place along the axis that its setup counts.

@@ -100,8 +100,8 @@ TEST_CASE("a transformer sends what Megatron's does, and the planner knows it") 
       const auto data = random_samples(Layers(net), batch);
       Index sent = 0;
       launch({.workers = workers}, [&](Group& world) {
-        auto trainer =
-            make_trainer<ModelParallel<Ring>, Cpu<double>>(world, net, TokenCrossEntropy{}, Sgd{});
+        auto trainer = make_trainer<ModelParallel<Ring>, Cpu<double>>(world, net,
+                                                                      SoftmaxCrossEntropy{}, Sgd{});
         trainer.step(data);
         const Traffic before = world.sent();
         trainer.step(data);
@@ -127,8 +127,8 @@ TEST_CASE("a transformer sends what Megatron's does, and the planner knows it") 
           net, ring, machine, {.batch = 8, .workers = workers, .scalar_bytes = sizeof(double)});
       std::vector<Index> sent(workers);
       launch({.workers = workers}, [&](Group& world) {
-        auto trainer =
-            make_trainer<Cpu<double>>(ring, world, net, TokenCrossEntropy{}, Sgd{.momentum = 0.9});
+        auto trainer = make_trainer<Cpu<double>>(ring, world, net, SoftmaxCrossEntropy{},
+                                                 Sgd{.momentum = 0.9});
         trainer.step(data);
         const Traffic before = world.sent();
         trainer.step(data);

@@ -39,6 +39,25 @@ grep -q "loaded 102 tensors" err || fail "no report of the load: $(cat err)"
 succeeds "$classifier" --model model "$2/grey16.png" "$2/rgb.jpg"
 [[ $(cut -f 1 out) == $'grey scale\ncolour' ]] || fail "wrong predictions: $(cat out)"
 
+succeeds "$classifier" --model model "photos/grey scale"
+holds "$(grep -c '^grey scale' out) == 5"
+
+mkdir -p others/colour
+cp "$2/rgb.jpg" others/colour
+succeeds "${train[@]}" --model weighted --skip-corrupt --epochs 10 --validation-folder others --class-weights balanced
+holds "$(field validation_samples) == 1"
+grep -Eq '^ +5 +0  grey scale$' err || fail "no class counts: $(cat err)"
+grep -Eq '^ +[01].000 +[01] +1  colour$' err || fail "no recall: $(cat err)"
+refuses "training photo too" "${train[@]}" --model weighted --skip-corrupt --validation-folder photos
+refuses "3 numbers" "${train[@]}" --model weighted --skip-corrupt --class-weights 1,2,3
+refuses "--class-weights" "${train[@]}" --model weighted --skip-corrupt --class-weights '1;2'
+
+mkdir timm
+cp first timm/model.safetensors
+echo '{"architecture": "resnet18", "pretrained_cfg": {"input_size": [3, 20, 20], "crop_pct": 0.5, "mean": [0.25], "std": [1]}}' >timm/config.json
+succeeds "$classifier" --train photos --skip-corrupt --epochs 0 --init timm --model from-timm
+grep -aq 'resize_to=40' from-timm || fail "timm's preprocessing is not followed"
+
 succeeds "$classifier" --model run --size 16 --logits "$2/rgb.jpg"
 holds "$(awk -F '\t' '{ print NF }' out) == 5"
 refuses "layer1.0.conv1.weight is" "$classifier" --model run --net resnet50 "$2/rgb.jpg"

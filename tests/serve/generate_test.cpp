@@ -10,7 +10,7 @@ Model<Cpu<double>> untrained(const Network& net) {
   std::optional<Model<Cpu<double>>> model;
   launch({.workers = 2}, [&](Group& world) {
     const auto trainer =
-        make_trainer<ModelParallel<>, Cpu<double>>(world, net, TokenCrossEntropy{}, Sgd{});
+        make_trainer<ModelParallel<>, Cpu<double>>(world, net, SoftmaxCrossEntropy{}, Sgd{});
     const auto own = make_model(net, trainer);
     if (world.rank() == 1) model = own;
   });
@@ -66,7 +66,7 @@ TEST_CASE("tokens are drawn with their probabilities") {
   constexpr auto net = Sequential{Input{4}, Embedding{4, 4}};
   on_one_worker([&](Group& world) {
     auto trainer =
-        make_trainer<DataParallel<>, Cpu<double>>(world, net, TokenCrossEntropy{}, Sgd{});
+        make_trainer<DataParallel<>, Cpu<double>>(world, net, SoftmaxCrossEntropy{}, Sgd{});
     Tensor<double> logits({4, 4});
     for (Index i = 0; i < 16; ++i)
       logits.data()[i] = std::log(std::array{0.2, 0.4, 0.1, 0.3}.at(i % 4));

@@ -80,9 +80,11 @@ struct AnyPlacement {
           static_cast<Placement>(Random(seed).below(layers[i].makes_sequences() ? 4 : 3, i));
       if (detail::obstacle_to(drawn, layers[i]) == nullptr) arrangement.placements[i] = drawn;
       if (!layers[i].tied_layer) continue;
-      const bool is_split = detail::splits_weights(arrangement.placements[*layers[i].tied_layer]);
-      if (is_split != detail::splits_weights(arrangement.placements[i]))
-        arrangement.placements[i] = is_split ? Placement::by_outputs : Placement::by_samples;
+      const Placement of_owner = arrangement.placements[*layers[i].tied_layer];
+      if (!detail::fits_tie(arrangement.placements[i], layers[i], of_owner))
+        arrangement.placements[i] = detail::splits_weights(of_owner)
+                                        ? detail::placement_beside(layers[i], of_owner)
+                                        : Placement::by_samples;
     }
     return arrangement;
   }

@@ -48,10 +48,8 @@ inline std::vector<std::string> draw_cuts(Draw& draw, std::span<const LayerInfo>
   return names;
 }
 
-/// Of a CNN or of a network of sequences.
 template <Backend B>
-DrawnRun<B> draw_mesh_run(Index seed, int most_ranks) {
-  DrawnRun<B> drawn = seed / 4 % 2 == 0 ? draw_run<B>(seed, 1) : draw_sequence_run<B>(seed, 1);
+DrawnRun<B> put_on_mesh(DrawnRun<B> drawn, Index seed, int most_ranks) {
   BasicRun<B>& run = drawn.run;
   const std::span<const LayerInfo> layers = run.layers.layers();
   Draw draw(1'000'000 + seed);
@@ -73,6 +71,13 @@ DrawnRun<B> draw_mesh_run(Index seed, int most_ranks) {
   if (detail::smallest_batch_norm(layers) == nullptr) run.gradients.micro_batches = up_to(7);
   run.memory.recompute = draw.one_in(2);
   return drawn;
+}
+
+/// Of a CNN or of a network of sequences.
+template <Backend B>
+DrawnRun<B> draw_mesh_run(Index seed, int most_ranks) {
+  return put_on_mesh(seed / 4 % 2 == 0 ? draw_run<B>(seed, 1) : draw_sequence_run<B>(seed, 1), seed,
+                     most_ranks);
 }
 
 }  // namespace dlpar::test

@@ -114,16 +114,18 @@ struct BasicRun {
   double label_smoothing = 0;
   MemoryOptions memory = {};
   bool reproducible = false;
+  Outcome (*script)(const BasicRun&, Group&, const AnyPlan&) = nullptr;  ///< In place of `in`'s.
+
+  TrainerOptions<B> trainer_options() const {
+    return {3,          backend, communication, gradients,   2, std::nullopt,
+            parameters, {},      memory,        reproducible};
+  }
 
   Trainer<B> make(Group& world, const AnyPlan& plan) const {
     const auto with = [&](const auto& rule) -> Trainer<B> {
-      const TrainerOptions<B> options{3,      backend,      communication, gradients,
-                                      2,      std::nullopt, parameters,    {},
-                                      memory, reproducible};
-      if (detail::is_sequence(layers.output_shape()))
-        return {plan, world,  layers, TokenCrossEntropy{.label_smoothing = label_smoothing},
-                rule, options};
-      if (logistic) return {plan, world, layers, IndependentLogistic{}, rule, options};
+      const TrainerOptions<B> options = trainer_options();
+      if (logistic && layers.output_shape().rank() == 1)
+        return {plan, world, layers, IndependentLogistic{}, rule, options};
       return {plan, world, layers, SoftmaxCrossEntropy{label_smoothing}, rule, options};
     };
     // With a tiny eps, Adam would magnify the rounding of a gradient that should be zero.
@@ -135,6 +137,7 @@ struct BasicRun {
 
   /// Also checks that all workers end with the same bits.
   Outcome in(Group& world, const AnyPlan& plan) const {
+    if (script != nullptr) return script(*this, world, plan);
     const auto data = random_samples(layers, samples);
     Outcome outcome;
     auto trainer = make(world, plan);

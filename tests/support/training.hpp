@@ -42,7 +42,7 @@ inline ArrayDataset<double, Index> random_samples(const Shape& sample, Index cla
 /// some labels of a sequence are ignored.
 inline ArrayDataset<double, Index> random_samples(const detail::Graph& graph, Index count) {
   const Shape& output = graph.output_shape();
-  const Index vocabulary = graph.values()[detail::Graph::input].integers;
+  const Index vocabulary = graph.vocabulary();
   auto inputs = Tensor<double>::uniform(graph.input_shape().batched(count), Random(8));
   const Index length = graph.input_shape()[0];
   for (Index i = 0; i < inputs.size() && vocabulary > 0; ++i) {

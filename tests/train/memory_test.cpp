@@ -94,7 +94,7 @@ TEST_CASE("a later step of a language model allocates nothing") {
   std::array<Index, 3> counts{};
   launch({.workers = 2}, [&](Group& world) {
     auto trainer =
-        make_trainer<ModelParallel<>, Cpu<float>>(world, net, TokenCrossEntropy{}, AdamW{});
+        make_trainer<ModelParallel<>, Cpu<float>>(world, net, SoftmaxCrossEntropy{}, AdamW{});
     for (Index& count : counts) {
       trainer.step(data);
       world.barrier();
@@ -160,7 +160,7 @@ TEST_CASE("a tied weight counts once among those that are refused") {
       Sequential{Input{2}, Embedding{4'000'000, 1'000'000}, TiedLinear{4'000'000, "0.weight"}};
   launch({.workers = 1}, [&](Group& world) {
     check_throws<Error>(
-        [&] { make_trainer<DataParallel<>, Cpu<float>>(world, net, TokenCrossEntropy{}, Sgd{}); },
+        [&] { make_trainer<DataParallel<>, Cpu<float>>(world, net, SoftmaxCrossEntropy{}, Sgd{}); },
         {"4000000000000 parameters", "a pipeline"});
   });
 }

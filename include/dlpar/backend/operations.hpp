@@ -18,15 +18,15 @@ struct Needs {
   Index saved = 0;  ///< Written by the forward pass for the backward pass.
   Index forward_scratch = 0;
   Index backward_scratch = 0;
-  bool reads_input = true;   ///< In the backward pass; if not, the buffer is reused sooner.
-  bool reads_output = true;  ///< Likewise.
+  bool reads_input = true;         ///< In the backward pass; if not, the buffer is reused sooner.
+  bool reads_output = true;        ///< Likewise.
+  bool reads_other_inputs = true;  ///< Likewise, of a layer that has several.
 
   // For the library.
-  bool can_accumulate = false;      ///< See `Buffers::accumulates`.
-  bool asks_for_rows = false;       ///< See `Buffers::on_rows`.
-  bool surveys = false;             ///< See `RowStage`.
-  bool reads_other_inputs = false;  ///< Of a join, in the backward pass.
-  Index saved_activations = 0;      ///< The first so many of `saved` may be rounded.
+  bool can_accumulate = false;  ///< See `Buffers::accumulates`.
+  bool asks_for_rows = false;   ///< See `Buffers::on_rows`.
+  bool surveys = false;         ///< See `RowStage`.
+  Index saved_activations = 0;  ///< The first so many of `saved` may be rounded.
 };
 
 namespace detail {

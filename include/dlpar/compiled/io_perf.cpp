@@ -1,5 +1,4 @@
-// Profiles, networks and reports of the performance model.
+// Profiles and reports of the performance model.
 
-#include <dlpar/perf/files/network_file_impl.hpp>
 #include <dlpar/perf/files/plan_report_impl.hpp>
 #include <dlpar/perf/files/profile_impl.hpp>

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <dlpar/compiled/instances.hpp>
-#include <dlpar/nn/losses/token_cross_entropy.hpp>
 #include <dlpar/nn/models/transformers.hpp>
 #include <dlpar/nn/sequences/recurrent.hpp>
 
@@ -15,7 +14,6 @@
   kind void add_layer<B>(Graph&, const Embedding&, const Site&);            \
   kind void add_layer<B>(Graph&, const FlattenPixels&, const Site&);        \
   kind void add_layer<B>(Graph&, const PositionEmbedding&, const Site&);    \
-  kind void add_layer<B>(Graph&, const ProductOfTwo&, const Site&);         \
   kind void add_layer<B>(Graph&, const Recurrence<GruCell>&, const Site&);  \
   kind void add_layer<B>(Graph&, const Recurrence<LstmCell>&, const Site&); \
   kind void add_layer<B>(Graph&, const RecurrentInput&, const Site&);       \
@@ -25,16 +23,14 @@
   kind void add_layer<B>(Graph&, const TiedLinear&, const Site&);           \
   kind void add_layer<B>(Graph&, const TokenPool&, const Site&)
 
-#define DLPAR_SEQUENCE_INSTANCES(kind, B)                             \
-  kind AnyLoss erase_loss<B>(const TokenCrossEntropy&, const Shape&); \
-  DLPAR_SEQUENCE_LAYERS(kind, B)
+
 // NOLINTEND(bugprone-macro-parentheses)
 // clang-format on
 
 namespace dlpar::detail {
 
-DLPAR_SEQUENCE_INSTANCES(extern template, Cpu<float>);
-DLPAR_SEQUENCE_INSTANCES(extern template, Cpu<double>);
+DLPAR_SEQUENCE_LAYERS(extern template, Cpu<float>);
+DLPAR_SEQUENCE_LAYERS(extern template, Cpu<double>);
 DLPAR_SEQUENCE_LAYERS(extern template, void);
 
 }  // namespace dlpar::detail

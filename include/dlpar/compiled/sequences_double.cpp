@@ -3,6 +3,6 @@
 
 namespace dlpar::detail {
 
-DLPAR_SEQUENCE_INSTANCES(template, Cpu<double>);
+DLPAR_SEQUENCE_LAYERS(template, Cpu<double>);
 
 }  // namespace dlpar::detail

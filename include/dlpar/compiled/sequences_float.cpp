@@ -3,7 +3,7 @@
 
 namespace dlpar::detail {
 
-DLPAR_SEQUENCE_INSTANCES(template, Cpu<float>);
+DLPAR_SEQUENCE_LAYERS(template, Cpu<float>);
 DLPAR_SEQUENCE_LAYERS(template, void);
 
 }  // namespace dlpar::detail

@@ -1,6 +1,7 @@
 // A dataset without its type, with the names that it gives to its classes and columns.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <memory>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include <dlpar/core/digest.hpp>
+#include <dlpar/core/field.hpp>
 #include <dlpar/data/batch.hpp>
 #include <dlpar/data/source.hpp>
 #include <dlpar/data/table_transform.hpp>
@@ -37,6 +39,16 @@ concept NamesItsColumns = requires(const D& data, const TableTransform& other) {
 };
 
 template <class D>
+concept NamesItsFields = requires(const D& data, Fields fields) {
+  { data.arranged_as(fields, fields) } -> std::same_as<std::optional<D>>;
+};
+
+/// Class numbers serve a loss on real numbers, as for a classifier with one logit.
+template <class D, class T, class Target>
+concept HasLabelsForReals =
+    std::floating_point<Target> && !DatasetOf<D, T, Target> && DatasetOf<D, T, Index>;
+
+template <class D>
 concept TransformsPhotos = requires(const D& data) {
   { data.transform() } -> std::convertible_to<ImageTransform>;
 };
@@ -59,7 +71,7 @@ class AnyDataset {
 
   template <std::floating_point T, class Target, InputsOf<T> D>
   static AnyDataset samples_of([[maybe_unused]] const D& data) {
-    constexpr bool fits = DatasetOf<D, T, Target>;
+    constexpr bool fits = DatasetOf<D, T, Target> || HasLabelsForReals<D, T, Target>;
     constexpr bool has_real_labels = !fits && std::integral<Target> && DatasetOf<D, T, T>;
     static_assert(!has_real_labels,
                   "this loss takes class numbers, but the targets are real numbers: store the "
@@ -91,6 +103,11 @@ class AnyDataset {
     return with_transform_(table_, other);
   }
 
+  /// With just those inputs and targets, if it names its own.
+  AnyDataset arranged_as(Fields wanted_inputs, Fields wanted_targets) const {
+    return arranged_as_ != nullptr ? arranged_as_(*this, wanted_inputs, wanted_targets) : *this;
+  }
+
   void read_target(Index sample, std::span<std::byte> target) const {
     read_target_(*this, sample, target);
   }
@@ -113,7 +130,8 @@ class AnyDataset {
   static AnyDataset of(const D& data) {
     AnyDataset any;
     any.inputs = Source::of<T>(data);
-    if constexpr (!std::is_void_v<Target>) any.take_targets<Target>(data);
+    if constexpr (!std::is_void_v<Target>) any.take_targets<T, Target>(data);
+    if constexpr (NamesItsFields<D>) any.arranged_as_ = &arranged<T, Target, D>;
     if constexpr (TransformsPhotos<D>) any.image_transform = data.transform();
     if constexpr (IdentifiesItsSamples<D>) any.identity_ = &identity_in<D>;
     any.take_columns<T, Target>(data);
@@ -129,15 +147,20 @@ class AnyDataset {
     }
   }
 
-  template <class Target, class D>
+  template <class T, class Target, class D>
   void take_targets(const D& data) {
     target_shape = data.target_shape();
     target_bytes = target_shape.elements() * static_cast<Index>(sizeof(Target));
-    read_target_ = &read_target_of<Target, D>;
+    constexpr bool has_labels = std::integral<Target> || HasLabelsForReals<D, T, Target>;
+    if constexpr (HasLabelsForReals<D, T, Target>) {
+      read_target_ = &read_labels_as<Target, D>;
+    } else {
+      read_target_ = &read_target_of<Target, D>;
+    }
     digest_target_ = &digest_as<Target>;
-    if constexpr (std::integral<Target> && KeepsItsClassNames<D>) {
+    if constexpr (has_labels && KeepsItsClassNames<D>) {
       class_names = &data.class_names();
-    } else if constexpr (std::integral<Target> && NamesItsClasses<D>) {
+    } else if constexpr (has_labels && NamesItsClasses<D>) {
       own_names_ = std::make_shared<const Names>(data.class_names());
       class_names = own_names_.get();
     }
@@ -158,6 +181,26 @@ class AnyDataset {
       for (Target& label : target)
         label = static_cast<Target>(any.learnt_class(sample, static_cast<Index>(label)));
     }
+  }
+
+  template <std::floating_point Target, class D>
+  static void read_labels_as(const AnyDataset& any, Index sample, std::span<std::byte> bytes) {
+    thread_local std::vector<Index> labels;
+    labels.resize(bytes.size() / sizeof(Target));
+    read_target_of<Index, D>(any, sample, std::as_writable_bytes(std::span(labels)));
+    std::ranges::transform(labels, as_targets<Target>(bytes).begin(),
+                           [](Index label) { return static_cast<Target>(label); });
+  }
+
+  template <class T, class Target, NamesItsFields D>
+  static AnyDataset arranged(const AnyDataset& given, Fields inputs, Fields targets) {
+    std::optional<D> other = static_cast<const D*>(given.inputs.data)
+                                 ->arranged_as(inputs, std::is_void_v<Target> ? Fields{} : targets);
+    const auto made = other ? std::make_shared<const D>(std::move(*other)) : nullptr;
+    AnyDataset any = made ? of<T, Target>(*made) : given;
+    if (made) any.own_data_ = made;
+    any.inputs.shape = packed_shape(inputs);  // It may have more or fewer axes of size 1.
+    return any;
   }
 
   /// The bytes of a struct may hold padding, so they are left out.
@@ -199,6 +242,7 @@ class AnyDataset {
   void (*digest_target_)(Digest&, std::span<std::byte>) = nullptr;
   std::string (*identity_)(const void*, Index) = nullptr;
   AnyDataset (*with_transform_)(const void*, const TableTransform&) = nullptr;
+  AnyDataset (*arranged_as_)(const AnyDataset&, Fields, Fields) = nullptr;
   const void* table_ = nullptr;
   std::shared_ptr<const void> own_data_;
   std::shared_ptr<const void> own_table_;

@@ -8,6 +8,7 @@
 
 #include <dlpar/backend/any_backend.hpp>
 #include <dlpar/core/cores.hpp>
+#include <dlpar/core/field.hpp>
 #include <dlpar/core/number_text.hpp>
 #include <dlpar/core/team.hpp>
 #include <dlpar/core/watchdog.hpp>
@@ -17,10 +18,10 @@ namespace dlpar::detail {
 
 class Loader {
  public:
-  /// For samples of `width` elements. If `integers` is positive, each must be a whole number below
-  /// it. `readers` are by default this worker's share of the cores.
-  Loader(AnyBackend& backend, Index width, Index integers, std::optional<int> readers = {},
-         int workers_in_process = 1)
+  /// For samples of `width` elements. It borrows `integers`.
+  /// `readers` are by default this worker's share of the cores.
+  Loader(AnyBackend& backend, Index width, std::span<const IntegerRun> integers,
+         std::optional<int> readers = {}, int workers_in_process = 1)
       : backend_(backend),
         width_(width),
         integers_(integers),
@@ -43,7 +44,8 @@ class Loader {
             const Index sample = batch[places.begin + first + i];
             const Buffer input = host[{i * width_, (i + 1) * width_}];
             read(sample, input, batch.augmentation);
-            if (integers_ > 0) check_integers(sample, input);
+            for (const IntegerRun& run : integers_)
+              check_integers(sample, input[run.elements], run.bound);
             note_progress();
           }
         });
@@ -57,13 +59,12 @@ class Loader {
 
   /// Integers travel as scalars, so that every plan can move them. After this check the layer that
   /// takes them may use them as indices.
-  void check_integers(Index sample, const Buffer& input) const {
+  static void check_integers(Index sample, const Buffer& input, Index bound) {
     for (Index i = 0; i < input.count; ++i) {
       const double value = real_at(input, i);
-      if (value >= 0 && value < static_cast<double>(integers_) && value == std::floor(value))
-        continue;
+      if (value >= 0 && value < static_cast<double>(bound) && value == std::floor(value)) continue;
       throw Error(text("sample ", sample, ": input ", short_text(value, 16),
-                       " is not a whole number from 0 to ", integers_ - 1));
+                       " is not a whole number from 0 to ", bound - 1));
     }
   }
 
@@ -75,7 +76,7 @@ class Loader {
 
   AnyBackend& backend_;
   Index width_;
-  Index integers_;
+  std::span<const IntegerRun> integers_;
   int readers_;
   int threads_;
   std::optional<Team> team_;

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include <dlpar/core/field.hpp>
 #include <dlpar/data/adaptor.hpp>
 #include <dlpar/data/shuffle.hpp>
 
@@ -88,6 +90,14 @@ class Subset {
     requires requires(const D& data) { data.with_transform(other); }
   {
     return {source_.with_transform(other), samples_};
+  }
+
+  // For the library.
+  std::optional<Subset> arranged_as(detail::Fields inputs, detail::Fields targets) const
+    requires requires(const D& data) { data.arranged_as(inputs, targets); }
+  {
+    std::optional<D> other = source_.arranged_as(inputs, targets);
+    return other ? std::optional(Subset(std::move(*other), samples_)) : std::nullopt;
   }
 
   template <class Scalar>

@@ -43,11 +43,10 @@ class GraphBuilder : public Graph {
   template <LayerOrBlock P>
   void add(const PartName& label, const P& part) {
     Adder adder{*this};
-    Index count = std::ssize(layers());
+    Circuit circuit{input_shape(), std::ssize(layers())};
     const Path root;
     const dlpar::Node last{output() - 1, output_shape()};
-    const Shape sample = input_shape();
-    end_with(Wiring<Adder>(adder, count, root, sample).add(label, part, last).layer);
+    end_with(Wiring<Adder>(adder, circuit, root).add(label, part, last).layer, circuit);
   }
 
  private:

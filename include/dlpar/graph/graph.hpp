@@ -19,7 +19,9 @@ class Graph {
   /// Of one sample. One axis is the features, and the others are its rows: pixels or tokens.
   struct Value {
     Shape shape;
-    Index integers = 0;  ///< If positive, its elements are whole numbers below this.
+    /// If it is a run of the input's elements, the place of its first.
+    std::optional<Index> place_in_input = std::nullopt;
+    bool is_integer = false;
     std::vector<Index> readers = {};
   };
 
@@ -35,6 +37,7 @@ class Graph {
     ParameterSpec spec;
     Index node;
     bool decays = true;
+    double lr_factor = 1;
     /// The parameter whose values it is, if it is tied. It then has none of its own.
     std::optional<Index> owner = std::nullopt;
   };
@@ -43,7 +46,9 @@ class Graph {
   struct Loss {
     Index target_bytes;  ///< Of a sample.
     bool takes_split_outputs;
-    bool is_per_token = false;
+    Index positions = 0;  ///< The tokens or pixels of a sample, if each has a loss.
+    Index totals = 0;     ///< Sums over the batch's targets that it must know first.
+    Index scratch = 0;    ///< For each sample or position.
   };
 
   static constexpr Index input = 0;
@@ -56,9 +61,11 @@ class Graph {
 
   void add(LayerInfo layer, StageMaker make_stage);
   /// Makes that layer's value the output, or with -1 the input. Throws if a layer is of no use.
-  void end_with(Index layer);
+  void end_with(Index layer, const Circuit& circuit);
   void set_loss(const Loss& loss) { loss_ = loss; }
-  /// Freezes parameters, and exempts them from decay. A pattern that fits none is likely a typo.
+  /// They are then one flat output.
+  void forget_output_names() { outputs_.assign(1, {"", output_shape()}); }
+  /// A pattern that fits no parameter is likely a typo, and is refused.
   void apply(const ParameterOptions& options);
 
   /// What each node is, as plans see it.
@@ -70,6 +77,12 @@ class Graph {
   Index output() const { return output_; }
   const Shape& input_shape() const { return values_[input].shape; }
   const Shape& output_shape() const { return values_[output_].shape; }
+  /// The parts of those two. There is at least one of each.
+  const std::vector<Field>& inputs() const { return inputs_; }
+  const std::vector<Field>& outputs() const { return outputs_; }
+  std::span<const IntegerRun> integer_inputs() const { return integers_; }
+  /// If all of the input is whole numbers, their bound; and else 0.
+  Index vocabulary() const;
 
   /// Without running statistics and what is frozen.
   Index parameter_count() const;
@@ -79,6 +92,8 @@ class Graph {
   std::string summary() const;
 
  private:
+  void note_integers(const LayerInfo& layer);
+  void share(LayerInfo& layer, Range parameters);
   void tie(LayerInfo& layer, Parameter& weight);
   void require_distinct_names() const;
 
@@ -88,6 +103,9 @@ class Graph {
   std::vector<Parameter> parameters_;
   std::optional<Loss> loss_;
   Index output_ = input;
+  std::vector<Field> inputs_;
+  std::vector<Field> outputs_;
+  std::vector<IntegerRun> integers_;
 };
 
 }  // namespace dlpar::detail

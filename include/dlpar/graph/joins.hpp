@@ -1,4 +1,4 @@
-// The two layers that have two inputs. `Wiring` adds them.
+// Sums and concatenations of two branches. `Wiring` adds them.
 #pragma once
 
 #include <array>
@@ -16,7 +16,7 @@ class SumStage final : public RowStage<B> {
   explicit SumStage(const StageSetup<B>& setup) : RowStage<B>(setup), relu_(setup.epilogue.relu) {}
 
   Needs prepare(const Workload& /*workload*/) override {
-    return {.reads_input = false, .reads_output = relu_};
+    return {.reads_input = false, .reads_output = relu_, .reads_other_inputs = false};
   }
 
   struct Forward {
@@ -59,22 +59,20 @@ class SumStage final : public RowStage<B> {
   bool relu_;
 };
 
+/// Both have the same shape.
 struct SumOfTwo {
   static constexpr std::string_view name = "Sum";
   static constexpr Divisible divisible = Divisible::channelwise;
   static constexpr FusionOf<SumOfTwo> fusion{Fusion::rows};
 
-  Shape other;
-
-  constexpr Shape output_shape(const Shape& input) const {
-    if (input != other) throw ShapeError(text("the other branch gives ", other));
-    return input;
-  }
+  static constexpr Shape output_shape(const Shape& input) { return input; }
 
   static constexpr Index flops(const Shape& input) { return input.elements(); }
   static constexpr bool absorbs(const Shape& /*input*/, const Epilogue& epilogue) {
     return !epilogue.max_pool && !epilogue.at_most_6;
   }
+
+  static void list_fields(FieldsOf<SumOfTwo> /*field*/) {}
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
@@ -93,7 +91,7 @@ class ConcatenationStage final : public Stage<B> {
         right_(other.elements() / rows_) {}
 
   Needs prepare(const Workload& /*workload*/) override {
-    return {.reads_input = false, .reads_output = false};
+    return {.reads_input = false, .reads_output = false, .reads_other_inputs = false};
   }
 
   void forward(const Pass<B>& pass) override {
@@ -133,6 +131,8 @@ struct Concatenation {
           text("the other branch gives ", other, ", and only the first axis may differ"));
     return input.with(0, input[0] + other[0]);
   }
+
+  static void list_fields(FieldsOf<Concatenation> /*field*/) {}
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

@@ -9,6 +9,7 @@
 
 #include <dlpar/backend/backend.hpp>
 #include <dlpar/core/shape.hpp>
+#include <dlpar/graph/layer_fields.hpp>
 
 namespace dlpar {
 
@@ -88,6 +89,7 @@ enum class TokenUse : std::uint8_t {
 ///   std::string settings() const;                                  what else decides its output
 ///   std::string training_settings() const;                         and what only its training
 ///   static constexpr bool acts_only_in_training;
+/// A layer with several inputs takes a shape for each, in the first three of these functions.
 template <class L>
 concept Layer = std::copy_constructible<L> && requires(const L layer, const Shape& input) {
   { L::name } -> std::convertible_to<std::string_view>;
@@ -133,7 +135,7 @@ constexpr Index flops_of(const L& layer, const Shape& input) {
   return 0;
 }
 
-template <Layer L>
+template <std::copy_constructible L>
 constexpr Divisible divisibility_of() {
   if constexpr (requires { L::divisible; }) return L::divisible;
   return Divisible::samples_only;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <any>
 #include <functional>
 #include <optional>
 #include <span>
@@ -41,8 +42,15 @@ struct LayerInfo {
   Index head_groups = 0;
   std::string parameter_suffix = {};
   std::string tied_weight = {};  ///< The name of the table that is its first parameter.
-  std::optional<Index> tied_layer = std::nullopt;       ///< That has it.
+  std::optional<Index> tied_layer = std::nullopt;  ///< That has it, or that this layer repeats.
   std::optional<Index> recomputed_from = std::nullopt;  ///< The first layer of its `Recomputed`.
+  bool is_repeated = false;  ///< Whether all its parameters are those of an earlier layer.
+  bool is_shared = false;    ///< Whether it is that, or such an earlier one.
+  std::optional<Index> first_of_slice = std::nullopt;  ///< Of a `Slice` of a flat input.
+  /// Only the library's layers have these three.
+  std::string_view stored_type = {};
+  std::function<void(detail::FieldVisitor&)> list_fields = {};
+  std::any value = {};
 
   Index groups() const { return parameters.empty() ? 1 : parameters[0].groups; }
   bool joins() const { return !other_sources.empty(); }
@@ -100,7 +108,16 @@ LayerInfo info_of(const L& layer, const Site& site) {
   if constexpr (requires { layer.parameter_suffix(); })
     info.parameter_suffix = layer.parameter_suffix();
   if constexpr (requires { layer.tied_weight(); }) info.tied_weight = layer.tied_weight();
-  info.recomputed_from = site.recomputed_from;
+  if constexpr (std::same_as<L, Slice>) {
+    if (input.rank() == 1) info.first_of_slice = layer.range_of(input).begin;
+  }
+  if constexpr (ListsItsFields<L>) {
+    info.value = layer;
+    info.stored_type = stored_type<L>();
+    info.list_fields = [layer](FieldVisitor& visitor) { L(layer).list_fields({visitor}); };
+  }
+  info.recomputed_from = site.marks.recomputed_from;
+  info.is_repeated = site.marks.is_repeated && !info.parameters.empty();
   info.settings = settings_of(layer);
   info.training_settings = training_settings_of(layer);
   info.acts_only_in_training = requires { requires L::acts_only_in_training; };

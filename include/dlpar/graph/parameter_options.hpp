@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace dlpar {
@@ -12,6 +13,8 @@ struct ParameterOptions {
   std::vector<std::string> frozen = {};  ///< Running statistics among them stay as they are too.
   std::vector<std::string> without_decay = {};
   bool decays_biases = true;  ///< Biases, and the weights of normalisations.
+  /// On the optimizer's rate, as in `{{"*", 0.1}, {"fc", 1}}`.
+  std::vector<std::pair<std::string, double>> lr_factors = {};
 };
 
 }  // namespace dlpar

@@ -65,6 +65,7 @@ struct StageSetup {
   /// Collective, in place: among the workers that make the same outputs for other samples. Only for
   /// a stage with a `statistic`.
   std::function<void(Values<B>)> sum_over_workers = {};
+  std::span<const Shape> other_inputs = {};  ///< Of a layer that has several.
 };
 
 /// What one pass works on: a batch, or a part of one.
@@ -84,6 +85,11 @@ struct Workload {
   /// For the library. If positive, a stage with a `statistic` sums each so many samples apart, and
   /// has a row of gradients for each such chunk.
   Index chunk = 0;
+  /// A backward pass follows, but the outputs are to be those of inference.
+  bool is_deterministic = false;
+
+  /// Whether dropout and its kin are at work.
+  bool is_random() const { return mode == Mode::training && !is_deterministic; }
 
   /// That its buffers hold.
   Index rows(Index of_sample) const { return samples * of_sample - rows_before - rows_after; }
@@ -99,7 +105,7 @@ struct Pass : detail::Buffers<B> {
   /// Keyed by seed, step and layer. Index it by `places`, never by rank.
   Random random{};
 
-  // For the library: of the other branches, where several are joined.
+  // Of a layer with several inputs, like `input` and `input_gradient`.
   std::array<ConstValues<B>, 3> other_inputs = {};
   std::array<Values<B>, 3> other_gradients = {};
 };

@@ -4,14 +4,22 @@
 
 #include <array>
 #include <concepts>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include <dlpar/core/field.hpp>
+#include <dlpar/graph/broadcast.hpp>
 #include <dlpar/graph/joins.hpp>
 #include <dlpar/graph/layer.hpp>
 #include <dlpar/graph/near_misses.hpp>
+#include <dlpar/graph/products.hpp>
+#include <dlpar/graph/reshape.hpp>
+#include <dlpar/graph/several_inputs.hpp>
+#include <dlpar/graph/slice.hpp>
 
 namespace dlpar {
 
@@ -19,6 +27,15 @@ namespace dlpar {
 struct Node {
   Index layer = -1;  ///< In the flat list; -1 for the network's input.
   Shape shape = {};  ///< Of one sample.
+
+  // For the library: of a sequence, the tokens that were embedded, if it has any.
+  Index tokens = -1;
+  Index token_count = 0;
+};
+
+struct NamedNode {
+  std::string_view name;
+  Node node;
 };
 
 /// One level of a parameter's name: a word or a number. An empty one adds no level.
@@ -50,24 +67,26 @@ struct Path {
   }
 };
 
-/// A copy of a name, which may have been made at run time. A `std::string` cannot be `constexpr`.
-class OwnedName {
- public:
-  template <std::convertible_to<std::string_view> Text>
-  constexpr OwnedName(const Text& name) : size_(std::string_view(name).size()) {
-    if (size_ > letters_.size()) throw Error("Named: a name may have up to 120 bytes");
-    std::string_view(name).copy(letters_.data(), size_);
-  }
-
-  constexpr operator std::string_view() const { return {letters_.data(), size_}; }
-
- private:
-  std::array<char, 120> letters_ = {};
-  std::size_t size_;
-};
-
 /// Attention has queries, keys, values, and the tokens for its padding.
 inline constexpr int max_layer_inputs = 4;
+
+/// What the blocks around a layer say of it.
+struct Marks {
+  std::optional<Index> recomputed_from = std::nullopt;  ///< The first layer of its `Recomputed`.
+  bool is_repeated = false;  ///< Its parameters are the earlier ones of the same names.
+};
+
+/// What the wirings of one network have in common.
+struct Circuit {
+  Shape input;
+  Index layers = 0;  ///< So far.
+  std::vector<OwnedName> shared_parts = {};
+  // The last value whose parts were named as inputs, and likewise as outputs.
+  Node packed_inputs = {-1, input};
+  std::vector<Field> inputs = {};
+  Index packed_outputs = -1;
+  std::vector<Field> outputs = {};
+};
 
 /// Where a layer stands.
 struct Site {
@@ -75,7 +94,7 @@ struct Site {
   Node input;
   std::span<const Index> others;  ///< The layers that give a join its other inputs.
   Shape output;
-  std::optional<Index> recomputed_from = std::nullopt;  ///< The first layer of its `Recomputed`.
+  Marks marks = {};
 };
 
 struct IgnoreLayers {
@@ -138,26 +157,53 @@ struct Recomputed {
 template <class P>
 Recomputed(P) -> Recomputed<P>;
 
+/// All parts of one name have the same weights, as when PyTorch calls a module twice. The name is
+/// the whole path: `Shared{"tower", Linear{8}}` has `tower.weight`, wherever it stands.
+template <LayerOrBlock P>
+struct Shared {
+  detail::OwnedName label;
+  P part;
+
+  template <class W>
+  constexpr Node wire(const W& wiring, const Node& input) const {
+    const detail::Path top;
+    return wiring.at(top).for_shared(label).add(std::string_view(label), part, input);
+  }
+};
+
+template <class P>
+Shared(std::string_view, P) -> Shared<P>;
+
 template <class Visit>
 class Wiring {
  public:
-  constexpr Wiring(Visit& visit, Index& layers, const detail::Path& path, const Shape& input,
-                   std::optional<Index> recomputed_from = std::nullopt)
-      : visit_(visit),
-        layers_(layers),
-        path_(path),
-        input_(input),
-        recomputed_from_(recomputed_from) {}
+  constexpr Wiring(Visit& visit, detail::Circuit& circuit, const detail::Path& path,
+                   const detail::Marks& marks = {})
+      : visit_(visit), circuit_(circuit), path_(path), marks_(marks) {}
 
   /// Of the whole network.
-  constexpr Node input() const { return {-1, input_}; }
+  constexpr Node input() const { return {-1, circuit_.input}; }
+
+  /// One of the network's `Inputs`.
+  constexpr Node input(std::string_view name) const {
+    const detail::Fields fields = circuit_.inputs;
+    if (fields.empty()) throw ShapeError("a network with named inputs starts with Inputs");
+    const Index which = detail::find_field(fields, name, "input");
+    if (fields.size() == 1) return circuit_.packed_inputs;
+    const Range range = detail::elements_of(fields, which);
+    const Node flat = add(Slice{range.begin, range.end}, circuit_.packed_inputs);
+    return flat.shape == fields[which].shape ? flat : add(Reshape(fields[which].shape), flat);
+  }
+
+  /// What a network with several outputs ends in: `return wiring.outputs({{"a", a}, {"b", b}})`.
+  constexpr Node outputs(std::initializer_list<NamedNode> all) const { return pack_outputs(all); }
 
   /// The parameters of `part` have `label` in their names.
   template <LayerOrBlock P>
   constexpr Node add(const PartName& label, const P& part, const Node& input) const {
     const detail::Path path{&path_, label};
     if constexpr (Block<P>) {
-      return part.wire(Wiring(visit_, layers_, path, input_, recomputed_from_), input);
+      return part.wire(Wiring(visit_, circuit_, path, marks_), input);
     } else if constexpr (Layer<P>) {
       return add_layer(path, part, input, {});
     } else {
@@ -173,7 +219,8 @@ class Wiring {
   /// Within another such block it adds nothing.
   template <LayerOrBlock P>
   constexpr Node add(const PartName& label, const Recomputed<P>& marked, const Node& input) const {
-    return Wiring(visit_, layers_, path_, input_, recomputed_from_.value_or(layers_))
+    return Wiring(visit_, circuit_, path_,
+                  {marks_.recomputed_from.value_or(circuit_.layers), marks_.is_repeated})
         .add(label, marked.part, input);
   }
 
@@ -182,8 +229,32 @@ class Wiring {
     return add(PartName{}, part, input);
   }
 
+  /// A layer with two to four inputs.
+  template <class L, std::same_as<Node>... Others>
+    requires(sizeof...(Others) > 0 && detail::LayerOfSeveral<L, Others...>)
+  constexpr Node add(const PartName& label, const L& layer, const Node& first,
+                     const Others&... others) const {
+    const detail::Path path{&path_, label};
+    return Wiring(visit_, circuit_, path, marks_)
+        .join(detail::WithOtherInputs<L, Others...>{layer, {others.shape...}}, first, others...);
+  }
+
+  template <class L, std::same_as<Node>... Others>
+    requires(sizeof...(Others) > 0 && detail::LayerOfSeveral<L, Others...>)
+  constexpr Node add(const L& layer, const Node& first, const Others&... others) const {
+    return add(PartName{}, layer, first, others...);
+  }
+
+  /// One of the two may have just a value for each channel, pixel or sample, which is repeated.
   constexpr Node sum(const Node& first, const Node& second) const {
-    return join(detail::SumOfTwo{second.shape}, first, second);
+    if (first.shape != second.shape) return broadcast<false>(first, second);
+    return join(detail::SumOfTwo{}, first, second);
+  }
+
+  /// Likewise.
+  constexpr Node multiply(const Node& first, const Node& second) const {
+    if (first.shape != second.shape) return broadcast<true>(first, second);
+    return join(detail::ProductOfTwo{}, first, second);
   }
 
   /// Along the first axis: the channels of an image, or the features of a flat sample.
@@ -192,27 +263,83 @@ class Wiring {
   }
 
   // For the library.
+
   template <Layer L, std::same_as<Node>... Others>
     requires(sizeof...(Others) < detail::max_layer_inputs)
   constexpr Node join(const L& layer, const Node& first, const Others&... others) const {
     return add_layer(path_, layer, first, std::array<Index, sizeof...(Others)>{others.layer...});
   }
 
+  constexpr void name_inputs(detail::Fields fields, const Node& packed) const {
+    if (detail::packed_shape(fields) != packed.shape)
+      throw ShapeError(detail::text("a network that takes ", detail::words_for(fields),
+                                    " is given ", packed.shape));
+    circuit_.inputs.assign(fields.begin(), fields.end());
+    circuit_.packed_inputs = packed;
+  }
+
+  constexpr Node pack_outputs(std::span<const NamedNode> all) const {
+    if (all.empty()) throw ShapeError("there must be an output");
+    std::vector<Field> fields;
+    for (const NamedNode& one : all) fields.push_back({one.name, one.node.shape});
+    const auto flat = [&](const Node& node) {
+      return node.shape.rank() == 1 ? node : add(Reshape{-1}, node);
+    };
+    Node packed = all.size() == 1 ? all[0].node : flat(all[0].node);
+    for (const NamedNode& one : all.subspan(1)) packed = concatenate(packed, flat(one.node));
+    name_outputs(fields, packed);
+    return packed;
+  }
+
+  constexpr void name_outputs(detail::Fields fields, const Node& packed) const {
+    detail::require_distinct(fields, "output");
+    if (detail::packed_shape(fields) != packed.shape)
+      throw ShapeError(
+          detail::text("the outputs ", detail::words_for(fields), " are not ", packed.shape));
+    circuit_.outputs.assign(fields.begin(), fields.end());
+    circuit_.packed_outputs = packed.layer;
+  }
+
+  constexpr Wiring at(const detail::Path& path) const { return {visit_, circuit_, path, marks_}; }
+
+  constexpr Wiring repeated(bool is_repeated) const {
+    return {visit_, circuit_, path_, {marks_.recomputed_from, is_repeated}};
+  }
+
+  constexpr Wiring for_shared(std::string_view name) const {
+    if (name.empty()) throw ShapeError("Shared needs a name");
+    bool is_known = false;
+    for (const std::string_view known : circuit_.shared_parts) is_known = is_known || known == name;
+    if (!is_known) circuit_.shared_parts.emplace_back(name);
+    return repeated(is_known);
+  }
+
  private:
+  template <bool Multiplies>
+  constexpr Node broadcast(const Node& first, const Node& second) const {
+    const bool swaps = !detail::Repetition::of(second.shape, first.shape) &&
+                       detail::Repetition::of(first.shape, second.shape);
+    const Node& small = swaps ? first : second;
+    return join(detail::Broadcasting<Multiplies>{small.shape}, swaps ? second : first, small);
+  }
+
   template <Layer L>
   constexpr Node add_layer(const detail::Path& path, const L& layer, const Node& input,
                            std::span<const Index> others) const {
     detail::check_optional_members<L>();
     const Shape output = detail::checked_output(path, layer, input.shape);
-    visit_(layer, detail::Site{path, input, others, output, recomputed_from_});
-    return {layers_++, output};
+    visit_(layer, detail::Site{path, input, others, output, marks_});
+    const Index number = circuit_.layers++;
+    if (detail::integer_inputs_of(layer) != 0)
+      return {number, output, input.layer, input.shape.elements()};
+    if (!detail::is_sequence(output) || std::same_as<L, Transpose>) return {number, output};
+    return {number, output, input.tokens, input.token_count};
   }
 
   Visit& visit_;
-  Index& layers_;  // so far
+  detail::Circuit& circuit_;
   const detail::Path& path_;
-  const Shape& input_;
-  std::optional<Index> recomputed_from_;
+  detail::Marks marks_;
 };
 
 }  // namespace dlpar

@@ -35,6 +35,7 @@ struct AnyOptimizer {
   std::function<void(AnyBackend&, const AnyUpdate&)> update = {};
   /// If it is offloaded: the back end that has its state, and that `update` takes.
   std::shared_ptr<AnyBackend> host = {};
+  bool has_average = false;  ///< Of the weights, as its last state.
 };
 
 template <Backend B, OptimizerFor<B> O>
@@ -49,6 +50,7 @@ AnyOptimizer erase_optimizer(const O& optimizer) {
   if constexpr (requires { O::name; }) any.name = O::name;
   any.state_count = optimizer.state_count();
   any.needs_norms = requires { requires O::needs_norms; };
+  any.has_average = requires { requires O::has_average; };
   any.description = name_and_settings_of(optimizer);
   if constexpr (requires { optimizer.validate(); })
     any.validate = [optimizer] { optimizer.validate(); };

@@ -1,9 +1,11 @@
 // A network as the performance model sees it: the trainer's own graph, without any code to run it.
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include <dlpar/nn/blocks/sequential.hpp>
+#include <dlpar/nn/losses/loss.hpp>
 
 namespace dlpar::perf {
 
@@ -14,13 +16,17 @@ class Network {
 
   /// For a block that has no `Input` of its own.
   template <LayerOrBlock P>
-  Network(const Input& input, const P& body) : graph_(input.shape) {
-    graph_.add(PartName{}, body);
+  Network(const Input& input, const P& body) : Network(graph_of(input, body)) {}
+
+  // For the library.
+  explicit Network(detail::Graph graph) : graph_(std::move(graph)) {
     const Shape& output = graph_.output_shape();
-    graph_.set_loss(
-        {.target_bytes = Index{sizeof(Index)} * (detail::is_sequence(output) ? output[0] : 1),
-         .takes_split_outputs = true,
-         .is_per_token = detail::is_sequence(output)});
+    const Index positions = output.rank() == 2 || output.rank() == 3 ? detail::rows_in(output) : 0;
+    graph_.set_loss({.target_bytes = Index{sizeof(Index)} * std::max<Index>(positions, 1),
+                     .takes_split_outputs = true,
+                     .positions = positions,
+                     .totals = positions > 0 ? 1 : 0,
+                     .scratch = detail::loss_scratch_per_sample});
   }
 
   const Shape& input_shape() const { return graph_.input_shape(); }
@@ -35,7 +41,14 @@ class Network {
   const detail::Graph& graph() const { return graph_; }
 
  private:
-  detail::GraphBuilder<void> graph_;
+  template <LayerOrBlock P>
+  static detail::Graph graph_of(const Input& input, const P& body) {
+    detail::GraphBuilder<void> graph(input.shape);
+    graph.add(PartName{}, body);
+    return graph;
+  }
+
+  detail::Graph graph_;
 };
 
 }  // namespace dlpar::perf

@@ -42,14 +42,15 @@ class TransferCounter {
     switch (instruction.operation) {
       case Operation::meet:
         return among_all(0);
-      case Operation::count_tokens:
+      case Operation::count_targets:
         if (!sharded_.strategy.sync.in_lockstep) return {};
         return collective(AnyCommunicator(Butterfly{}), Collective::all_reduce,
-                          mesh_.along(Axis::workers), sizeof(Index));
+                          mesh_.along(Axis::workers),
+                          static_cast<double>(sharded_.loss.totals) * sizeof(double));
       case Operation::gather_targets:
         return collective(
             policy_, Collective::all_gather, mesh_.along(Axis::tensor),
-            static_cast<double>(samples.of_tensor_group().size() * sharded_.target_bytes));
+            static_cast<double>(samples.of_tensor_group().size() * sharded_.loss.target_bytes));
       case Operation::loss:
         return loss(instruction);
       case Operation::send_receive:

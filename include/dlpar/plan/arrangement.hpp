@@ -123,6 +123,16 @@ inline const char* obstacle_to(Placement placement, const LayerInfo& layer) {
   return nullptr;
 }
 
+/// For a layer whose weights are those of one that is placed so.
+inline Placement placement_beside(const LayerInfo& layer, Placement of_owner) {
+  return layer.tied_weight.empty() || !splits_weights(of_owner) ? of_owner : Placement::by_outputs;
+}
+
+inline bool fits_tie(Placement placement, const LayerInfo& layer, Placement of_owner) {
+  return splits_weights(of_owner) ? placement == placement_beside(layer, of_owner)
+                                  : !splits_weights(placement);
+}
+
 inline void validate(const Arrangement& arrangement, std::span<const LayerInfo> layers) {
   if (arrangement.placements.size() != layers.size())
     throw Error("the plan must place every layer");
@@ -133,12 +143,12 @@ inline void validate(const Arrangement& arrangement, std::span<const LayerInfo> 
           text(layers[i].title(), " cannot be split ", words_for(placement), ": ", obstacle));
     }
     const std::optional<Index> table = layers[i].tied_layer;
-    if (table && (placement == Placement::by_inputs ||
-                  splits_weights(placement) != splits_weights(arrangement.placements[*table]))) {
-      throw Error(text(layers[i].title(), " has the weight of ", layers[*table].title(),
-                       ", so either both keep it whole, or the first is split by outputs and the "
-                       "second by inputs"));
-    }
+    if (!table || fits_tie(placement, layers[i], arrangement.placements[*table])) continue;
+    throw Error(text(layers[i].title(), " has the weight of ", layers[*table].title(),
+                     ", so either both keep it whole, or ",
+                     layers[i].tied_weight.empty()
+                         ? "both are split alike"
+                         : "the first is split by outputs and the second by inputs"));
   }
   if (!arrangement.variable_batch) return;
   if (!arrangement.splits()) throw Error("a variable batch needs a layer that is split");

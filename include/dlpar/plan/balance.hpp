@@ -58,6 +58,13 @@ inline std::vector<PieceCost> layer_costs(const Graph& graph, const Circumstance
     costs[alone.nodes[n].layers.begin].of_cut =
         std::min(of_sent_byte * static_cast<double>(where.scalar_bytes) * elements, total / 2);
   }
+  for (Index i = 0; i < std::ssize(costs); ++i) {
+    const LayerInfo& layer = graph.layers()[i];
+    if (!layer.has(Change::by_forward_pass)) continue;
+    // Shared statistics must stay in one segment.
+    for (Index cut = layer.tied_layer.value_or(i) + 1; cut <= i; ++cut)
+      costs[cut].of_cut = 4 * total;
+  }
   return costs;
 }
 

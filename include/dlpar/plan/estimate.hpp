@@ -11,7 +11,7 @@ inline Needs estimate_needs(const Graph& graph, const ShardedGraph& sharded, Ind
   const ShardedGraph::Node& node = sharded.nodes[n];
   const Index value =
       workload.mode == Mode::training ? sharded.output_of(node).region(workload.batch).size() : 0;
-  Needs needs{.reads_output = false};
+  Needs needs{.reads_output = false, .reads_other_inputs = false};
   Index winners = 0;
   for (const LayerWithEpilogue& fused : node.fused) {
     const LayerInfo& layer = graph.layers()[fused.layers.begin];

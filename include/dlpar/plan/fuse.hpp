@@ -54,6 +54,9 @@ class Fuser {
     if (strategy_.takes_passes && next == strategy_.first_in_passes) return false;
     if (is_cut(next) && !strategy_.circumstances.reproducible) return false;
     const std::vector<Placement>& placements = strategy_.arrangement.placements;
+    // It needs the features that it had before.
+    if (layer(next).is_repeated && strategy_.mesh.tensor_size > 1 && strategy_.is_split(next))
+      return false;
     // A term of an output is not the output.
     return strategy_.mesh.tensor_size == 1 ||
            (placements[next] == placements[next - 1] && placements[next] != Placement::by_inputs);
@@ -62,7 +65,8 @@ class Fuser {
   bool absorb(LayerWithEpilogue& last, Index next) const {
     const LayerInfo& first = layer(last.layers.begin);
     if (strategy_.circumstances.folds_norms && layer(next).eps_of_fold && last.layers.size() == 1 &&
-        first.fusion == Fusion::product && !first.tied_layer) {
+        first.fusion == Fusion::product && !first.tied_layer && !first.is_shared &&
+        !layer(next).is_shared) {
       last.layers.end = next + 1;
       return last.is_folded = true;
     }

@@ -12,8 +12,7 @@ namespace dlpar::detail {
 
 inline ShardedGraph lower(const Graph& graph, const Strategy& strategy, StoredSize stored_size) {
   ShardedGraph sharded{strategy};
-  if (graph.loss()) sharded.target_bytes = graph.loss()->target_bytes;
-  if (graph.loss() && graph.loss()->is_per_token) sharded.scored_tokens = graph.output_shape()[0];
+  sharded.loss = graph.loss().value_or(Graph::Loss{});
   if (strategy.mesh.works()) ValueSharder(graph, sharded).run(Fuser(graph, strategy).run());
   find_segment(sharded);
   shard_parameters(graph, sharded, stored_size);

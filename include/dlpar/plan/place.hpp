@@ -101,12 +101,16 @@ class Placer {
   /// A tied weight is split for all its users or for none.
   std::vector<Placement> with_ties() {
     for (Index i = 0; i < size(); ++i) {
-      if (layers_[i].tied_layer && splits_weights(placements_[i]))
-        placements_[*layers_[i].tied_layer] = by_inputs;
+      const LayerInfo& layer = layers_[i];
+      if (layer.tied_layer && !layer.tied_weight.empty() && splits_weights(placements_[i]))
+        placements_[*layer.tied_layer] = by_inputs;
     }
     for (Index i = 0; i < size(); ++i) {
-      if (layers_[i].tied_layer && placements_[*layers_[i].tied_layer] == by_inputs)
-        placements_[i] = by_outputs;
+      const std::optional<Index> owner = layers_[i].tied_layer;
+      if (!owner || fits_tie(placements_[i], layers_[i], placements_[*owner])) continue;
+      placements_[i] = splits_weights(placements_[*owner])
+                           ? placement_beside(layers_[i], placements_[*owner])
+                           : by_samples;
     }
     return placements_;
   }

@@ -53,8 +53,9 @@ class Portions {
     if (turn && is_sequence(shard.sample))
       rows = {rows.begin + turn->begin, rows.begin + turn->end};
     const Index first = rows.begin / each;
-    Workload workload{program_.purpose == Purpose::train ? Mode::training : Mode::inference, batch,
-                      0, samples_.count_before(pass_, mesh.workers), samples_before() + first};
+    Workload workload{
+        program_.purpose == Purpose::train || graph_.is_dry_run ? Mode::training : Mode::inference,
+        batch, 0, samples_.count_before(pass_, mesh.workers), samples_before() + first};
     if (rows.empty()) return workload;
     workload.samples = ceil_div(rows.end, each) - first;
     workload.rows_before = rows.begin % each;

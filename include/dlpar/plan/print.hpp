@@ -12,7 +12,7 @@
 namespace dlpar::detail {
 
 inline std::string_view name_of(Operation operation) {
-  static constexpr std::array<std::string_view, 30> names{"meet",           "count tokens",
+  static constexpr std::array<std::string_view, 30> names{"meet",           "count targets",
                                                           "load inputs",    "load targets",
                                                           "gather targets", "list places",
                                                           "loss",           "read metrics",

@@ -15,8 +15,8 @@ namespace dlpar::detail {
 
 enum class Operation : std::uint8_t {
   // On the batch.
-  meet,          ///< A rank that is in another call shows here.
-  count_tokens,  ///< Those of the whole batch that a loss for each token counts.
+  meet,           ///< A rank that is in another call shows here.
+  count_targets,  ///< Those of the whole batch that a loss for each token counts.
   load_inputs,
   load_targets,
   gather_targets,

@@ -67,9 +67,10 @@ class StepScheduler {
     nodes_.restart(needs_of, task.recomputed, parts);
 
     out_.begin_section();
-    if (trains()) out_.emit({Operation::begin_update, static_cast<Index>(Cadence::each_step)});
+    if (trains() && !graph_.is_dry_run)
+      out_.emit({Operation::begin_update, static_cast<Index>(Cadence::each_step)});
     if (trains() && strategy.sync.in_lockstep && mesh.size() > 1) out_.emit({Operation::meet});
-    if (trains() && scores() && graph_.scored_tokens > 0) out_.emit({Operation::count_tokens});
+    if (trains() && scores() && graph_.loss.totals > 0) out_.emit({Operation::count_targets});
     if (scores()) results_ = out_.allocate(Role::results, 0, 2 * batch * graph_.scored_rows());
     if (mesh.works()) mesh.segments > 1 ? add_pipeline(parts) : add_micro_batches(parts);
 
@@ -125,6 +126,7 @@ class StepScheduler {
     add_passes(flight, term);
     flight.places = places;
     if (trains()) nodes_.backward(before_passes, term);
+    read_input_gradient(flight);
     // Nothing may be under way when a section starts again.
     if (!term.last) out_.wait_for(out_.last_in_background());
   }
@@ -164,6 +166,7 @@ class StepScheduler {
       out_.begin_section(parts[back]);
       nodes_.select(back);
       nodes_.backward(whole_nodes(), {back == 0, back + 1 == count});
+      read_input_gradient(nodes_.select(back));
       with_earlier(back, forth + 1);
     }
     for (Index i = 0; i < count && trains() && !graph_.look_up.empty(); ++i)
@@ -229,6 +232,14 @@ class StepScheduler {
     flight.values[0] = {nodes_.allocate_like(Role::output, 0)};
     out_.emit({.operation = Operation::load_inputs, .workload = nodes_.workload_of(0)})
         .writes(Role::output, flight.values[0].whole);
+  }
+
+  void read_input_gradient(const Flight& flight) {
+    if (!trains() || !graph_.is_dry_run || !graph_.strategy.reads_inputs()) return;
+    out_.emit({.operation = Operation::read_outputs,
+               .is_backward = true,
+               .workload = nodes_.workload_of(0)})
+        .reads(Role::input, flight.gradients[0]);
   }
 
   void load_targets() {

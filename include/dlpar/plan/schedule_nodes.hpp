@@ -173,9 +173,10 @@ class NodeScheduler {
         .reads(Role::input, part_for(portion, flight_->values[value].whole, value))
         .writes(Role::input_gradient, part_for(portion, flight_->gradients[value], value))
         .writes(Role::results, results)
-        .writes(Role::targets,
-                out_.allocate(Role::targets, 0, rows * graph_.target_bytes / graph_.scored_rows()))
-        .with_scratch(graph_.output(), loss_scratch_per_sample * rows);
+        .writes(
+            Role::targets,
+            out_.allocate(Role::targets, 0, rows * graph_.loss.target_bytes / graph_.scored_rows()))
+        .with_scratch(graph_.output(), graph_.loss.scratch * rows);
   }
 
   void push_sums(Index n) {
@@ -203,7 +204,8 @@ class NodeScheduler {
   void copy_statistics(Index n) {
     const Range parameters = graph_.nodes[n].parameters;
     for (Index p = parameters.begin; p < parameters.end; ++p) {
-      if (graph_.parameters[p].is_statistic) flight_->statistics[p] = weights_.copy_of(p);
+      if (graph_.parameters[p].is_statistic)
+        flight_->statistics[p] = weights_.copy_of(graph_.parameters[p].owner);
     }
   }
 

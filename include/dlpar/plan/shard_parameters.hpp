@@ -65,6 +65,11 @@ inline void shard_parameters(const Graph& graph, ShardedGraph& sharded, StoredSi
   for (std::size_t p = 0; p < sharded.parameters.size(); ++p) {
     ShardedGraph::Parameter& shard = sharded.parameters[p];
     const ParameterSpec& spec = graph.parameters()[p].spec;
+    if (shard.is_statistic && shard.segments.size() > 1) {
+      throw Error(text(
+          graph.parameters()[p].name,
+          " is a running statistic that several stages would share; cut elsewhere, or freeze it"));
+    }
     if (sharded.parameters[shard.owner].uses.empty()) shard.rows = {};
     const Index rows = shard.rows.size();
     const bool has_whole_rows = shard.columns.size() == spec.shape.without_first().elements();

@@ -2,6 +2,7 @@
 // leaves a value otherwise than the next needs it.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <span>
@@ -19,7 +20,10 @@ class ValueSharder {
 
  public:
   ValueSharder(const Graph& graph, ShardedGraph& sharded)
-      : graph_(graph), sharded_(sharded), counterparts_(graph.values().size()) {}
+      : graph_(graph),
+        sharded_(sharded),
+        counterparts_(graph.values().size()),
+        units_(graph.layers().size()) {}
 
   void run(std::span<const FusedLayers> groups) {
     const Mesh& mesh = sharded_.strategy.mesh;
@@ -60,6 +64,17 @@ class ValueSharder {
   /// In whatever units they already are.
   Index move_to_features(Index value) { return move(value, feature_sharded, shard_of(value).unit); }
 
+  /// A layer that is repeated is split as it was the first time.
+  Index first_use_of(Index number) const {
+    const LayerInfo& layer = graph_.layers()[number];
+    return layer.tied_weight.empty() ? layer.tied_layer.value_or(number) : number;
+  }
+
+  Index move_to_features(Index value, Index reader) {
+    const Index first = first_use_of(reader);
+    return first == reader ? move_to_features(value) : move(value, feature_sharded, units_[first]);
+  }
+
   /// The network's input, which tells where the padding is, has no heads.
   Index move_to_heads(Index value, Index groups) {
     const Shape sample = shard_of(value).sample;
@@ -69,6 +84,7 @@ class ValueSharder {
 
   /// The outputs of a layer that must stay together, for heads that read them.
   Index unit_of(Index number) const {
+    number = first_use_of(number);
     const Graph::Value& output = graph_.values()[graph_.nodes()[number].output];
     const Index groups =
         output.readers.empty() ? 0 : graph_.layers()[output.readers[0]].head_groups;
@@ -87,9 +103,9 @@ class ValueSharder {
     if (layer.divisible == Divisible::table_rows)
       return shard_of(value = move(value, replicated)).as(partial);
     if (placement == Placement::by_inputs)
-      return shard_of(value = move_to_features(value)).as(partial);
+      return shard_of(value = move_to_features(value, number)).as(partial);
     if (layer.divisible == Divisible::channelwise) {
-      const Shard held = shard_of(value = move_to_features(value));
+      const Shard held = shard_of(value = move_to_features(value, number));
       return held.as(feature_sharded, held.unit * (outputs / inputs));
     }
     const Index groups = std::max(layer.groups(), layer.head_groups);
@@ -138,10 +154,13 @@ class ValueSharder {
     const LayerInfo& layer = graph_.layers()[first];
     Shard output = feed(inputs[0], first);
     output.sample = graph_.values()[last.output].shape;
+    units_[first] = shard_of(inputs[0]).unit;
+    std::fill(units_.begin() + first + 1, units_.begin() + layers.end, output.unit);
+    const Shard beside = layer.joins() ? shard_of(inputs[0]) : output;
     const bool splits_heads = layer.head_groups > 0 && output.is(feature_sharded);
     for (Index& other : std::span(inputs).subspan(1))
       other = splits_heads ? move_to_heads(other, layer.head_groups)
-                           : move(other, output.distribution, output.unit);
+                           : move(other, beside.distribution, beside.unit);
 
     counterparts_[last.output] = std::ssize(sharded_.values);
     sharded_.nodes.push_back({Kind::layers,
@@ -157,17 +176,17 @@ class ValueSharder {
   }
 
   void add_ending(Index value) {
-    const bool is_per_token = sharded_.scored_tokens > 0;
+    const bool has_positions = sharded_.loss.positions > 0;
     const Shard held = shard_of(value);
-    const bool splits_loss = graph_.loss() && graph_.loss()->takes_split_outputs &&
-                             !held.has_some_rows() && (held.sample.rank() == 1 || is_per_token);
+    const bool splits_loss = sharded_.loss.takes_split_outputs && !held.has_some_rows() &&
+                             (held.sample.rank() == 1 || has_positions);
     if (splits_loss) value = move_to_features(value);
     const Index gathered = reorder(Kind::to_logical, move(value, batch_sharded));
-    const bool stays = splits_loss || (is_per_token && held.has_some_rows());
+    const bool stays = splits_loss || (has_positions && held.has_some_rows());
     sharded_.before_loss = stays ? value : gathered;
     // Under GPipe no backward pass may begin so early.
     const Strategy& strategy = sharded_.strategy;
-    if (!is_per_token || sharded_.before_loss == 0 ||
+    if (!has_positions || !is_sequence(held.sample) || sharded_.before_loss == 0 ||
         strategy.in_flight(strategy.mesh.segments - 1, 2) > 1)
       return;
     const Range last = sharded_.nodes[sharded_.before_loss - 1].layers;
@@ -179,6 +198,7 @@ class ValueSharder {
   ShardedGraph& sharded_;
   std::vector<Index> counterparts_;              // for each of the graph's values, its sharded one
   std::map<std::array<Index, 3>, Index> moves_;  // from a value, a distribution and a unit
+  std::vector<Index> units_;                     // for each layer, of its input
 };
 
 }  // namespace dlpar::detail

@@ -134,16 +134,18 @@ struct ShardedGraph {
   Index loss_input() const { return before_loss; }
   Index output() const { return std::ssize(nodes); }
   /// Of a sample, that each have a loss.
-  Index scored_rows() const { return std::max<Index>(scored_tokens, 1); }
+  Index scored_rows() const { return std::max<Index>(loss.positions, 1); }
 
   Strategy strategy;
   std::vector<Value> values = {};                 ///< The input, and then the output of each node.
   std::vector<Node> nodes = {};                   ///< None on a rank that only serves.
   std::optional<Index> hand_over = std::nullopt;  ///< The first node that runs in every pass.
   Index before_loss = 0;                          ///< So many nodes.
-  Index target_bytes = 0;                         ///< Of a sample.
-  Index scored_tokens = 0;                        ///< Of a sample, under a loss for each token.
-  bool streams_logits = false;  ///< Whether the last layer and the loss can take turns on tokens.
+  Graph::Loss loss = {};
+  /// Then it updates nothing, and gives the outputs of training or the input's gradient.
+  bool is_dry_run = false;
+  bool is_deterministic = false;  ///< See `Workload`.
+  bool streams_logits = false;    ///< Whether the last layer and the loss can take turns on tokens.
   /// segment: the first nodes, if a later segment than the first runs them.
   Range look_up = {};
   std::vector<Index> looked_up = {};       ///< The values that those send to the first.

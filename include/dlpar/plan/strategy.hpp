@@ -52,8 +52,9 @@ struct Strategy {
                    arrangement.scheme != Scheme::all_at_once;
     check_layers(layers);
     if (mesh.segments > 1) check_pipeline(layers);
-    for (Index i = std::ssize(layers) - 1; i > 0; --i)
-      tied_to_first_ = layers[i].tied_layer == 0 ? i : tied_to_first_;
+    for (Index i = std::ssize(layers) - 1; i > 0; --i) {
+      if (layers[i].tied_layer == 0 && !layers[0].is_shared) tied_to_first_ = i;
+    }
   }
 
   Batching batching(Index batch, Index micro_batches) const {

@@ -30,6 +30,8 @@ struct Request {
   double lr_factor = 1;
   /// To continue one sample: the inputs are only these tokens, and the outputs those of the last.
   Range tokens = {};
+  /// In place of `outputs`: it is shown just this worker's samples of the batch, a run at a time.
+  FunctionRef<void(Range, const Buffer&)> use_outputs = {};
 };
 
 class Executor {
@@ -115,8 +117,8 @@ class Executor {
     switch (instruction.operation) {
       case Operation::meet:
         return meet();
-      case Operation::count_tokens:
-        return scorer_->count_tokens(*request_.targets, request_.batch);
+      case Operation::count_targets:
+        return scorer_->count_targets(*request_.targets, request_.batch);
       case Operation::load_inputs:
         return load_inputs(instruction);
       case Operation::load_targets:
@@ -184,7 +186,8 @@ class Executor {
 
   void apply_loss(const Instruction& instruction) {
     const FlushSubnormals flush;
-    scorer_->apply_loss(instruction, arena_, samples_, places_, program_.batch);
+    scorer_->apply_loss(instruction, arena_, samples_, places_, program_.batch,
+                        sharded_.is_dry_run);
   }
 
   void load_inputs(const Instruction& instruction) {
@@ -206,14 +209,18 @@ class Executor {
     });
   }
 
-  /// Gives every worker of the segment all outputs.
+  /// Gives every worker of the segment all outputs, or all gradients of the input.
   void read_outputs(const Instruction& instruction) {
     const Buffer outputs = arena_.find(instruction, Role::input);
     if (program_.tokens > 0) {
       return lanes_.main.read(outputs[{outputs.count - request_.outputs.count, outputs.count}],
                               [&](const Buffer& host) { request_.outputs.copy_from(host.data); });
     }
-    const Index width = graph_.output_shape().elements();
+    if (request_.use_outputs)
+      return lanes_.main.read(
+          outputs, [&](const Buffer& host) { request_.use_outputs(samples_.own(), host); });
+    const Index width =
+        (instruction.is_backward ? graph_.input_shape() : graph_.output_shape()).elements();
     const auto rows = [&](Range samples) {
       return request_.outputs[{samples.begin * width, samples.end * width}];
     };

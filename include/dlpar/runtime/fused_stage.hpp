@@ -44,6 +44,7 @@ class FusedStage final : public AnyStage {
     const Member& first = members_.front();
     Needs all{.reads_input = first.needs.reads_input && first.runs_backward,
               .reads_output = members_.back().needs.reads_output,
+              .reads_other_inputs = false,
               .can_accumulate = first.needs.can_accumulate};
     for (Index i = 0; i < size(); ++i) {
       Member& member = members_[i];
@@ -52,7 +53,8 @@ class FusedStage final : public AnyStage {
                            ((member.runs_backward && member.needs.reads_output) ||
                             (members_[i + 1].runs_backward && members_[i + 1].needs.reads_input));
       member.kept_output = claim(all.saved, is_kept ? workload.rows(rows_of_sample_) * width_ : 0);
-      all.reads_other_inputs = all.reads_other_inputs || member.needs.reads_other_inputs;
+      all.reads_other_inputs =
+          all.reads_other_inputs || (member.joins && member.needs.reads_other_inputs);
       claim(all.forward_scratch, member.needs.forward_scratch);
       claim(all.backward_scratch, member.needs.backward_scratch);
     }

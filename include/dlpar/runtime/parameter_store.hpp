@@ -58,6 +58,7 @@ class ParameterStore {
 
   Index size() const { return std::ssize(shards_); }
   int states() const { return states_; }
+  bool is_tied(Index p) const { return shards_[p].owner != p; }
   NumberType scalar() const { return backend_.scalar; }
   Index width(Index p) const { return shape(p).without_first().elements(); }
   const Shape& shape(Index p) const { return graph_.parameters()[p].spec.shape; }

@@ -25,6 +25,16 @@ Tensor<T> filled_tensor(FunctionRef<void(MakeRoom)> fill) {
   return tensor;
 }
 
+/// So that a copy of a parameter takes a few megabytes at a time.
+inline void for_each_row_chunk(const Shape& shape, Range rows, FunctionRef<void(Range)> task) {
+  constexpr Index chunk_elements = Index{1} << 20;
+  const Index row_size = std::max<Index>(shape.without_first().elements(), 1);
+  const Index chunk = std::max<Index>(chunk_elements / row_size, 1);
+  for (Index first = rows.begin; first < rows.end; first += chunk) {
+    task(piece(first, chunk, rows.end));
+  }
+}
+
 /// `Parameters` without their scalar's type.
 class AnyParameters {
  public:
@@ -40,6 +50,8 @@ class AnyParameters {
   void gather(std::string_view name, std::optional<int> state, std::optional<Range> rows,
               MakeRoom make_room) const;
   void assign(std::string_view name, const Shape& shape, const Buffer& values) const;
+  /// Makes that state of the optimizer the weights.
+  void take_state(int state) const;
 
  private:
   Worker* worker_;

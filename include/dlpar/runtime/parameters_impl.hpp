@@ -6,6 +6,7 @@
 #include <dlpar/comm/agreement.hpp>
 #include <dlpar/runtime/parameters.hpp>
 #include <dlpar/runtime/worker.hpp>
+#include <dlpar/tensor/host_values.hpp>
 
 namespace dlpar::detail {
 
@@ -40,6 +41,17 @@ DLPAR_INLINE void AnyParameters::gather(std::string_view name, std::optional<int
   // Some ranks have each element and the others zero, so "or" keeps every bit.
   const std::span bytes(reinterpret_cast<std::uint8_t*>(result.data), result.bytes());
   if (!all_have_all) Automatic::all_reduce(group(), bytes, std::bit_or{});
+}
+
+DLPAR_INLINE void AnyParameters::take_state(int state) const {
+  ParameterStore& store = worker_->store();
+  for (const ParameterInfo& info : list()) {
+    for_each_row_chunk(info.shape, {0, info.trained ? info.shape[0] : 0}, [&](Range rows) {
+      const HostValues host(rows.size() * info.shape.without_first().elements(), store.scalar());
+      gather(info.name, state, rows, [&](const Shape& /*shape*/) { return host.values; });
+      store.write(store.find(info.name), std::nullopt, rows, host.values);
+    });
+  }
 }
 
 DLPAR_INLINE void AnyParameters::assign(std::string_view name, const Shape& shape,

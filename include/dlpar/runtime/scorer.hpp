@@ -24,37 +24,55 @@ class Scorer {
  public:
   /// It borrows all that it is given.
   Scorer(const ShardedGraph& graph, const Lanes& lanes, const AnyLoss& loss, Index top_k)
-      : graph_(graph), lanes_(lanes), loss_(loss), top_k_(top_k) {}
+      : graph_(graph), lanes_(lanes), loss_(loss), top_k_(top_k), totals_(1 + loss.totals) {}
 
   /// Throws, naming the sample, if the loss refuses any of these targets.
   void check_targets(const AnyDataset& data, Range samples) {
+    for (Index sample = samples.begin; sample < samples.end; ++sample) target_of(data, sample);
+  }
+
+  /// It lasts until the next targets are read.
+  std::span<std::byte> target_of(const AnyDataset& data, Index sample) {
     make_room(1);
-    for (Index sample = samples.begin; sample < samples.end; ++sample)
-      read_checked(data, sample, target_at(0));
+    read_checked(data, sample, target_at(0));
+    return target_at(0);
+  }
+
+  /// Collective. The batches that follow are parts of one, whose loss is that on `only_output` if
+  /// one is given.
+  void begin_evaluation(const AnyDataset& data, std::optional<Index> only_output) {
+    only_output_ = only_output;
+    totals_[0] = static_cast<double>(data.size());
+    if (loss_.is_weighted && graph_.strategy.mesh.makes_outputs())
+      count_targets(data, {{0, data.size()}});
   }
 
   void begin_batch(const Program& program) {
     chunk_losses_.assign(program.chunk > 0 ? ceil_div(program.batch, program.chunk) : 0, 0);
     chunk_ends_.clear();
     counted_ = 0;
-    tokens_ = 1;
-    metrics_ = {.has_accuracy = loss_.has_accuracy};
+    if (program.purpose == Purpose::train) {
+      only_output_.reset();
+      totals_[0] = static_cast<double>(program.batch);
+    }
+    metrics_ = {};
   }
 
   /// Collective. The first backward pass must already know by what the loss is divided.
-  void count_tokens(const AnyDataset& data, const Selection& batch) {
-    const Mesh& mesh = graph_.strategy.mesh;
-    const bool shares = graph_.strategy.sync.in_lockstep;
-    const Range places =
-        shares ? Partition{batch.size(), mesh.workers}[mesh.rank] : Range{0, batch.size()};
-    make_room(1);
-    std::array<Index, 1> tokens{};
+  void count_targets(const AnyDataset& data, const Selection& batch) {
+    const Strategy& strategy = graph_.strategy;
+    // The bits of a sum of weights depend on its order.
+    const bool shares =
+        strategy.sync.in_lockstep && !(strategy.circumstances.reproducible && loss_.is_weighted);
+    const Range places = shares ? Partition{batch.size(), strategy.mesh.workers}[strategy.mesh.rank]
+                                : Range{0, batch.size()};
+    const std::span<double> sums = std::span(totals_).subspan(1);
+    std::ranges::fill(sums, 0);
     for (Index place = places.begin; place < places.end; ++place) {
-      read_checked(data, batch[place], target_at(0));
-      tokens[0] += loss_.count_tokens(target_at(0));
+      loss_.add_to_totals(target_of(data, batch[place]), sums);
+      note_progress();
     }
-    if (shares) Butterfly::all_reduce(lanes_.group(Axis::workers), tokens);
-    tokens_ = std::max<Index>(tokens[0], 1);
+    if (shares) Butterfly::all_reduce(lanes_.group(Axis::workers), sums);
   }
 
   /// Each worker reads its own. They follow the activations wherever those go.
@@ -74,7 +92,7 @@ class Scorer {
 
   /// `places` are those of the tensor group's samples in this pass.
   void apply_loss(const Instruction& instruction, const Arena& arena, const MicroBatch& samples,
-                  std::span<const Index> places, Index batch) {
+                  std::span<const Index> places, Index batch, bool is_dry_run) {
     const Shard& shard = graph_.values[instruction.subject].shard;
     const Workload& workload = instruction.workload;
     const Index before = samples.count_before(instruction.pass, samples.mesh.tensor_group().begin);
@@ -85,15 +103,15 @@ class Scorer {
     const Buffer targets = arena.find(instruction, Role::targets);
     lanes_.main.feed(targets, [&](const Buffer& host) {
       const Index bytes = loss_.target_bytes / each;
-      for (Index row = 0; row < rows; ++row) {
+      for (Index row = 0, run = 0; row < rows; row += run) {
         const Index whole = workload.rows_before + row;
         const Index place = places[workload.first - before + whole / each];
+        run = std::min(each - whole % each, rows - row);
         std::copy_n(
-            target_at(place - samples.of_tensor_group().begin).data() + whole % each * bytes, bytes,
-            host.data + row * bytes);
+            target_at(place - samples.of_tensor_group().begin).data() + whole % each * bytes,
+            run * bytes, host.data + row * bytes);
       }
-      if (is_counted_here)
-        metrics_.samples += loss_.count_tokens ? loss_.count_tokens(bytes_in(host)) : rows;
+      if (is_counted_here) metrics_.samples += loss_.count ? loss_.count(bytes_in(host)) : rows;
     });
     const auto combine = [&](const Buffer& values, Combine how) {
       // A few numbers for each sample, which must stay exact whatever the plan's policy does.
@@ -102,7 +120,8 @@ class Scorer {
                            AllReduce{values, lanes_.main.reduction(how)});
     };
     // A gradient that is applied by itself stands for the whole batch.
-    const int stands_for = graph_.strategy.sync.approximate ? samples.mesh.workers : 1;
+    const int stands_for =
+        graph_.strategy.sync.approximate && !is_dry_run ? samples.mesh.workers : 1;
     const Buffer results = arena.find(instruction, Role::results);
     const Index end = counted_ + rows;
     const Index width = shard.sample.elements() / each;
@@ -114,7 +133,7 @@ class Scorer {
         {rows, width, outputs, arena.find(instruction, Role::input), targets,
          results[{counted_, end}], results[{ranks + counted_, ranks + end}],
          arena.find(instruction, Role::scratch), arena.find(instruction, Role::input_gradient),
-         loss_.count_tokens ? tokens_ : batch, stands_for, combine});
+         totals_, stands_for, combine, only_output_});
     if (is_counted_here) counted_ = end;
     if (samples.chunk > 0 && rows > 0)
       chunk_ends_.push_back({(samples.samples.begin + workload.first) / samples.chunk, end});
@@ -127,11 +146,13 @@ class Scorer {
   /// Collective in a reproducible run, where the first worker counts all losses, chunk by chunk.
   void read_metrics() {
     if (counted_ > 0) lanes_.main.collect([&](const Buffer& results) { add_up(results); });
-    if (chunk_losses_.empty()) return;
-    Group& workers = lanes_.group(Axis::workers);
-    Butterfly::all_reduce(workers, chunk_losses_);
-    if (workers.rank() == 0)
-      metrics_.total_loss = std::accumulate(chunk_losses_.begin(), chunk_losses_.end(), 0.0);
+    if (!chunk_losses_.empty()) {
+      Group& workers = lanes_.group(Axis::workers);
+      Butterfly::all_reduce(workers, chunk_losses_);
+      if (workers.rank() == 0)
+        metrics_.total_loss = std::accumulate(chunk_losses_.begin(), chunk_losses_.end(), 0.0);
+    }
+    metrics_.total_loss *= loss_.reported_factor(totals_);
   }
 
   /// The sums over the samples of the last batch that this worker counts.
@@ -180,7 +201,8 @@ class Scorer {
   Index top_k_;
   HostArray<std::byte> targets_;  // of the tensor group's samples in a micro-batch
   Index counted_ = 0;             // rows of results
-  Index tokens_ = 1;              // that count, in the whole batch
+  std::vector<double> totals_;    // see `AnyLossPass`
+  std::optional<Index> only_output_;
   std::vector<ChunkEnd> chunk_ends_;
   std::vector<double> chunk_losses_;  // of the whole batch, with zeros for other workers'
   Metrics metrics_;

@@ -28,7 +28,9 @@ class Stages {
     }
   }
 
-  Needs prepare(Index node, const Workload& workload) { return slots_[node][0].prepare(workload); }
+  Needs prepare(Index node, const Workload& workload) {
+    return slots_[node][0].prepare(for_stages(workload));
+  }
 
   /// A user's stage may keep in itself what its backward pass needs, so it has one pass at a time.
   void make_enough_for(const Program& program) {
@@ -48,7 +50,7 @@ class Stages {
     const Node& node = sharded_.nodes[instruction.subject];
     std::vector<Slot>& slots = slots_[instruction.subject];
     Slot* const slot = slots.empty() ? nullptr : &slots[instruction.stage % slots.size()];
-    AnyPass pass{instruction.workload, random};
+    AnyPass pass{for_stages(instruction.workload), random};
     for (const Operand& operand : arena.operands_of(instruction)) {
       const Index parameter = operand.slot - node.parameters.begin;
       if (Buffer* const place = place_in(pass, operand)) {
@@ -89,6 +91,11 @@ class Stages {
     std::optional<Workload> workload = std::nullopt;
     Needs needs = {};
   };
+
+  Workload for_stages(Workload workload) const {
+    workload.is_deterministic = sharded_.is_deterministic;
+    return workload;
+  }
 
   std::unique_ptr<AnyStage> make_stage(const Node& node) const {
     std::vector<FusedStage::Member> members;

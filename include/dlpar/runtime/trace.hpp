@@ -18,7 +18,7 @@ enum class Activity : std::uint8_t { input, compute, communication };
 
 inline Activity activity_of(Operation operation) {
   using enum Operation;
-  for (const Operation one : {count_tokens, load_inputs, load_targets, list_places}) {
+  for (const Operation one : {count_targets, load_inputs, load_targets, list_places}) {
     if (operation == one) return Activity::input;
   }
   for (const Operation one :

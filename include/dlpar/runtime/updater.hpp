@@ -32,11 +32,9 @@ class Updater {
       std::vector<Replica>& replicas = replicas_on(bucket.replicas);
       first_replicas_.push_back(std::ssize(replicas));
       for (const Index p : bucket.parameters) {
-        Replica replica{sharded.parameters[p].size,
-                        store.shape(p).rank() == 1,
-                        graph.parameters()[p].decays,
-                        sharded.parameters[p].is_gathered,
-                        store.array(p),
+        Replica replica{sharded.parameters[p].size,          store.shape(p).rank() == 1,
+                        graph.parameters()[p].decays,        graph.parameters()[p].lr_factor,
+                        sharded.parameters[p].is_gathered,   store.array(p),
                         store.served_part(p, store.array(p))};
         for (int state = 0; state < store.states(); ++state)
           replica.states.at(state) = store.array(p, state);
@@ -191,7 +189,7 @@ class Updater {
       AnyUpdate piece{replica.served_weights[elements],
                       gradient,
                       {},
-                      scalars->lr_factor,
+                      scalars->lr_factor * replica.lr_factor,
                       scalars->step,
                       replica.is_bias,
                       replica.decays ? scalars->decay_factor : 0,

@@ -8,6 +8,9 @@
 #include <optional>
 #include <utility>
 
+#include <dlpar/runtime/confusion_counter.hpp>
+#include <dlpar/runtime/dry_run.hpp>
+
 #include <dlpar/runtime/executor.hpp>
 
 namespace dlpar::detail {
@@ -50,8 +53,8 @@ class Worker {
         trace_(main_->stream(), background_->stream()),
         lanes_{*main_, background_.get(), &groups_, &trace_},
         store_(graph, sharded_, *main_, optimizer_.host.get()),
-        loader_(*main_, graph.input_shape().elements(), graph.values()[Graph::input].integers,
-                options.readers, world.size() / world.processes()),
+        loader_(*main_, graph.input_shape().elements(), graph.integer_inputs(), options.readers,
+                world.size() / world.processes()),
         scorer_(sharded_, lanes_, loss_, options.top_k),
         updater_(graph, sharded_, store_, lanes_, optimizer_, options.clip_norm),
         executor_(graph, sharded_, store_, lanes_, loader_, &scorer_, &updater_) {
@@ -68,6 +71,7 @@ class Worker {
   const AnyOptimizer& optimizer() const { return optimizer_; }
   const Trace& trace() const { return trace_; }
   ParameterStore& store() { return store_; }
+  AnyBackend& backend() { return *main_; }
   Executor& executor() { return executor_; }
 
   std::uint64_t seed() const { return seed_; }
@@ -76,7 +80,12 @@ class Worker {
   Index pass_updates() const { return updater_.updates(Cadence::each_pass); }
   Random random(RandomUse use) const { return Random(seed_).fork(static_cast<Index>(use)); }
   std::optional<double> gradient_norm() const { return updater_.gradient_norm(); }
-  Index memory_bytes() const { return store_.bytes() + executor_.arena_bytes(); }
+  Index memory_bytes() const {
+    Index bytes = store_.bytes() + executor_.arena_bytes();
+    for (const std::unique_ptr<DryRun>& dry_run : dry_runs_)
+      bytes += dry_run ? dry_run->arena_bytes() : 0;
+    return bytes;
+  }
 
   void resume(std::uint64_t seed, Index steps, Index pass_updates) {
     seed_ = seed;
@@ -113,8 +122,9 @@ class Worker {
   }
 
   /// Likewise.
-  Metrics evaluate(const AnyDataset& data, Index batch) {
+  Metrics evaluate(const AnyDataset& data, Index batch, std::optional<Index> only_output) {
     Metrics own;
+    world_.abort_on_failure([&] { scorer_.begin_evaluation(data, only_output); });
     for_each_batch(data.inputs, batch, [&](const Selection& now, ReadInput inputs) {
       executor_.run({Purpose::evaluate, now, inputs, &data, {}, layer_random()});
       own += scorer_.metrics();
@@ -128,10 +138,48 @@ class Worker {
     for_each_batch(source, batch, [&](const Selection& now, ReadInput inputs) {
       const Buffer own = outputs[{now.range.begin * width, now.range.end * width}];
       executor_.run({Purpose::predict, now, inputs, nullptr, own, layer_random()});
-      if (mesh().servers > 0) Tree::execute(world_, Broadcast{own, 0});
-      if (mesh().segments > 1)
-        Tree::execute(groups_.on(Axis::pipeline), Broadcast{own, mesh().segments - 1});
+      hand_round(own, mesh().segments - 1);
     });
+  }
+
+  Confusion confusion(const AnyDataset& data, Index batch, const JudgedOutput& judged) {
+    ConfusionCounter counter(judged, loss_.target_type);
+    const Index width = graph_.output_shape().elements();
+    for_each_batch(data.inputs, batch, [&](const Selection& now, ReadInput inputs) {
+      const auto count = [&](Range places, const Buffer& outputs) {
+        for (Index i = 0; i < places.size(); ++i)
+          counter.add(outputs[{i * width, (i + 1) * width}],
+                      scorer_.target_of(data, now[places.begin + i]));
+      };
+      executor_.run({.purpose = Purpose::predict,
+                     .batch = now,
+                     .inputs = inputs,
+                     .random = layer_random(),
+                     .use_outputs = count});
+    });
+    Automatic::all_reduce(world_, counter.confusion().counts());
+    return counter.confusion();
+  }
+
+  /// Gives every worker the outputs that a step on `data` would compute; or, to train, the gradient
+  /// of its inputs. Nothing changes.
+  void run_dry(Purpose purpose, Mode mode, const AnyDataset& data, const Buffer& results) {
+    settle();
+    std::unique_ptr<DryRun>& dry_run = dry_runs_.at(static_cast<int>(mode));
+    world_.abort_on_failure([&] {
+      if (!dry_run)
+        dry_run =
+            std::make_unique<DryRun>(graph_, sharded_, mode, store_, lanes_, loader_, scorer_);
+      const Selection all = mode == Mode::training ? next_batch(data) : Selection{{0, data.size()}};
+      dry_run->run({purpose, all, data.inputs, &data, results, layer_random()});
+      hand_round(results,
+                 purpose == Purpose::train ? strategy().segment_of(0) : mesh().segments - 1);
+    });
+  }
+
+  /// All of `data`, as the next step would take it.
+  Selection next_batch(const AnyDataset& data) const {
+    return {{0, data.size()}, {}, random(RandomUse::augmentation).fork(steps_)};
   }
 
   Metrics sum_over_workers(const Metrics& own) {
@@ -153,6 +201,12 @@ class Worker {
 
  private:
   Random layer_random() const { return random(RandomUse::layers).fork(steps_); }
+
+  /// From the workers of one segment to all other ranks.
+  void hand_round(const Buffer& values, int segment) {
+    if (mesh().servers > 0) Tree::execute(world_, Broadcast{values, 0});
+    if (mesh().segments > 1) Tree::execute(groups_.on(Axis::pipeline), Broadcast{values, segment});
+  }
 
   void for_each_batch(const Source& source, Index batch, ReadAhead::Task task) {
     settle();
@@ -184,6 +238,7 @@ class Worker {
   Scorer scorer_;
   Updater updater_;
   Executor executor_;
+  std::array<std::unique_ptr<DryRun>, 2> dry_runs_;  // for each mode, once it is used
 };
 
 }  // namespace dlpar::detail

@@ -12,7 +12,7 @@
 namespace dlpar::detail {
 
 inline void require_generator(const Graph& graph) {
-  if (graph.values()[Graph::input].integers == 0 || graph.input_shape().rank() != 1 ||
+  if (graph.vocabulary() == 0 || graph.input_shape().rank() != 1 ||
       !is_sequence(graph.output_shape()))
     throw Error("generate: the network must take tokens, and give logits for each");
   for (const LayerInfo& layer : graph.layers()) {
@@ -69,7 +69,7 @@ DLPAR_INLINE std::vector<Token> generate(const ModelCore& model, std::span<const
   const Index context = graph.input_shape()[0];
   std::vector<Index> all;
   const auto append = [&](Index token) {
-    require_count("generate: a token", token, 0, graph.values()[Graph::input].integers - 1);
+    require_count("generate: a token", token, 0, graph.vocabulary() - 1);
     all.push_back(token);
   };
   for (const Token token : prompt) append(token);

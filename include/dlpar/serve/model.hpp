@@ -20,6 +20,9 @@ class Model {
   const ModelInfo& info() const { return core_.info(); }
   const Shape& input_shape() const { return core_.graph().input_shape(); }
   const Shape& output_shape() const { return core_.graph().output_shape(); }
+  /// The parts of those two, which lie side by side if there are several.
+  const std::vector<Field>& inputs() const { return core_.graph().inputs(); }
+  const std::vector<Field>& outputs() const { return core_.graph().outputs(); }
 
   /// The network's outputs, [samples, ...]: logits for a classifier, and for a table's regression
   /// answers in the targets' own units.

@@ -10,6 +10,7 @@
 #include <dlpar/graph/graph.hpp>
 #include <dlpar/runtime/parameters.hpp>
 #include <dlpar/serve/model_info.hpp>
+#include <dlpar/tensor/host_values.hpp>
 #include <dlpar/train/options.hpp>
 
 namespace dlpar::detail {
@@ -28,6 +29,11 @@ class ModelCore {
   const ModelInfo& info() const;
   const Graph& graph() const;
   const TableTransform& transform_for_tables() const;
+  /// As they are after folding, in PyTorch's order.
+  HostValues weights(std::string_view name) const;
+  /// Whether that `BatchNorm` is inside the weights of the layer before, whose bias is then its
+  /// own.
+  bool is_folded(Index layer) const;
   void predict(const AnyDataset& given, const InferenceOptions& options, MakeRoom make_room) const;
 
   /// Shows the network some tokens of one sample, from a position on, and gives the outputs of the

@@ -12,6 +12,7 @@
 #include <dlpar/serve/fold.hpp>
 #include <dlpar/serve/model_core.hpp>
 #include <dlpar/train/checks/input_checks.hpp>
+#include <dlpar/train/one_field.hpp>
 #include <dlpar/train/trainer_core.hpp>
 #include <dlpar/train/trainer_description.hpp>
 
@@ -44,8 +45,7 @@ struct ModelCore::Shared {
   struct Runner {
     explicit Runner(const Shared& model)
         : backend(model.make_backend()),
-          loader(*backend, model.graph.input_shape().elements(),
-                 model.graph.values()[Graph::input].integers),
+          loader(*backend, model.graph.input_shape().elements(), model.graph.integer_inputs()),
           executor(model.graph, model.sharded, model.weights, {*backend}, loader) {}
 
     std::unique_ptr<AnyBackend> backend;
@@ -120,9 +120,24 @@ DLPAR_INLINE const TableTransform& ModelCore::transform_for_tables() const {
   return shared_->names.transform_for_tables();
 }
 
+DLPAR_INLINE HostValues ModelCore::weights(std::string_view name) const {
+  const std::lock_guard lock(shared_->mutex);
+  const ParameterStore& store = shared_->weights;
+  const Index p = store.find(name);
+  HostValues host(store.shape(p).elements(), store.scalar());
+  store.read(p, {}, {0, store.shape(p)[0]}, host.values);
+  return host;
+}
+
+DLPAR_INLINE bool ModelCore::is_folded(Index layer) const {
+  return std::ranges::any_of(shared_->sharded.nodes, [&](const ShardedGraph::Node& node) {
+    return !node.fused.empty() && node.fused[0].is_folded && node.layers.begin + 1 == layer;
+  });
+}
+
 DLPAR_INLINE void ModelCore::predict(const AnyDataset& given, const InferenceOptions& options,
                                      MakeRoom make_room) const {
-  const AnyDataset data = shared_->names.match(given, false);
+  const AnyDataset data = shared_->names.match(given.arranged_as(graph().inputs(), {}), false);
   check_inputs("predict", options.batch, graph().input_shape(), data.inputs.shape);
   require_same_pixels(info().image_transform, data.image_transform);
   std::unique_ptr<Shared::Runner> runner = shared_->borrow();
@@ -136,15 +151,18 @@ DLPAR_INLINE void ModelCore::predict(const AnyDataset& given, const InferenceOpt
   }
 
   const Index width = graph().output_shape().elements();
-  const Buffer outputs = make_room(graph().output_shape().batched(data.size()));
+
   ReadAhead ahead(data.inputs, runner->loader.readers(),
                   [](Index batch, FunctionRef<void(Range)> visit) { visit({0, batch}); });
-  ahead.for_each_batch(options.batch, [&](const Selection& now, ReadInput inputs) {
-    executor.run({Purpose::predict, now, inputs, nullptr,
-                  outputs[{now.range.begin * width, now.range.end * width}]});
-  });
+  fill_one_field(graph().outputs(), options.output, "output", data.size(), runner->backend->scalar,
+                 make_room, [&](const Buffer& outputs) {
+                   ahead.for_each_batch(options.batch, [&](const Selection& now, ReadInput inputs) {
+                     executor.run({Purpose::predict, now, inputs, nullptr,
+                                   outputs[{now.range.begin * width, now.range.end * width}]});
+                   });
+                   shared_->names.restore_targets(outputs);
+                 });
   shared_->give_back(std::move(runner));
-  shared_->names.restore_targets(outputs);
 }
 
 DLPAR_INLINE void ModelCore::with_one_sample(FunctionRef<void(Continue)> use) const {

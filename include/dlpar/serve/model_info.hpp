@@ -12,7 +12,7 @@ namespace dlpar {
 
 /// What a model's file keeps beside the weights.
 struct ModelInfo {
-  std::vector<std::string> class_names = {};  ///< None, or one for each output.
+  std::vector<std::string> class_names = {};  ///< None, or one for each class.
   std::optional<ImageTransform> image_transform = std::nullopt;
   std::map<std::string, std::string> notes = {};  ///< Yours: other preprocessing, or a version.
   std::optional<TableTransform> table_transform = std::nullopt;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include <dlpar/backend/backend.hpp>
 #include <dlpar/graph/parameter_options.hpp>
@@ -11,6 +12,8 @@ namespace dlpar {
 
 struct InferenceOptions {
   Index batch = 128;  ///< Of all workers together.
+  /// Of several: the one to predict or to score. `predict` else gives all, side by side.
+  std::string_view output = {};
 };
 
 template <Backend B>

@@ -25,13 +25,12 @@ class Trainer {
   using Scalar = typename B::Scalar;
 
   /// Use `make_trainer`.
-  template <LossFor<B> L, OptimizerFor<B> O>
+  template <detail::LossOrLosses<B> L, OptimizerFor<B> O>
   Trainer(const AnyPlan& plan, Group& group, const detail::GraphBuilder<B>& graph, const L& loss,
           const O& optimizer, const TrainerOptions<B>& options)
       : core_(
             plan, group, graph, detail::make_backend<B>(options.backend, group.local_rank()),
-            detail::erase_loss<B>(loss, graph.output_shape()),
-            detail::erase_optimizer<B>(optimizer),
+            detail::erase_losses<B>(loss, graph.outputs()), detail::erase_optimizer<B>(optimizer),
             {options.seed, options.communication, options.gradients, options.top_k, options.readers,
              options.parameters, options.traced_steps, options.memory, options.reproducible}) {}
 
@@ -70,6 +69,38 @@ class Trainer {
     return core_.evaluate(Data::samples_of<Scalar, Target>(data), options);
   }
 
+  /// For a classifier: its answers against the labels, class by class.
+  template <InputsOf<Scalar> D>
+  Confusion confusion(const D& data, const InferenceOptions& options = {}) {
+    return core_.confusion(Data::samples_of<Scalar, Target>(data), options);
+  }
+
+  /// The outputs that the next `step` would compute from this batch, with its dropout and its
+  /// statistics. Nothing changes.
+  template <InputsOf<Scalar> D>
+  Tensor<Scalar> forward(const D& batch) {
+    return forward_from(Data::inputs_of<Scalar>(batch));
+  }
+
+  template <TensorLike X>
+    requires std::floating_point<ElementOf<X>>
+  Tensor<Scalar> forward(const X& inputs) {
+    return forward_from(Data::rows_of<Scalar>(inputs));
+  }
+
+  /// The gradient of the batch's loss with respect to its inputs, or to the one of that name. The
+  /// layers work as in `step` or as in `predict`, by the `mode`. Nothing changes.
+  template <InputsOf<Scalar> D>
+  Tensor<Scalar> input_gradient(const D& batch, Mode mode, std::string_view input = {}) {
+    const Data data = Data::samples_of<Scalar, Target>(batch);
+    return detail::filled_tensor<Scalar>(
+        [&](detail::MakeRoom room) { core_.input_gradient(data, mode, input, room); });
+  }
+
+  /// Collective. While `use` runs, the weights are the average that a `WithAverage` optimizer
+  /// keeps: to evaluate, to predict or to save a model.
+  void with_average(FunctionRef<void()> use) { core_.with_average(use); }
+
   /// The network's outputs, [samples, ...]: logits for a classifier, and for a table's regression
   /// answers in the targets' own units.
   template <InputsOf<Scalar> D>
@@ -106,12 +137,16 @@ class Trainer {
         [&](detail::MakeRoom room) { core_.predict(data, options, room); });
   }
 
+  Tensor<Scalar> forward_from(const Data& data) {
+    return detail::filled_tensor<Scalar>([&](detail::MakeRoom room) { core_.forward(data, room); });
+  }
+
   detail::TrainerCore core_;
 };
 
 /// Collective: makes this worker's trainer, under a plan given as a value.
 /// `group` must outlive it.
-template <Backend B, LossFor<B> L, OptimizerFor<B> O, LayerOrBlock... Parts>
+template <Backend B, detail::LossOrLosses<B> L, OptimizerFor<B> O, LayerOrBlock... Parts>
 auto make_trainer(const AnyPlan& plan, Group& group, const Sequential<Parts...>& network,
                   const L& loss, const O& optimizer, const TrainerOptions<B>& options = {}) {
   using Target = typename L::template Target<typename B::Scalar>;
@@ -120,7 +155,7 @@ auto make_trainer(const AnyPlan& plan, Group& group, const Sequential<Parts...>&
 }
 
 /// The same under a plan given as a type: `make_trainer<Hybrid<Ring>, Cpu<float>>(world, ...)`.
-template <Plan P, Backend B, LossFor<B> L, OptimizerFor<B> O, LayerOrBlock... Parts>
+template <Plan P, Backend B, detail::LossOrLosses<B> L, OptimizerFor<B> O, LayerOrBlock... Parts>
 auto make_trainer(Group& group, const Sequential<Parts...>& network, const L& loss,
                   const O& optimizer, const TrainerOptions<B>& options = {}) {
   return make_trainer<B>(P{}, group, network, loss, optimizer, options);

@@ -12,6 +12,7 @@
 #include <dlpar/data/any_dataset.hpp>
 #include <dlpar/graph/graph.hpp>
 #include <dlpar/nn/losses/any_loss.hpp>
+#include <dlpar/nn/metrics/confusion.hpp>
 #include <dlpar/optim/any_optimizer.hpp>
 #include <dlpar/plan/any_plan.hpp>
 #include <dlpar/runtime/parameters.hpp>
@@ -58,6 +59,13 @@ class TrainerCore {
   Metrics step(const AnyDataset& given, double lr_factor);
   Metrics evaluate(const AnyDataset& given, const InferenceOptions& options);
   void predict(const AnyDataset& given, const InferenceOptions& options, MakeRoom make_room);
+  Confusion confusion(const AnyDataset& given, const InferenceOptions& options);
+  void forward(const AnyDataset& given, MakeRoom make_room);
+  void input_gradient(const AnyDataset& given, Mode mode, std::string_view input,
+                      MakeRoom make_room);
+  void with_average(FunctionRef<void()> use);
+  /// Throws within `with_average`.
+  void require_own_weights(const char* operation) const;
 
   const std::vector<std::string>& class_names() const;
   const TableTransform& transform_for_tables() const;

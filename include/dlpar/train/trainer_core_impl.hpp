@@ -4,11 +4,13 @@
 #include <utility>
 
 #include <dlpar/plan/balance.hpp>
+#include <dlpar/runtime/weight_backup.hpp>
 #include <dlpar/train/checks/data_check.hpp>
 #include <dlpar/train/checks/memory_checks.hpp>
 #include <dlpar/train/checks/setup_checks.hpp>
 #include <dlpar/train/epoch_batches.hpp>
 #include <dlpar/train/fit.hpp>
+#include <dlpar/train/one_field.hpp>
 #include <dlpar/train/trainer_core.hpp>
 
 namespace dlpar::detail {
@@ -35,6 +37,25 @@ struct TrainerCore::State {
     return fit;
   }
 
+  /// The first term of the loss that is on that output.
+  Index judged(std::string_view output) const {
+    const std::vector<JudgedOutput>& all = worker->loss().judged;
+    const std::string_view name =
+        graph.outputs()[find_field(graph.outputs(), output, "output")].name;
+    for (Index i = 0; i < std::ssize(all); ++i) {
+      if (std::string_view(all[i].output.name) == name) return i;
+    }
+    throw Error(text("no loss is on the output \"", name, '"'));
+  }
+
+  /// Collective: one batch, as for a step.
+  AnyDataset accept_batch(const AnyDataset& given, const char* operation, Purpose purpose) {
+    const AnyDataset batch = accept(given, {operation, purpose});
+    if (batch.size() == 0) throw Error(text(operation, ": the batch is empty"));
+    room_check.require(*worker, operation, Purpose::train, batch.size());
+    return batch;
+  }
+
   Graph graph;
   std::unique_ptr<Worker> worker;
   TrainerDescription description;
@@ -44,6 +65,7 @@ struct TrainerCore::State {
   Bookmark bookmark;
   std::string first_weights;  ///< A digest of those loaded for the next fit.
   bool describes_data = true;
+  bool has_average_in_place = false;
 };
 
 DLPAR_INLINE TrainerCore::TrainerCore(const AnyPlan& plan, Group& group, Graph graph,
@@ -53,7 +75,7 @@ DLPAR_INLINE TrainerCore::TrainerCore(const AnyPlan& plan, Group& group, Graph g
   Graph& network = self_->graph;
   network.apply(settings.parameters);
   network.set_loss(
-      {loss.target_bytes, loss.takes_split_outputs, static_cast<bool>(loss.count_tokens)});
+      {loss.target_bytes, loss.takes_split_outputs, loss.positions, loss.totals, loss.scratch});
   self_->description = {describe_network(network.layers()),
                         describe_objective(network.layers(), loss.description),
                         describe_optimizer(network, optimizer.description, settings.gradients)};
@@ -119,6 +141,7 @@ DLPAR_INLINE std::string TrainerCore::program(Index batch) const {
 DLPAR_INLINE Progress TrainerCore::fit(const AnyDataset& given, const FitOptions& options,
                                        std::span<const Listener> listeners) {
   State& self = *self_;
+  require_own_weights("fit");
   Bookmark& bookmark = self.bookmark;
   AnyDataset data = self.accept(given, {"fit", Purpose::train, options.batch});
   check_fit_options(group(), options, data.size());
@@ -128,12 +151,13 @@ DLPAR_INLINE Progress TrainerCore::fit(const AnyDataset& given, const FitOptions
       batches_in_epoch(data.size(), options.batch, graph().layers(), self.micro_batches()),
       count_states(listeners), worker().seed()};
   self.room_check.require(worker(), "fit", Purpose::train, request.largest_batch());
-  request.description = self.describe_fit(given);
+  const AnyDataset arranged = given.arranged_as(graph().inputs(), worker().loss().targets);
+  request.description = self.describe_fit(arranged);
   const auto reconsider = [&](const FitPosition& saved) {
     request.keep_batches_of(saved);
     if (request.has_data_of(saved)) return;
     // Data with noise of its own is no other data.
-    request.description.data.note_what_varies(describe_data(given, thorough_digest));
+    request.description.data.note_what_varies(describe_data(arranged, thorough_digest));
   };
   const auto check = [&](const RunState& saved) {
     if (saved.fit) reconsider(*saved.fit);
@@ -153,6 +177,7 @@ DLPAR_INLINE Progress TrainerCore::fit(const AnyDataset& given, const FitOptions
 
 DLPAR_INLINE Metrics TrainerCore::step(const AnyDataset& given, double lr_factor) {
   State& self = *self_;
+  require_own_weights("step");
   const AnyDataset batch = self.accept(given, {"step", Purpose::train, 1, lr_factor});
   if (batch.size() == 0) throw Error("step: the batch is empty");
   // A later one may be the short last batch of an epoch.
@@ -163,11 +188,8 @@ DLPAR_INLINE Metrics TrainerCore::step(const AnyDataset& given, double lr_factor
   self.bookmark = {.claim = self.bookmark.claim};
   self.first_weights.clear();
   Metrics metrics;
-  group().abort_on_failure([&] {
-    const Selection all{
-        {0, batch.size()}, {}, worker().random(RandomUse::augmentation).fork(steps())};
-    metrics = worker().step(all, batch.inputs, batch, lr_factor);
-  });
+  group().abort_on_failure(
+      [&] { metrics = worker().step(worker().next_batch(batch), batch.inputs, batch, lr_factor); });
   if (!worker().strategy().sync.in_lockstep) worker().settle();
   return worker().sum_over_workers(metrics);
 }
@@ -177,7 +199,55 @@ DLPAR_INLINE Metrics TrainerCore::evaluate(const AnyDataset& given,
   const AnyDataset data = self_->accept(given, {"evaluate", Purpose::evaluate, options.batch});
   self_->room_check.require(worker(), "evaluate", Purpose::evaluate,
                             std::min(options.batch, data.size()));
-  return worker().sum_over_workers(worker().evaluate(data, options.batch));
+  const std::optional<Index> only =
+      options.output.empty() ? std::nullopt : std::optional(self_->judged(options.output));
+  Metrics metrics = worker().sum_over_workers(worker().evaluate(data, options.batch, only));
+  if (only) metrics.has_accuracy = worker().loss().judged[*only].has_accuracy;
+  return metrics;
+}
+
+DLPAR_INLINE Confusion TrainerCore::confusion(const AnyDataset& given,
+                                              const InferenceOptions& options) {
+  const AnyDataset data = self_->accept(given, {"confusion", Purpose::evaluate, options.batch});
+  self_->room_check.require(worker(), "confusion", Purpose::predict,
+                            std::min(options.batch, data.size()));
+  return worker().confusion(data, options.batch,
+                            worker().loss().judged[self_->judged(options.output)]);
+}
+
+DLPAR_INLINE void TrainerCore::forward(const AnyDataset& given, MakeRoom make_room) {
+  const AnyDataset batch = self_->accept_batch(given, "forward", Purpose::predict);
+  worker().run_dry(Purpose::predict, Mode::training, batch,
+                   make_room(graph().output_shape().batched(batch.size())));
+}
+
+DLPAR_INLINE void TrainerCore::input_gradient(const AnyDataset& given, Mode mode,
+                                              std::string_view input, MakeRoom make_room) {
+  const AnyDataset batch = self_->accept_batch(given, "input_gradient", Purpose::evaluate);
+  if (!has_input_gradient(graph()))
+    throw Error("input_gradient: the network's inputs are whole numbers");
+  fill_one_field(graph().inputs(), input, "input", batch.size(), worker().store().scalar(),
+                 make_room,
+                 [&](const Buffer& all) { worker().run_dry(Purpose::train, mode, batch, all); });
+}
+
+DLPAR_INLINE void TrainerCore::require_own_weights(const char* operation) const {
+  if (self_->has_average_in_place)
+    throw Error(text(operation, ": this cannot be done within with_average"));
+}
+
+DLPAR_INLINE void TrainerCore::with_average(FunctionRef<void()> use) {
+  require_own_weights("with_average");
+  if (!worker().optimizer().has_average)
+    throw Error("with_average: the optimizer keeps none; wrap it as WithAverage{optimizer}");
+  worker().settle();
+  const WeightBackup own(worker().backend(), worker().store(),
+                         [&](Index p) { return worker().sharded().parameters[p].is_trained; });
+  if (steps() > 0) AnyParameters(worker()).take_state(worker().store().states() - 1);
+  const auto leave = [](State* self) { self->has_average_in_place = false; };
+  const std::unique_ptr<State, decltype(leave)> scope(self_.get(), leave);
+  self_->has_average_in_place = true;
+  use();
 }
 
 DLPAR_INLINE void TrainerCore::predict(const AnyDataset& given, const InferenceOptions& options,
@@ -185,9 +255,11 @@ DLPAR_INLINE void TrainerCore::predict(const AnyDataset& given, const InferenceO
   const AnyDataset data = self_->accept(given, {"predict", Purpose::predict, options.batch});
   self_->room_check.require(worker(), "predict", Purpose::predict,
                             std::min(options.batch, data.size()));
-  const Buffer outputs = make_room(graph().output_shape().batched(data.size()));
-  worker().predict(data.inputs, options.batch, outputs);
-  names().restore_targets(outputs);
+  fill_one_field(graph().outputs(), options.output, "output", data.size(),
+                 worker().store().scalar(), make_room, [&](const Buffer& all) {
+                   worker().predict(data.inputs, options.batch, all);
+                   names().restore_targets(all);
+                 });
 }
 
 DLPAR_INLINE void TrainerCore::note_loaded(const LearntNames& names, const std::string& digest) {

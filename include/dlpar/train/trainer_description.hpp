@@ -33,6 +33,7 @@ inline Description describe_network(std::span<const LayerInfo> layers) {
     std::string words = joined(std::string(layer.name), layer.settings);
     if (source != number - 1) words += text(" from=", source);
     for (const Index other : layer.other_sources) words += text(" with=", number_of(other));
+    if (layer.is_repeated) words += text(" shared=", number_of(layer.tied_layer.value_or(-1)));
     network.add(text("layer ", number), words, layer.path.empty() ? "" : "layer " + layer.path);
   }
   return network;
@@ -62,6 +63,13 @@ inline Description describe_optimizer(const Graph& graph, const std::string& rul
   optimizer.add("clip_norm", gradients.clip_norm ? exact_text(*gradients.clip_norm) : "none");
   optimizer.add("the frozen parameters", digest_of(frozen));
   optimizer.add("the parameters that decay", digest_of(decaying));
+  std::string factors;
+  bool has_factors = false;
+  for (const Graph::Parameter& parameter : graph.parameters()) {
+    factors += exact_text(parameter.lr_factor) + ' ';
+    has_factors = has_factors || parameter.lr_factor != 1;
+  }
+  if (has_factors) optimizer.add("lr_factors", digest_of(factors));
   return optimizer;
 }
 

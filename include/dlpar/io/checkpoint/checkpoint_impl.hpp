@@ -59,6 +59,7 @@ inline bool exists_for_all(Group& group, const std::filesystem::path& path) {
 /// Returns what `check` says.
 inline std::string resume_from(TrainerCore& trainer, const std::filesystem::path& path,
                                CheckRun check) {
+  trainer.require_own_weights("load_checkpoint");
   Group& group = trainer.group();
   const io::Safetensors file = open_together(group, path);
   CheckpointHeader header;
@@ -126,6 +127,7 @@ class ReplacedFile {
 };
 
 DLPAR_INLINE void save_checkpoint(const TrainerCore& trainer, const std::filesystem::path& path) {
+  trainer.require_own_weights("save_checkpoint");
   const ParameterStore& store = trainer.worker().store();
   const CheckpointHeader header{trainer.state(),
                                 std::string(trainer.worker().optimizer().name),
@@ -134,7 +136,8 @@ DLPAR_INLINE void save_checkpoint(const TrainerCore& trainer, const std::filesys
                                 trainer.description().network,
                                 trainer.description().objective};
   write_together(path, AnyParameters(trainer.worker()), store.scalar(),
-                 stored_tensors(store.list(), store.states()), to_metadata(header),
+                 stored_tensors(store.list(), store.states()),
+                 with_network(to_metadata(header), trainer.graph()),
                  {trainer.steps(), Checksum::last, trainer.claim().get()});
 }
 

@@ -13,7 +13,7 @@ namespace detail {
 void save_model(const TrainerCore& trainer, const std::filesystem::path& path,
                 const ModelInfo& info);
 ModelCore load_model(const Graph& graph, const std::filesystem::path& path,
-                     const BackendMaker& backend);
+                     const BackendMaker& backend, const io::Renaming& rename);
 
 }  // namespace detail
 
@@ -32,9 +32,10 @@ ModelInfo read_model_info(const std::filesystem::path& path);
 /// `options` are those of each caller's back end.
 template <Backend B, LayerOrBlock... Parts>
 Model<B> load_model(const Sequential<Parts...>& network, const std::filesystem::path& path,
-                    const typename B::Options& options = {}) {
-  return Model<B>(detail::load_model(detail::GraphBuilder<B>(network), path,
-                                     [options] { return detail::make_backend<B>(options, 0); }));
+                    const typename B::Options& options = {}, const Renaming& rename = {}) {
+  return Model<B>(detail::load_model(
+      detail::GraphBuilder<B>(network), path,
+      [options] { return detail::make_backend<B>(options, 0); }, rename));
 }
 
 }  // namespace io

@@ -4,6 +4,7 @@
 
 #include <dlpar/comm/launch.hpp>
 #include <dlpar/core/watchdog.hpp>
+#include <dlpar/io/checkpoint/completed_info.hpp>
 #include <dlpar/io/checkpoint/model.hpp>
 #include <dlpar/io/checkpoint/weight_files.hpp>
 #include <dlpar/train/run_state.hpp>
@@ -16,26 +17,6 @@ inline void check_image_transform(const std::filesystem::path& path, const Model
   if (info.image_transform && info.image_transform->output_shape() != input)
     reject_file(path, "photos become ", info.image_transform->output_shape(),
                 ", but the network takes ", input);
-}
-
-/// What is `given`, and else what the trainer has learnt. Classes may be renamed, but not moved.
-inline ModelInfo completed(const std::filesystem::path& path, ModelInfo given,
-                           const LearntNames& learnt, const Shape& output) {
-  const Names& names = given.class_names;
-  if (!names.empty() && std::ssize(names) != output.elements())
-    reject_file(path, names.size(), " class names do not fit outputs of ", output);
-  const std::vector<Index> numbers = class_numbers(learnt.classes, names, -1);
-  for (Index i = 0; i < std::ssize(numbers); ++i) {
-    // Labels that are numbers name nothing, and may get any names.
-    if (numbers[i] < 0 || numbers[i] == i || names[i] == text(numbers[i])) continue;
-    reject_file(path, "the class \"", names[i], "\" was learnt as output ", numbers[i], ", not ",
-                i);
-  }
-  if (names.empty()) given.class_names = learnt.classes;
-  if (given.table_transform && learnt.columns && *given.table_transform != *learnt.columns)
-    reject_file(path, "the table transform is not the one that the network was trained with");
-  if (!given.table_transform) given.table_transform = learnt.columns;
-  return given;
 }
 
 DLPAR_INLINE void save_model(const TrainerCore& trainer, const std::filesystem::path& path,
@@ -57,8 +38,8 @@ DLPAR_INLINE void save_model(const TrainerCore& trainer, const std::filesystem::
 }
 
 DLPAR_INLINE ModelCore load_model(const Graph& graph, const std::filesystem::path& path,
-                                  const BackendMaker& backend) {
-  const io::Safetensors file(path);
+                                  const BackendMaker& backend, const io::Renaming& rename) {
+  const io::Safetensors file(path, rename);
   const ModelInfo info = model_info_of(file);
   check_image_transform(path, info, graph.input_shape());
   const auto fill = [&](ParameterStore& store) {

@@ -44,15 +44,6 @@ inline std::vector<StoredTensor> stored_tensors(const std::vector<ParameterInfo>
   return tensors;
 }
 
-inline void for_each_row_chunk(const Shape& shape, Range rows, FunctionRef<void(Range)> task) {
-  constexpr Index chunk_elements = Index{1} << 20;
-  const Index row_size = std::max<Index>(shape.without_first().elements(), 1);
-  const Index chunk = std::max<Index>(chunk_elements / row_size, 1);
-  for (Index first = rows.begin; first < rows.end; first += chunk) {
-    task(piece(first, chunk, rows.end));
-  }
-}
-
 inline std::uint32_t add_to_crc(std::uint32_t crc, std::span<const std::byte> bytes) {
   if (bytes.empty()) return crc;  // zlib would start again
   return static_cast<std::uint32_t>(

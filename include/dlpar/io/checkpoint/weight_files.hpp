@@ -11,10 +11,25 @@
 #include <dlpar/io/checkpoint/load_report.hpp>
 #include <dlpar/io/checkpoint/model_metadata.hpp>
 #include <dlpar/io/checkpoint/shared_file.hpp>
+#include <dlpar/io/network/write_network.hpp>
 #include <dlpar/runtime/worker.hpp>
 #include <dlpar/train/trainer_core.hpp>
 
 namespace dlpar::detail {
+
+/// Throws if the file has that tensor under a longer name, as after PyTorch's `DataParallel`.
+inline void suggest_renaming(const io::Safetensors& file, const std::string& name) {
+  for (const auto& entry : file.entries()) {
+    const std::string& longer = entry.first;
+    if (!longer.ends_with('.' + name) || longer.starts_with("dlpar.")) continue;
+    const std::string prefix = longer.substr(0, longer.size() - name.size());
+    if (!file.entries().begin()->first.starts_with(prefix) ||
+        !file.entries().rbegin()->first.starts_with(prefix))
+      continue;
+    reject_file(file.file().path(), "has no tensor ", name, ", but ", longer,
+                "; load it with .rename = {{\"", prefix, "\", \"\"}}");
+  }
+}
 
 /// Leaves in `wanted` those that the file has.
 inline io::LoadReport match_weights(const io::Safetensors& file, std::vector<StoredTensor>& wanted,
@@ -26,6 +41,7 @@ inline io::LoadReport match_weights(const io::Safetensors& file, std::vector<Sto
     const auto& [name, shape] = std::tie(tensor.parameter.name, tensor.parameter.shape);
     known.insert(name);
     if (partial && !file.entries().contains(name)) return report.missing.push_back(name), true;
+    if (!file.entries().contains(name)) suggest_renaming(file, name);
     const Shape& stored = file.real_entry(name).shape;
     if (stored != shape && !partial)
       reject_file(path, name, " is ", stored, ", but the network's is ", shape);
@@ -49,6 +65,12 @@ inline ModelInfo info_of(const LearntNames& names) {
   return {.class_names = names.classes, .table_transform = names.columns};
 }
 
+inline Metadata with_network(Metadata metadata, const Graph& graph) {
+  if (const std::optional<std::string> network = network_text(graph))
+    metadata[network_key] = *network;
+  return metadata;
+}
+
 /// Weights alone cannot go on with a run.
 inline void require_no_checkpoint(const std::filesystem::path& path) {
   try {
@@ -68,13 +90,15 @@ inline void write_weights(const TrainerCore& trainer, const std::filesystem::pat
   });
   const ParameterStore& store = trainer.worker().store();
   write_together(path, AnyParameters(trainer.worker()), store.scalar(),
-                 stored_tensors(store.list()), metadata, {.steps = trainer.steps()});
+                 stored_tensors(store.list()), with_network(metadata, trainer.graph()),
+                 {.steps = trainer.steps()});
 }
 
 /// Collective.
-inline io::Safetensors open_together(Group& group, const std::filesystem::path& path) {
+inline io::Safetensors open_together(Group& group, const std::filesystem::path& path,
+                                     const io::Renaming& rename = {}) {
   std::optional<io::Safetensors> file;
-  work_patiently<FileError>(group, [&] { file.emplace(path); });
+  work_patiently<FileError>(group, [&] { file.emplace(path, rename); });
   require_agreement(group, "loading", {{"the size of the file", file->file().size()}});
   return std::move(*file);
 }

@@ -5,9 +5,20 @@
 #include <filesystem>
 
 #include <dlpar/io/checkpoint/load_report.hpp>
+#include <dlpar/io/formats/safetensors.hpp>
 #include <dlpar/train/trainer.hpp>
 
 namespace dlpar {
+namespace io {
+
+struct LoadOptions {
+  /// Takes the tensors that fit, as for fine-tuning. Otherwise all must, and so must the layers.
+  bool partial = false;
+  Renaming rename = {};
+};
+
+}  // namespace io
+
 namespace detail {
 
 /// The format has no wider numbers.
@@ -16,16 +27,12 @@ concept SavableBackend = Backend<B> && sizeof(typename B::Scalar) <= sizeof(doub
 
 void save_weights(const TrainerCore& trainer, const std::filesystem::path& path);
 void require_room_to_save(const TrainerCore& trainer, const std::filesystem::path& path);
-io::LoadReport load_weights(TrainerCore& trainer, const std::filesystem::path& path, bool partial);
+io::LoadReport load_weights(TrainerCore& trainer, const std::filesystem::path& path,
+                            const io::LoadOptions& options);
 
 }  // namespace detail
 
 namespace io {
-
-struct LoadOptions {
-  /// Takes the tensors that fit, as for fine-tuning. Otherwise all must, and so must the layers.
-  bool partial = false;
-};
 
 /// Collective; rank 0 writes. On failure every worker throws, and an old file is kept. So it is if
 /// a weight is not finite: that is a `DivergenceError`.
@@ -46,7 +53,7 @@ void require_writable(const Trainer<B, Target>& trainer, const std::filesystem::
 template <Backend B, class Target>
 LoadReport load_weights(Trainer<B, Target>& trainer, const std::filesystem::path& path,
                         const LoadOptions& options = {}) {
-  return detail::load_weights(trainer.core(), path, options.partial);
+  return detail::load_weights(trainer.core(), path, options);
 }
 
 }  // namespace io

@@ -21,17 +21,18 @@ DLPAR_INLINE void require_room_to_save(const TrainerCore& trainer,
 }
 
 DLPAR_INLINE io::LoadReport load_weights(TrainerCore& trainer, const std::filesystem::path& path,
-                                         bool partial) {
+                                         const io::LoadOptions& options) {
+  trainer.require_own_weights("load_weights");
   Group& group = trainer.group();
   ParameterStore& store = trainer.worker().store();
-  const io::Safetensors file = open_together(group, path);
+  const io::Safetensors file = open_together(group, path, options.rename);
   std::vector<StoredTensor> tensors = stored_tensors(store.list());
   io::LoadReport report;
   ModelInfo info;  // empty unless the file is of this very network
   Digest digest;
   work_patiently<FileError>(group, [&] {
-    report = match_weights(file, tensors, partial);
-    if (!partial) {
+    report = match_weights(file, tensors, options.partial);
+    if (!options.partial) {
       require_same_network(file, trainer.description().network,
                            "; to take its weights all the same, load it with .partial = true");
     }

@@ -8,9 +8,17 @@
 #include <vector>
 
 #include <dlpar/data/transforms/preprocess.hpp>
+#include <dlpar/io/datasets/class_folders.hpp>
 #include <dlpar/io/formats/image/read_image.hpp>
 
 namespace dlpar::io {
+
+/// The JPEG and PNG files in and below a folder, in order. It must have one.
+inline std::vector<std::filesystem::path> list_photos(const std::filesystem::path& folder) {
+  const detail::PhotoSearch found(folder);
+  if (found.photos.empty()) detail::reject_file(folder, "has no JPEG or PNG files");
+  return {found.photos.begin(), found.photos.end()};
+}
 
 /// Photos without labels, to predict from. Each is decoded when it is read.
 class ImageFiles {

@@ -51,6 +51,10 @@ std::string safetensors_preamble(const TensorShapes& tensors, const Metadata& me
 
 namespace io {
 
+/// Beginnings of tensors' names, each with what is to stand in its place: `{{"module.", ""}}`. For
+/// a name, the first that fits counts.
+using Renaming = std::vector<std::pair<std::string, std::string>>;
+
 /// An open safetensors file whose header has been checked against its size.
 class Safetensors {
  public:
@@ -67,6 +71,7 @@ class Safetensors {
   };
 
   explicit Safetensors(const std::filesystem::path& path);
+  Safetensors(const std::filesystem::path& path, const Renaming& rename);
 
   const std::map<std::string, Entry>& entries() const { return entries_; }
   const std::map<std::string, std::string>& metadata() const { return metadata_; }

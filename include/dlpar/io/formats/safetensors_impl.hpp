@@ -97,6 +97,22 @@ DLPAR_INLINE Index version_of(const io::Safetensors& file, const char* key, cons
 
 namespace io {
 
+DLPAR_INLINE Safetensors::Safetensors(const std::filesystem::path& path, const Renaming& rename)
+    : Safetensors(path) {
+  std::map<std::string, Entry> renamed;
+  for (const auto& entry : entries_) {
+    std::string name = entry.first;
+    const auto rule =
+        std::ranges::find_if(rename, [&](const auto& one) { return name.starts_with(one.first); });
+    // dlpar's own tensors are not the network's.
+    if (rule != rename.end() && !name.starts_with("dlpar."))
+      name.replace(0, rule->first.size(), rule->second);
+    if (!renamed.emplace(name, entry.second).second)
+      detail::reject_file(path, "two of its tensors would be called ", name);
+  }
+  entries_.swap(renamed);
+}
+
 DLPAR_INLINE Safetensors::Safetensors(const std::filesystem::path& path) : file_(path) {
   const std::string header = read_header();
   try {

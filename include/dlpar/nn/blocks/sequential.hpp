@@ -33,6 +33,31 @@ struct Input {
   bool is_channels_first = false;
 };
 
+/// In place of `Input`, for several: `Inputs{{"photo", {3, 64, 64}}, {"age", {1}}}`.
+class Inputs {
+ public:
+  constexpr Inputs(std::initializer_list<Field> fields) : Inputs(detail::Fields(fields)) {}
+  constexpr explicit Inputs(std::span<const Field> fields) : count_(fields.size()) {
+    if (count_ > fields_.size()) throw ShapeError("Inputs: there may be up to 32");
+    detail::require_distinct(fields, "input");
+    for (std::size_t i = 0; i < count_; ++i)
+      fields_.at(i) = {fields[i].name, Input(fields[i].shape).shape};
+  }
+
+  /// Of all of them, side by side.
+  constexpr Shape shape() const { return detail::packed_shape({fields_.data(), count_}); }
+
+  template <class W>
+  constexpr Node wire(const W& wiring, const Node& input) const {
+    wiring.name_inputs({fields_.data(), count_}, input);
+    return input;
+  }
+
+ private:
+  std::array<Field, 32> fields_ = {};
+  std::size_t count_;
+};
+
 namespace detail {
 
 template <std::size_t Position, class P>
@@ -60,18 +85,20 @@ template <class W>
 struct InOrder {
   const W& wiring;
   Node last;
+  Index unnumbered = 0;
 
   /// A compiler that reports a wrong shape names this function, and so the part's position.
   template <std::size_t Position, class P>
   constexpr void step(const Slot<Position, P>& slot) {
-    last = wiring.add(Position, slot.part, last);
+    if (std::same_as<P, Inputs>) ++unnumbered;
+    last = wiring.add(Index{Position} - unnumbered, slot.part, last);
   }
 };
 
 }  // namespace detail
 
-/// Its parts, one after another. With an `Input` first it is a whole network; without, it is a
-/// block of one.
+/// Its parts, one after another. With an `Input` or `Inputs` first it is a whole network; without,
+/// it is a block of one.
 template <LayerOrBlock... Parts>
 class Sequential {
  public:
@@ -87,7 +114,13 @@ class Sequential {
     }
     if (is_in_doubt && slides) detail::reject_input_that_looks_channels_last(input_);
   }
-  constexpr explicit Sequential(const Parts&... parts) : parts_(parts...) {}
+  constexpr explicit Sequential(const Parts&... parts) : parts_(parts...) {
+    using First = detail::Slot<0, Inputs>;
+    if constexpr (std::derived_from<decltype(parts_), First>) {
+      input_ = static_cast<const First&>(parts_).part.shape();
+      output_ = walk(detail::IgnoreLayers{});
+    }
+  }
 
   /// Of one sample.
   constexpr const Shape& input_shape() const { return as_network().input_; }
@@ -96,8 +129,9 @@ class Sequential {
   /// Without running statistics, as in PyTorch.
   constexpr Index parameter_count() const {
     Index count = 0;
-    for_each_layer([&](const auto& layer, const Shape& input) {
-      for (const ParameterSpec& spec : detail::parameters_of(layer, input)) {
+    walk([&](const auto& layer, const detail::Site& site) {
+      if (site.marks.is_repeated) return;
+      for (const ParameterSpec& spec : detail::parameters_of(layer, site.input.shape)) {
         if (spec.change == Change::by_optimizer && !spec.is_tied) count += spec.shape.elements();
       }
     });
@@ -147,9 +181,9 @@ class Sequential {
 
   template <class Visit>
   constexpr Shape walk(Visit visit) const {
-    Index layers = 0;
+    detail::Circuit circuit{input_shape()};
     const detail::Path root;
-    return wire(Wiring<Visit>(visit, layers, root, input_), Node{-1, input_shape()}).shape;
+    return wire(Wiring<Visit>(visit, circuit, root), Node{-1, input_shape()}).shape;
   }
 
   Shape input_;

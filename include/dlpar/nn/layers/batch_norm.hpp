@@ -54,6 +54,10 @@ struct BatchNorm {
     return detail::list_settings({{"group", group}, {"momentum", momentum}});
   }
 
+  void list_fields(detail::FieldsOf<BatchNorm> field) {
+    field("group", group)("frozen", frozen)("momentum", momentum)("eps", eps);
+  }
+
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
     return std::make_unique<detail::BatchNormStage<B>>(setup, group, momentum, eps);

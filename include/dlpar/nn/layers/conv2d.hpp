@@ -45,6 +45,11 @@ struct Conv2d {
         {{"stride", stride}, {"padding", padding}, {"dilation", dilation}, {"groups", groups}});
   }
 
+  void list_fields(detail::FieldsOf<Conv2d> field) {
+    field("channels", channels)("kernel", kernel)("stride", stride)("padding", padding)(
+        "dilation", dilation)("groups", groups)("bias", bias);
+  }
+
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
     detail::ConvProblem own = convolution(setup.input);

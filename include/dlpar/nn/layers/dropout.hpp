@@ -33,7 +33,7 @@ class DropoutStage final : public RowStage<B> {
         p_(p) {}
 
   Needs prepare(const Workload& workload) override {
-    const Index bytes = workload.mode == Mode::training ? this->rows_of(workload) * width_ : 0;
+    const Index bytes = workload.is_random() ? this->rows_of(workload) * width_ : 0;
     return {
         .saved = ceil_div(bytes, Index{sizeof(T)}), .reads_input = false, .reads_output = false};
   }
@@ -69,7 +69,7 @@ class DropoutStage final : public RowStage<B> {
 
  private:
   void forward_rows(const Pass<B>& pass, Range rows) override {
-    if (pass.workload.mode == Mode::inference) return this->copy(pass.input, pass.output, rows);
+    if (!pass.workload.is_random()) return this->copy(pass.input, pass.output, rows);
     this->for_each_run(pass, rows, [&](const SampleRun& run) {
       backend_.for_each_cell(run.stack, Draw{.mask = mask_of(pass, run.rows),
                                              .places = pass.places.subspan(run.sample),
@@ -84,6 +84,8 @@ class DropoutStage final : public RowStage<B> {
   }
 
   void backward_rows(const Pass<B>& pass, Range rows) override {
+    if (!pass.workload.is_random())
+      return this->copy(pass.output_gradient, pass.input_gradient, rows);
     apply(pass, pass.output_gradient, pass.input_gradient, rows);
   }
 
@@ -125,6 +127,8 @@ struct Dropout {
 
   static constexpr bool acts_only_in_training = true;
   std::string training_settings() const { return detail::list_settings({{"p", p}}); }
+
+  void list_fields(detail::FieldsOf<Dropout> field) { field("p", p); }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

@@ -63,6 +63,8 @@ struct GlobalAvgPool {
 
   static constexpr Index flops(const Shape& input) { return input.elements(); }
 
+  static void list_fields(detail::FieldsOf<GlobalAvgPool> /*field*/) {}
+
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
     return std::make_unique<detail::GlobalAvgPoolStage<B>>(setup);

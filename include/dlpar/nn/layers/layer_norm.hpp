@@ -200,6 +200,8 @@ struct LayerNorm {
 
   std::string settings() const { return detail::list_settings({{"eps", eps}}); }
 
+  void list_fields(detail::FieldsOf<LayerNorm> field) { field("eps", eps); }
+
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
     return std::make_unique<detail::LayerNormStage<B>>(setup, width_of(setup.input), eps);

@@ -90,6 +90,8 @@ struct LayerScale {
 
   static constexpr Index flops(const Shape& input) { return input.elements(); }
 
+  void list_fields(detail::FieldsOf<LayerScale> field) { field("initial", initial); }
+
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
     return std::make_unique<detail::LayerScaleStage<B>>(setup);

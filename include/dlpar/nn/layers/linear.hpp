@@ -105,6 +105,8 @@ struct Linear {
     return !detail::is_sequence(input) && !epilogue.max_pool && !epilogue.at_most_6;
   }
 
+  void list_fields(detail::FieldsOf<Linear> field) { field("features", features)("bias", bias); }
+
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
     if (detail::is_sequence(setup.input))

@@ -35,6 +35,10 @@ struct LocalResponseNorm {
     return detail::list_settings({{"size", size}, {"alpha", alpha}, {"beta", beta}, {"k", k}});
   }
 
+  void list_fields(detail::FieldsOf<LocalResponseNorm> field) {
+    field("size", size)("alpha", alpha)("beta", beta)("k", k);
+  }
+
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const;
 };

@@ -34,6 +34,10 @@ struct PixelLinear {
     return pointwise().convolution(input);
   }
 
+  void list_fields(detail::FieldsOf<PixelLinear> field) {
+    field("features", features)("bias", bias);
+  }
+
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
     return pointwise().make_stage(setup);

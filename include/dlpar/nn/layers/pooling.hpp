@@ -42,6 +42,12 @@ struct Pool2d {
     return list_settings({{"kernel", kernel}, {"stride", stride}, {"padding", padding}});
   }
 
+  void list_fields(FieldsOf<Pool2d> field) {
+    field("kernel", kernel);
+    if (stride == 0) stride = kernel;
+    field("stride", stride)("padding", padding);
+  }
+
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
     return std::make_unique<OperationStage<B, typename B::Pooling>>(

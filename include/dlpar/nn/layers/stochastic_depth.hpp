@@ -17,7 +17,7 @@ class StochasticDepthStage final : public RowStage<B> {
   StochasticDepthStage(const StageSetup<B>& setup, double p) : RowStage<B>(setup), p_(p) {}
 
   Needs prepare(const Workload& workload) override {
-    return {.saved = workload.mode == Mode::training && p_ > 0 ? workload.samples : 0,
+    return {.saved = workload.is_random() && p_ > 0 ? workload.samples : 0,
             .reads_input = false,
             .reads_output = false};
   }
@@ -88,6 +88,8 @@ struct StochasticDepth {
 
   static constexpr bool acts_only_in_training = true;
   std::string training_settings() const { return detail::list_settings({{"p", p}}); }
+
+  void list_fields(detail::FieldsOf<StochasticDepth> field) { field("p", p); }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

@@ -14,9 +14,8 @@ struct ClassNumberLoss {
 
   static constexpr Shape target_shape(const Shape& output) {
     if (output.rank() == 1) return {};
-    throw ShapeError(
-        text("a loss on class numbers needs a flat output, not ", output,
-             output.rank() == 2 ? "; for a label on each token use TokenCrossEntropy" : ""));
+    throw ShapeError(text("this loss needs a flat output, not ", output,
+                          "; SoftmaxCrossEntropy takes a label for each token or pixel"));
   }
 
   static void check_target(const Shape& output, std::span<const Index> label) {
@@ -43,7 +42,8 @@ struct Logits {
         below_label(pass.scratch.subspan(4 * pass.samples, label_smoothing > 0 ? pass.samples : 0)),
         smoothing(static_cast<T>(label_smoothing)),
         spread(smoothing / static_cast<T>(pass.width)),
-        ignored(ignored_label) {
+        ignored(ignored_label),
+        weights(pass.constants) {
     backend.reduce_rows(classes.size(), *this, MaxOrNan{}, -infinite<T>(), largest);
     backend.for_each(pass.samples, FindLabel{*this});
     pass.combine(pass.scratch.first(2 * pass.samples), Combine::max);
@@ -54,20 +54,28 @@ struct Logits {
   DLPAR_HOST_DEVICE Index place_of_label(Index n) const { return labels[n] - classes.begin; }
   DLPAR_HOST_DEVICE bool is_label(Index n, Index c) const { return c == place_of_label(n); }
 
+  /// Of a target, at its label and in all.
+  DLPAR_HOST_DEVICE T weight_of_label(Index n) const {
+    return (1 - smoothing) * weights[labels[n] == ignored ? 0 : labels[n]];
+  }
+  DLPAR_HOST_DEVICE T whole_weight(Index n) const {
+    return weight_of_label(n) + spread * weights[weights.size() - 1];
+  }
+
   /// Collective. `Loss` has these functions of the logits; the last two may use `sums`.
   ///   term(z, n, c)           what to sum over all classes
   ///   probability(z, n, c)    less 1 at the label, it is the derivative
   ///   loss(z, n)
-  template <class Loss>
+  template <class Loss, bool Weighted = false>
   void evaluate(B& backend, const LossPass<B, Index>& pass) const {
     backend.reduce_rows(classes.size(), Term<Loss>{*this}, Sum{}, T{}, sums);
     backend.reduce_rows(classes.size(), IsAhead{*this}, Sum{}, T{}, ahead);
-    backend.reduce_rows(classes.size(), BelowLabel{*this}, Sum{}, T{}, below_label);
+    backend.reduce_rows(classes.size(), BelowLabel<Weighted>{*this}, Sum{}, T{}, below_label);
     pass.combine(pass.scratch.subspan(2 * pass.samples, 2 * pass.samples + below_label.size()),
                  Combine::sum);
     backend.for_each_cell({1, pass.gradient.empty() ? 0 : pass.samples, classes.size()},
-                          Derivative<Loss>{*this, pass.gradient, pass.scale});
-    backend.for_each(pass.samples, Results<Loss>{*this, pass.losses, pass.ranks});
+                          Derivative<Loss, Weighted>{*this, pass.gradient, pass.scale});
+    backend.for_each(pass.samples, Results<Loss, Weighted>{*this, pass.losses, pass.ranks});
   }
 
   struct FindLabel {
@@ -90,9 +98,13 @@ struct Logits {
     }
   };
 
+  template <bool Weighted>
   struct BelowLabel {
     Logits z;
-    DLPAR_HOST_DEVICE T operator()(Index n, Index c) const { return z.of_label[n] - z(n, c); }
+    DLPAR_HOST_DEVICE T operator()(Index n, Index c) const {
+      const T below = z.of_label[n] - z(n, c);
+      return Weighted ? z.weights[z.classes.begin + c] * below : below;
+    }
   };
 
   template <class Loss>
@@ -102,7 +114,7 @@ struct Logits {
     DLPAR_HOST_DEVICE T operator()(Index n, Index c) const { return Loss::term(z, n, c); }
   };
 
-  template <class Loss>
+  template <class Loss, bool Weighted>
   struct Derivative {
     static constexpr bool is_compute_bound = true;
     Logits z;
@@ -111,18 +123,25 @@ struct Logits {
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
       const auto hit = static_cast<T>(static_cast<int>(z.is_label(c.row, c.column)));
       const auto counts = static_cast<T>(static_cast<int>(z.labels[c.row] != z.ignored));
-      dz[c.index] = counts * scale *
-                    (Loss::probability(z, c.row, c.column) - (z.spread + (1 - z.smoothing) * hit));
+      const T probability = Loss::probability(z, c.row, c.column);
+      if constexpr (Weighted) {
+        const T target =
+            z.spread * z.weights[z.classes.begin + c.column] + z.weight_of_label(c.row) * hit;
+        dz[c.index] = counts * scale * (z.whole_weight(c.row) * probability - target);
+      } else {
+        dz[c.index] = counts * scale * (probability - (z.spread + (1 - z.smoothing) * hit));
+      }
     }
   };
 
-  template <class Loss>
+  template <class Loss, bool Weighted>
   struct Results {
     Logits z;
     Values<B> losses;
     Values<B> ranks;
     DLPAR_HOST_DEVICE void operator()(Index n) const {
       losses[n] = Loss::loss(z, n);
+      if constexpr (Weighted) losses[n] *= z.whole_weight(n);
       if (!z.below_label.empty()) losses[n] += z.spread * z.below_label[n];
       // -ffast-math lets a maximum drop NaN, but a sum keeps it.
       ranks[n] = is_nan(z.largest[n]) || is_nan(z.sums[n]) ? infinite<T>() : z.ahead[n];
@@ -140,10 +159,11 @@ struct Logits {
   Values<B> of_label;
   Values<B> sums;
   Values<B> ahead;
-  Values<B> below_label;  ///< Only with smoothing.
-  T smoothing;            ///< The part of the target that is spread over all classes.
-  T spread;               ///< What each gets of that.
-  Index ignored;          ///< The label of a sample that counts for nothing.
+  Values<B> below_label;   ///< Only with smoothing.
+  T smoothing;             ///< The part of the target that is spread over all classes.
+  T spread;                ///< What each gets of that.
+  Index ignored;           ///< The label of a sample that counts for nothing.
+  ConstValues<B> weights;  ///< Of each class, and then their sum; or none.
 };
 
 }  // namespace dlpar::detail

@@ -12,19 +12,6 @@ namespace dlpar {
 
 namespace detail {
 
-/// log(1 + e^x)
-template <std::floating_point T>
-DLPAR_MATH T softplus(T x) {
-  if constexpr (has_own_math<T>) {
-    const float small = math::exp(-std::abs(x));
-    const float sum = 1 + small;
-    // The last term puts back what the sum has rounded away.
-    return choose(bits_of(x) >> 31, 0, x) + (math::log(sum) + (small - (sum - 1)) / sum);
-  } else {
-    return (x > 0 ? x : 0) + std::log1p(std::exp(-std::abs(x)));
-  }
-}
-
 struct Logistic {
   template <class Z>
   DLPAR_HOST_DEVICE static auto term(const Z& z, Index n, Index c) {

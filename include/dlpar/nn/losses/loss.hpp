@@ -11,8 +11,8 @@ namespace detail {
 inline constexpr Index loss_scratch_per_sample = 5;
 }  // namespace detail
 
-/// Some samples, with outputs in PyTorch's order. There may be none. To a loss for each token, each
-/// token is a sample, and its `gradient` may be the memory of its `output`.
+/// Some samples, with outputs in PyTorch's order. There may be none. To a loss for each token or
+/// pixel, each of those is a sample, and its `gradient` may be the memory of its `output`.
 template <Backend B, class Target>
 struct LossPass {
   static constexpr Index scratch_per_sample = detail::loss_scratch_per_sample;
@@ -32,6 +32,7 @@ struct LossPass {
   typename B::Scalar scale = 1;  ///< One over the batch, or the counted tokens, of all workers.
   /// Collective among the workers that hold the other outputs of these samples; in place.
   FunctionRef<void(Values<B>, Combine)> combine;
+  ConstValues<B> constants = {};  ///< Those that the loss has asked for.
 };
 
 /// Required:
@@ -40,6 +41,7 @@ struct LossPass {
 ///   template <Backend B> void evaluate(B&, const LossPass<B, Target<B::Scalar>>&) const;
 /// Optional:
 ///   void check_target(const Shape& output, std::span<const Target>) const;      throws Error
+///   std::vector<double> constants(const Shape& output) const;       such as weights of classes
 ///   static constexpr bool takes_split_outputs;             then it uses `combine`
 ///   Index count_tokens(std::span<const Target>) const;     makes it a loss for each token
 ///   static constexpr bool has_accuracy;                    false if `ranks` mean nothing

@@ -8,7 +8,7 @@ namespace dlpar {
 
 /// Sums over samples, the same on every worker. Means of no samples are NaN.
 struct Metrics {
-  Index samples = 0;  ///< Under a loss for each token, the tokens that it counts.
+  Index samples = 0;  ///< Or the tokens or pixels, if each has a label. Ignored ones do not count.
   double total_loss = 0;
   double hits = 0;
   double top_k_hits = 0;

@@ -24,8 +24,7 @@ class AttentionStage final : public Stage<B> {
   Needs prepare(const Workload& workload) override {
     return {.saved = workload.rows(problem_.tokens) * problem_.heads(),
             .forward_scratch = operation_.scratch_size(),
-            .backward_scratch = operation_.scratch_size(),
-            .reads_other_inputs = true};
+            .backward_scratch = operation_.scratch_size()};
   }
 
   void forward(const Pass<B>& pass) override {
@@ -44,8 +43,7 @@ class AttentionStage final : public Stage<B> {
 
  private:
   AttentionPass<B> operands_of(const Pass<B>& pass) const {
-    AttentionDropout<T> dropout =
-        pass.workload.mode == Mode::training ? dropout_ : AttentionDropout<T>{};
+    AttentionDropout<T> dropout = pass.workload.is_random() ? dropout_ : AttentionDropout<T>{};
     dropout.random = pass.random;
     return {pass.samples,
             problem_.tokens,
@@ -85,6 +83,7 @@ class AttentionStage final : public Stage<B> {
 
 struct DotProductAttention {
   static constexpr std::string_view name = "Attention";
+  static constexpr std::string_view stored_as = "DotProductAttention";
   static constexpr Divisible divisible = Divisible::heads;
 
   Index heads;
@@ -100,6 +99,9 @@ struct DotProductAttention {
 
   constexpr Shape output_shape(const Shape& queries) const {
     if (!(dropout >= 0 && dropout <= 1)) throw ShapeError("dropout must be from 0 to 1");
+    require_sequence(queries);
+    if (heads < 1 || key_heads < 1 || heads % key_heads != 0 || queries[1] % heads != 0)
+      throw ShapeError("key_heads must divide heads, and those the features");
     return queries;
   }
 
@@ -114,6 +116,11 @@ struct DotProductAttention {
   }
 
   std::string training_settings() const { return list_settings({{"dropout", dropout}}); }
+
+  void list_fields(FieldsOf<DotProductAttention> field) {
+    field("heads", heads)("key_heads", key_heads)("causal", causal)("dropout", dropout)(
+        "padding_token", padding_token);
+  }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

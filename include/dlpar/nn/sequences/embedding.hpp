@@ -136,6 +136,10 @@ struct Embedding {
     return padding_idx ? detail::list_settings({{"padding_idx", *padding_idx}}) : "";
   }
 
+  void list_fields(detail::FieldsOf<Embedding> field) {
+    field("vocabulary", vocabulary)("features", features)("padding_idx", padding_idx);
+  }
+
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
     return std::make_unique<detail::EmbeddingStage<B>>(setup, features, padding_idx.value_or(-1));
@@ -165,6 +169,12 @@ struct TiedLinear {
   }
 
   std::string settings() const { return detail::text("weight=", tied_weight()); }
+
+  void list_fields(detail::FieldsOf<TiedLinear> field) {
+    std::string table(tied_weight());
+    field("features", features)("weight", table)("bias", bias);
+    weight = table;
+  }
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

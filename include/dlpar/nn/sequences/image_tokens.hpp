@@ -63,6 +63,8 @@ struct FlattenPixels {
     return {detail::image_size(input).area(), input[0]};
   }
 
+  static void list_fields(detail::FieldsOf<FlattenPixels> /*field*/) {}
+
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
     return std::make_unique<detail::PrefixStage<B>>(setup);
@@ -84,6 +86,8 @@ struct ClassToken {
   constexpr std::vector<ParameterSpec> parameters(const Shape& input) const {
     return {{.name = "cls_token", .shape = {input[1]}, .variance = deviation * deviation}};
   }
+
+  static void list_fields(detail::FieldsOf<ClassToken> /*field*/) {}
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

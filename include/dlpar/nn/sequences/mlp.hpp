@@ -9,7 +9,6 @@
 #include <dlpar/nn/layers/activations.hpp>
 #include <dlpar/nn/layers/linear.hpp>
 #include <dlpar/nn/layers/relu.hpp>
-#include <dlpar/nn/sequences/gating.hpp>
 
 namespace dlpar {
 namespace detail {
@@ -52,7 +51,7 @@ struct Mlp {
     const Linear widen{
         .features = features == 0 ? 4 * width : features, .bias = bias, .deviation = deviation};
     Node x = activate(w, w.add(gated ? "gate_proj" : "up_proj", widen, input));
-    if (gated) x = w.join(detail::ProductOfTwo{}, w.add("up_proj", widen, input), x);
+    if (gated) x = w.multiply(w.add("up_proj", widen, input), x);
     return w.add("down_proj",
                  Linear{.features = width, .bias = bias, .deviation = output_deviation}, x);
   }

@@ -1,5 +1,5 @@
 // Samples of unequal length are filled up with a padding token. A layer that must pass over those
-// reads the network's input beside its own.
+// reads the tokens beside its own input.
 #pragma once
 
 #include <concepts>
@@ -20,7 +20,8 @@ template <class W, Layer L, std::same_as<Node>... Others>
 constexpr Node add_with_padding(const W& wiring, const L& layer, const Node& first,
                                 const Others&... others) {
   if (!layer.padding_token) return wiring.join(layer, first, others...);
-  const Node tokens = wiring.input();
+  const Node tokens =
+      first.token_count > 0 ? Node{first.tokens, {first.token_count}} : wiring.input();
   if (*layer.padding_token < 0) throw ShapeError("padding_token must not be negative");
   if (!is_sequence(first.shape) || tokens.shape != Shape{first.shape[0]}) {
     throw ShapeError(text(L::name, " finds its padding_token in the network's input, which is ",

@@ -95,6 +95,8 @@ struct PositionEmbedding {
 
   static constexpr Index flops(const Shape& input) { return input.elements(); }
 
+  void list_fields(detail::FieldsOf<PositionEmbedding> field) { field("positions", positions); }
+
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
     return std::make_unique<detail::PositionEmbeddingStage<B>>(setup);

@@ -40,7 +40,8 @@ class RecurrenceStage final : public Stage<B> {
             .forward_scratch = aligned(carried) + forward,
             .backward_scratch = aligned(carried) + aligned(transposed().size()) + backward,
             .reads_input = false,
-            .reads_output = false};
+            .reads_output = false,
+            .reads_other_inputs = false};
   }
 
   void forward(const Pass<B>& pass) override {

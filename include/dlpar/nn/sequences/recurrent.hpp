@@ -38,10 +38,18 @@ struct RecurrentInput : RecurrentPart {
   static constexpr Divisible divisible = Linear::divisible;
 
   static constexpr TokenUse token_use() { return TokenUse::each_alone; }
-  constexpr Shape output_shape(const Shape& input) const { return linear().output_shape(input); }
+  constexpr Shape output_shape(const Shape& input) const {
+    require_sequence(input);
+    return linear().output_shape(input);
+  }
   constexpr Index flops(const Shape& input) const { return linear().flops(input); }
   constexpr std::vector<ParameterSpec> parameters(const Shape& input) const {
     return specs("weight_ih", "bias_ih", input[1]);
+  }
+
+  static constexpr std::string_view stored_as = "RecurrentInput";
+  void list_fields(FieldsOf<RecurrentInput> field) {
+    field("features", features)("gates", gates)("bias", bias)("layer", layer)("reverse", reverse);
   }
 
   template <Backend B>
@@ -63,13 +71,24 @@ struct Recurrence : RecurrentPart {
   constexpr TokenUse token_use() const {
     return reverse ? TokenUse::all_together : TokenUse::in_order;
   }
-  constexpr Shape output_shape(const Shape& input) const { return {input[0], features}; }
+  constexpr Shape output_shape(const Shape& input) const {
+    if (!is_sequence(input) || input[1] != gates * features)
+      throw ShapeError("it needs a RecurrentInput before it");
+    return {input[0], features};
+  }
   constexpr Index flops(const Shape& input) const { return 2 * features * input.elements(); }
   constexpr std::vector<ParameterSpec> parameters(const Shape& /*input*/) const {
     return specs("weight_hh", "bias_hh", features);
   }
   std::string settings() const {
     return with_padding(list_settings({{"reverse", reverse}}), padding_token);
+  }
+
+  static constexpr std::string_view stored_as =
+      Kind::gates == 4 ? "LstmRecurrence" : "GruRecurrence";
+  void list_fields(FieldsOf<Recurrence> field) {
+    field("features", features)("bias", bias)("layer", layer)("reverse", reverse)("padding_token",
+                                                                                  padding_token);
   }
 
   template <Backend B>
@@ -82,7 +101,12 @@ struct Recurrence : RecurrentPart {
 struct BothDirections {
   static constexpr std::string_view name = "BothDirections";
 
-  static constexpr Shape output_shape(const Shape& input) { return {input[0], 2 * input[1]}; }
+  static constexpr Shape output_shape(const Shape& input) {
+    require_sequence(input);
+    return {input[0], 2 * input[1]};
+  }
+
+  static void list_fields(FieldsOf<BothDirections> /*field*/) {}
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

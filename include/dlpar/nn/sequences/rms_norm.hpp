@@ -153,6 +153,8 @@ struct RMSNorm {
   static constexpr Index flops(const Shape& input) { return 4 * input.elements(); }
   std::string settings() const { return detail::list_settings({{"eps", eps}}); }
 
+  void list_fields(detail::FieldsOf<RMSNorm> field) { field("eps", eps); }
+
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
     return std::make_unique<detail::RmsNormStage<B>>(setup, eps);

@@ -130,6 +130,9 @@ struct Rotation {
   static constexpr Index flops(const Shape& input) { return 3 * input.elements(); }
 
   constexpr Shape output_shape(const Shape& input) const {
+    if (!is_sequence(input) || head_size < 1 || groups < 1 || input[1] % head_size != 0 ||
+        input[1] / head_size % groups != 0)
+      throw ShapeError("it needs a sequence whose features are whole groups of heads");
     if (head_size % 2 != 0) throw ShapeError("rotary positions need heads of an even size");
     if (!(rotary.base > 0 && rotary.factor > 0))
       throw ShapeError("base and factor must be positive");
@@ -146,6 +149,12 @@ struct Rotation {
                           {"original_context", rotary.original_context},
                           {"low_turns", rotary.low_turns},
                           {"high_turns", rotary.high_turns}});
+  }
+
+  void list_fields(FieldsOf<Rotation> field) {
+    field("head_size", head_size)("groups", groups)("base", rotary.base)("factor", rotary.factor)(
+        "original_context", rotary.original_context)("low_turns", rotary.low_turns)(
+        "high_turns", rotary.high_turns);
   }
 
   template <Backend B>

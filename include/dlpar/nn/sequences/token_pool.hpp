@@ -1,6 +1,7 @@
 // From a sequence to a flat sample, for a classifier.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory>
@@ -30,7 +31,10 @@ class TokenPoolStage final : public Stage<B> {
         padding_(static_cast<T>(padding_token)) {}
 
   Needs prepare(const Workload& workload) override {
-    return {.saved = workload.samples * tokens_, .reads_input = false, .reads_output = false};
+    return {.saved = workload.samples * tokens_,
+            .reads_input = false,
+            .reads_output = false,
+            .reads_other_inputs = false};
   }
 
   void forward(const Pass<B>& pass) override {
@@ -98,6 +102,7 @@ class TokenPoolStage final : public Stage<B> {
 
 struct TokenPool {
   static constexpr std::string_view name = "TokenPool";
+  static constexpr std::array<const char*, 3> words{"first", "last", "mean"};
 
   TokenChoice choice;
   std::optional<Index> padding_token;
@@ -108,8 +113,15 @@ struct TokenPool {
   }
 
   std::string settings() const {
-    constexpr std::array<const char*, 3> words{"first", "last", "mean"};
     return with_padding(words.at(static_cast<int>(choice)), padding_token);
+  }
+
+  void list_fields(FieldsOf<TokenPool> field) {
+    std::string word = words.at(static_cast<int>(choice));
+    field("token", word)("padding_token", padding_token);
+    const auto* const found = std::find(words.begin(), words.end(), word);
+    if (found == words.end()) throw ShapeError("its token must be first, last or mean");
+    choice = static_cast<TokenChoice>(found - words.begin());
   }
 
   template <Backend B>

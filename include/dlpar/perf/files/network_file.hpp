@@ -1,12 +1,10 @@
-// A network as a JSON file, for the performance model:
-//
-//   {"input": [1, 28, 28], "layers": [{"type": "Conv2d", "channels": 32, "kernel": 3}, ...]}
 #pragma once
 
 #include <filesystem>
 #include <string>
+#include <utility>
 
-#include <dlpar/core/compiled.hpp>
+#include <dlpar/io/network/read_network.hpp>
 #include <dlpar/perf/network.hpp>
 
 namespace dlpar::io {
@@ -16,10 +14,10 @@ struct NamedNetwork {
   perf::Network network;
 };
 
-DLPAR_INLINE NamedNetwork read_network(const std::filesystem::path& path);
+/// From a JSON file, or from a model's `.safetensors` file.
+inline NamedNetwork read_network(const std::filesystem::path& path) {
+  detail::NamedGraph read = detail::read_graph(path);
+  return {std::move(read.name), perf::Network(std::move(read.graph))};
+}
 
 }  // namespace dlpar::io
-
-#ifndef DLPAR_COMPILED
-#include <dlpar/perf/files/network_file_impl.hpp>
-#endif

@@ -14,6 +14,7 @@ struct Replica {
   Index size = 0;
   bool is_bias = false;
   bool decays = true;
+  double lr_factor = 1;
   bool is_gathered = false;  ///< For each use, so that nobody is handed its new weights.
   Buffer weights;         ///< All; but just `served_weights` then, or on a rank that only serves.
   Buffer served_weights;  ///< The elements that this rank updates.

@@ -95,8 +95,9 @@ class ShardServer {
       const Replica& replica = replicas_[i];
       const Buffer gradient = group_.workspace(weights_[i].buffer);
       group_.receive(worker, gradient);
-      optimizer_.update(backend, {weights_[i].buffer, gradient, replica.states, note[0], updates_,
-                                  replica.is_bias, replica.decays ? 1.0 : 0.0});
+      optimizer_.update(backend,
+                        {weights_[i].buffer, gradient, replica.states, note[0] * replica.lr_factor,
+                         updates_, replica.is_bias, replica.decays ? 1.0 : 0.0});
     }
     ++clocks_[worker];
   }

@@ -31,14 +31,18 @@ class DataCheck {
     std::exception_ptr failure;
     group.abort_on_failure([&] {
       try {
-        data = names.match(given, use.purpose == Purpose::train);
+        data = names.match(given.arranged_as(worker.graph().inputs(), worker.loss().targets),
+                           use.purpose == Purpose::train);
         check_own_targets(worker, data);
       } catch (const Error&) {
         failure = std::current_exception();
       }
     });
     if (group.size() > 1)
-      compare_workers(group, given, use, has_right_shape(worker, data), failure);
+      compare_workers(
+          group,
+          failure ? given : given.arranged_as(worker.graph().inputs(), worker.loss().targets), use,
+          has_right_shape(worker, data), failure);
     if (failure) std::rethrow_exception(failure);
 
     check_inputs(use.operation, use.batch, worker.graph().input_shape(), data.inputs.shape);
@@ -50,7 +54,7 @@ class DataCheck {
  private:
   static bool has_right_shape(const Worker& worker, const Data& data) {
     return data.inputs.shape == worker.graph().input_shape() &&
-           (!data.has_targets() || data.target_shape == worker.loss().target_shape);
+           (!data.has_targets() || are_alike(data.target_shape, worker.loss().target_shape));
   }
 
   /// Now, and not after hours of training.

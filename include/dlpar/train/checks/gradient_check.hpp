@@ -12,6 +12,7 @@
 #include <dlpar/comm/launch.hpp>
 #include <dlpar/core/finite.hpp>
 #include <dlpar/data/shuffle.hpp>
+#include <dlpar/nn/losses/element_losses.hpp>
 #include <dlpar/train/trainer.hpp>
 
 namespace dlpar {
@@ -67,27 +68,6 @@ struct ProbeSource {
   }
 };
 
-/// The dot product of output and target.
-struct Projection {
-  template <class Scalar>
-  using Target = Scalar;
-
-  static Shape target_shape(const Shape& output) { return output; }
-
-  template <Backend B>
-  void evaluate(B& backend, const LossPass<B, typename B::Scalar>& pass) const {
-    using T = typename B::Scalar;
-    const Index width = pass.outputs.size();
-    const auto term = [&](Index n, Index i) {
-      return pass.output[n * width + i] * pass.targets[n * width + i];
-    };
-    backend.reduce_rows(width, term, std::plus{}, T{}, pass.losses);
-    backend.for_each(pass.samples, [&](Index n) { pass.ranks[n] = infinite<T>(); });
-    backend.for_each(std::ssize(pass.gradient),
-                     [&](Index i) { pass.gradient[i] = pass.scale * pass.targets[i]; });
-  }
-};
-
 /// Leaves the weights alone, and keeps the gradient as its state.
 struct GradientRecorder {
   static constexpr int state_count() { return 1; }
@@ -110,9 +90,17 @@ class GradientChecker {
         inputs_(layers.input_shape().batched(options.batch)),
         projection_(Tensor<double>::uniform(layers.output_shape().batched(options.batch),
                                             Random(options.seed).fork(-1))) {
-    const Index integers = layers.values()[Graph::input].integers;
-    for (Index i = 0; i < inputs_.size() && integers > 0; ++i)
-      inputs_.data()[i] = static_cast<double>(Random(options.seed).fork(-2).below(integers, i));
+    Index least = Shape::max_elements;
+    for (const IntegerRun& run : layers.integer_inputs()) least = std::min(least, run.bound);
+    const Index width = layers.input_shape().elements();
+    if (!layers.integer_inputs().empty())
+      inputs_ = Tensor<double>::uniform(inputs_.shape(), Random(options.seed).fork(-3));
+    for (const IntegerRun& run : layers.integer_inputs()) {
+      for (Index i = 0; i < inputs_.size(); ++i) {
+        if (i % width >= run.elements.begin && i % width < run.elements.end)
+          inputs_.data()[i] = static_cast<double>(Random(options.seed).fork(-2).below(least, i));
+      }
+    }
   }
 
   GradientCheck run(Group& group) const {
@@ -187,11 +175,12 @@ GradientCheck check_gradients(const Sequential<Parts...>& network,
     throw Error("check_gradients: batch, probes and step must be positive");
   }
   detail::GraphBuilder<B> layers(network);
-  if (layers.values()[detail::Graph::input].integers == 0) {
+  if (layers.integer_inputs().empty()) {
     layers = detail::GraphBuilder<B>(Shape{1});
     layers.add("input", detail::ProbeSource{network.input_shape(), options.batch});
     layers.add(PartName{}, network);
   }
+  layers.forget_output_names();
   GradientCheck result;
   launch({.workers = 1, .across_processes = false},
          [&](Group& world) { result = detail::GradientChecker(layers, options).run(world); });

@@ -16,9 +16,7 @@ class ProductStage final : public RowStage<B> {
  public:
   explicit ProductStage(const StageSetup<B>& setup) : RowStage<B>(setup) {}
 
-  Needs prepare(const Workload& /*workload*/) override {
-    return {.reads_output = false, .reads_other_inputs = true};
-  }
+  Needs prepare(const Workload& /*workload*/) override { return {.reads_output = false}; }
 
   struct Times {
     ConstValues<B> a;
@@ -54,6 +52,8 @@ struct ProductOfTwo {
 
   static constexpr Shape output_shape(const Shape& input) { return input; }
   static constexpr Index flops(const Shape& input) { return input.elements(); }
+
+  static void list_fields(FieldsOf<ProductOfTwo> /*field*/) {}
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {

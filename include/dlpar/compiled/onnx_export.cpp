@@ -1,0 +1,1 @@
+#include <dlpar/io/onnx/onnx_impl.hpp>
