@@ -7,7 +7,7 @@ target_link_libraries(train_step PRIVATE dlpar::io dlpar_mpi_if_found)
 add_executable(predictions predictions.cpp)
 target_link_libraries(predictions PRIVATE dlpar_command_line dlpar::compiled dlpar_mpi_if_found)
 
-foreach(benchmark latency logits searches)
+foreach(benchmark latency logits parts searches)
   add_executable(${benchmark} ${benchmark}.cpp)
   target_link_libraries(${benchmark} PRIVATE dlpar::io dlpar_command_line dlpar::compiled)
 endforeach()

@@ -20,7 +20,7 @@ Tensor<T> pytorch(const std::string& name) {
 template <class T, class Target>
 void check_training(const std::string& name, Trainer<Cpu<T>, Target> trainer, double in_loss = 1) {
   const auto check = [&](const auto& actual, const std::string& what) {
-    INFO(name, ' ', what);
+    INFO(name, " ", what);
     CHECK(relative_error(actual, pytorch(name + '/' + what)) <
           (std::same_as<T, float> ? 2e-5 : 1e-12));
   };

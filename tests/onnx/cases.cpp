@@ -67,7 +67,8 @@ TEST_CASE("a CNN, a ResNet, a U-Net and a GPT") {
 TEST_CASE("a table's regression answers in its own units") {
   const TemporaryFolder folder;
   const Table table = io::read_table(
-      folder.write("t.csv", "size,town,price\n10,a,300\n25,b,520\n14,a,410\n31,c,790\n"));
+      folder.write("t.csv", "size,town,price\n10,a,300\n25,b,520\n14,a,410\n31,c,790\n"),
+      {.targets = {"price"}});
   const auto data = TableTransform::for_regression(table).regression(table);
   on_one_worker([&](Group& world) {
     const Sequential net{Input(data.input_shape()), Linear{8}, ReLU{}, Linear{1}};

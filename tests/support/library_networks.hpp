@@ -27,7 +27,9 @@ inline Trainer<Cpu<double>, double> stirred_trainer(Group& world, const Layers& 
   for (const ParameterInfo& info : trainer.parameters().list()) {
     if (info.shape.rank() > 1) continue;
     auto values = Tensor<double>::uniform(info.shape, Random(info.name.size()));
-    for (double& value : values) value = info.name.ends_with("bias") ? value / 4 : 1 + value / 4;
+    const bool is_offset =
+        info.name.find("bias") != std::string::npos || info.name.ends_with("mean");
+    for (double& value : values) value = (is_offset ? 0 : 1) + value / 4;
     trainer.parameters().set(info.name, values);
   }
   return trainer;

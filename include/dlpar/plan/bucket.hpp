@@ -45,7 +45,8 @@ inline void bucket_gradients(const Graph& graph, ShardedGraph& sharded, Cadence 
     if (!shard.is_trained || shard.uses.empty() || sharded.cadence_of(p) != cadence) continue;
     if (!fits_last_bucket(p)) {
       const bool streams = shard.comes_in_pieces() && !shard.replicas &&
-                           !circumstances.needs_norms && !circumstances.reproducible;
+                           shard.segments.size() == 1 && !circumstances.needs_norms &&
+                           !circumstances.reproducible;
       sharded.buckets.push_back({{}, shard.replicas, cadence, streams});
       filled = 0;
     }

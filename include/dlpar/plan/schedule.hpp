@@ -141,14 +141,16 @@ class StepScheduler {
     const auto with_earlier = [&](Index done, Index next) {
       if (mesh.segment == 0) return;
       out_.emit({Operation::send_receive, mesh.segment - 1});
-      if (is_any(done)) send_gradients(nodes_.select(done), graph_.arriving);
+      if (is_any(done))
+        send_gradients(nodes_.select(done), graph_.arriving, graph_.own_nodes.begin);
       if (is_any(next)) receive_values(nodes_.select(next), graph_.arriving);
     };
     const auto with_later = [&](Index done, Index next) {
       if (mesh.makes_outputs() || (!is_any(done) && !is_any(next))) return;
       out_.emit({Operation::send_receive, mesh.segment + 1});
       if (is_any(done)) send_values(nodes_.select(done), graph_.leaving);
-      if (is_any(next)) receive_gradients(nodes_.select(next), graph_.leaving);
+      if (is_any(next))
+        receive_gradients(nodes_.select(next), graph_.leaving, graph_.own_nodes.end);
     };
     for (Index i = 0; i < count; ++i) nodes_.begin(i, micro_batch_of(parts[i]));
     for (Index i = 0; i < count && !graph_.look_up.empty(); ++i) look_up(nodes_.select(i));
@@ -191,12 +193,12 @@ class StepScheduler {
   void undo_look_up(Flight& flight, Term term) {
     if (program_.mesh.segment == 0) {
       out_.emit({Operation::send_receive, graph_.strategy.segment_of(0)});
-      send_gradients(flight, graph_.looked_up);
+      send_gradients(flight, graph_.looked_up, graph_.look_up.end);
     }
     if (!graph_.strategy.reads_inputs()) return;
     out_.begin_section(flight.samples.samples);
     out_.emit({Operation::send_receive, 0});
-    receive_gradients(flight, graph_.looked_up);
+    receive_gradients(flight, graph_.looked_up, graph_.look_up.end);
     nodes_.backward(graph_.look_up, term);
   }
 
@@ -213,15 +215,15 @@ class StepScheduler {
     }
   }
 
-  void send_gradients(const Flight& flight, std::span<const Index> values) {
+  void send_gradients(const Flight& flight, std::span<const Index> values, Index cut) {
     for (const Index v : values) {
-      if (graph_.values[v].needs_gradient) out_.reads(Role::input, flight.gradients[v]);
+      if (graph_.gets_gradient_from(v, cut)) out_.reads(Role::input, flight.gradients[v]);
     }
   }
 
-  void receive_gradients(Flight& flight, std::span<const Index> values) {
+  void receive_gradients(Flight& flight, std::span<const Index> values, Index cut) {
     for (const Index v : values) {
-      if (!graph_.values[v].needs_gradient) continue;
+      if (!graph_.gets_gradient_from(v, cut)) continue;
       flight.gradients[v] = nodes_.allocate_like(Role::input_gradient, v);
       out_.writes(Role::output, flight.gradients[v]);
     }

@@ -102,6 +102,14 @@ struct ShardedGraph {
   const Shard& input_of(const Node& node) const { return values[node.inputs.front()].shard; }
   const Shard& output_of(const Node& node) const { return values[node.output].shard; }
   bool runs_backward(const Node& node) const { return values[node.output].needs_gradient; }
+  /// From node `first` or a later one. Those that read only an input's tokens give it none.
+  bool gets_gradient_from(Index value, Index first) const {
+    for (Index n = values[value].last_reader; n >= first && values[value].needs_gradient; --n) {
+      if (runs_backward(nodes[n]) && std::ranges::count(nodes[n].inputs, value) > 0) return true;
+    }
+    return false;
+  }
+
   bool is_own(const Node& node) const {
     if (node.output <= look_up.end) return strategy.reads_inputs();
     return node.output > own_nodes.begin && node.output <= own_nodes.end;

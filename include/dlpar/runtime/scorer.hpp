@@ -133,7 +133,7 @@ class Scorer {
         {rows, width, outputs, arena.find(instruction, Role::input), targets,
          results[{counted_, end}], results[{ranks + counted_, ranks + end}],
          arena.find(instruction, Role::scratch), arena.find(instruction, Role::input_gradient),
-         totals_, stands_for, combine, only_output_});
+         totals_, stands_for, combine, only_output_, is_split});
     if (is_counted_here) counted_ = end;
     if (samples.chunk > 0 && rows > 0)
       chunk_ends_.push_back({(samples.samples.begin + workload.first) / samples.chunk, end});
@@ -145,7 +145,10 @@ class Scorer {
 
   /// Collective in a reproducible run, where the first worker counts all losses, chunk by chunk.
   void read_metrics() {
-    if (counted_ > 0) lanes_.main.collect([&](const Buffer& results) { add_up(results); });
+    if (counted_ > 0)
+      lanes_.main.collect([&](const Buffer& results) {
+        visit_reals(results, [&](auto values) { this->add_up(values); });
+      });
     if (!chunk_losses_.empty()) {
       Group& workers = lanes_.group(Axis::workers);
       Butterfly::all_reduce(workers, chunk_losses_);
@@ -165,16 +168,25 @@ class Scorer {
     Index end;
   };
 
-  void add_up(const Buffer& results) {
-    auto run = chunk_ends_.begin();
-    for (Index i = 0; i < counted_; ++i) {
-      if (run != chunk_ends_.end() && i == run->end) ++run;
-      (run != chunk_ends_.end() ? chunk_losses_[run->chunk] : metrics_.total_loss) +=
-          real_at(results, i);
-      const double rank = real_at(results, results.count / 2 + i);
-      metrics_.hits += rank < 1 ? 1 : 0;
-      metrics_.top_k_hits += rank < static_cast<double>(top_k_) ? 1 : 0;
+  template <std::floating_point T>
+  void add_up(std::span<T> results) {
+    const auto sum = [&](double total, Index begin, Index end) {
+      return std::accumulate(results.data() + begin, results.data() + end, total);
+    };
+    Index done = 0;
+    for (const ChunkEnd& run : chunk_ends_)
+      chunk_losses_[run.chunk] =
+          sum(chunk_losses_[run.chunk], std::exchange(done, run.end), run.end);
+    metrics_.total_loss = sum(0, done, counted_);
+    Index hits = 0;
+    Index top_k_hits = 0;
+    const auto top_k = static_cast<T>(top_k_);
+    for (const T rank : results.subspan(results.size() / 2, counted_)) {
+      hits += rank < 1 ? 1 : 0;
+      top_k_hits += rank < top_k ? 1 : 0;
     }
+    metrics_.hits = static_cast<double>(hits);
+    metrics_.top_k_hits = static_cast<double>(top_k_hits);
   }
 
   void make_room(Index samples) {

@@ -16,7 +16,7 @@
 #include <dlpar/core/math.hpp>
 #include <dlpar/core/settings.hpp>
 #include <dlpar/graph/layer.hpp>
-#include <dlpar/graph/row_stage.hpp>
+
 #include <dlpar/graph/stage.hpp>
 #include <dlpar/nn/layers/variance.hpp>
 
@@ -32,74 +32,84 @@ class GroupNormStage final : public Stage<B> {
       : backend_(setup.backend),
         parameters_(setup.parameters),
         channels_(setup.input[0]),
-        pixels_(rows_in(setup.input)),
+        width_(row_width(setup.input)),
+        rows_(setup.input.elements() / width_),
         groups_(groups),
         at_once_(std::max<Index>(4 * backend_.elements_at_once() / setup.input.elements(), 1)),
         eps_(static_cast<T>(eps)) {}
 
   Needs prepare(const Workload& workload) override {
-    const Index pairs = 2 * workload.samples * channels_;
-    return {.saved = pairs,
-            .forward_scratch = pairs,
-            .backward_scratch = 2 * pairs,
+    const Index each = workload.samples * width_;
+    return {.saved = 2 * each + 2 * width_,
+            .forward_scratch = 2 * each,
+            .backward_scratch = 4 * each,
             .reads_output = false};
   }
 
   void forward(const Pass<B>& pass) override {
+    for (const Index p : {0, 1})
+      backend_.copy_rows(width_ / channels_, channels_, parameters_[p].values, 0, repeated(pass, p),
+                         channels_);
     for_each_run(pass, [&](Range run, const Samples& own) {
-      const Values<B> sums = pairs_in(pass.scratch, run);
+      const Values<B> sums = part(pass.scratch, run, 2);
       // The corrected two-pass algorithm: the distances from a rough mean show its rounding error.
       backend_.sum_columns(stack_of(run), CellValue<ConstValues<B>>{own.x},
-                           sums.first(run.size() * channels_));
+                           sums.first(run.size() * width_));
       backend_.for_each(run.size() * groups_, RoughMean{own, sums});
       backend_.sum_columns(stack_of(run), Distances{own}, sums);
       backend_.for_each(run.size() * groups_, Finish{own, sums, eps_});
       backend_.for_each_cell(stack_of(run),
-                             Forward{own, parameters_[1].values, from(run, pass.output)});
+                             Forward{own, repeated(pass, 1), part(pass.output, run, rows_)});
     });
   }
 
   void backward(const Pass<B>& pass) override {
-    const Values<B> sums = pass.scratch.first(2 * pass.samples * channels_);
+    const Values<B> sums = pass.scratch.first(2 * pass.samples * width_);
     for_each_run(pass, [&](Range run, const Samples& own) {
-      const ConstValues<B> dy = from(run, pass.output_gradient);
-      backend_.sum_columns(stack_of(run), Terms{own, dy}, pairs_in(sums, run));
+      const ConstValues<B> dy = part(pass.output_gradient, run, rows_);
+      backend_.sum_columns(stack_of(run), Terms{own, dy}, part(sums, run, 2));
       if (pass.input_gradient.empty()) return;
-      const Values<B> slopes = pairs_in(pass.scratch.subspan(sums.size()), run);
-      backend_.for_each(run.size() * groups_, MeanSlopes{own, pairs_in(sums, run), slopes});
+      const Values<B> slopes = part(pass.scratch.subspan(sums.size()), run, 2);
+      backend_.for_each(run.size() * groups_, MeanSlopes{own, part(sums, run, 2), slopes});
       backend_.for_each_cell(stack_of(run),
-                             Backward{own, dy, slopes, from(run, pass.input_gradient)});
+                             Backward{own, dy, slopes, part(pass.input_gradient, run, rows_)});
     });
-    for (const Index p : {0, 1})
-      SumOfBlocks<B>::into(backend_, parameters_[p].gradient, sums, p, 2);
+    const Index pixels = width_ / channels_;
+    for (const Index p : {0, 1}) {
+      if (parameters_[p].gradient.empty()) continue;
+      backend_.sum_columns({1, pass.samples * pixels, channels_},
+                           OfParameter{sums, p, pixels, channels_}, parameters_[p].gradient);
+    }
   }
 
-  /// Statistics and sums are [sample][2][channel].
+  /// Sums and statistics are [sample][2][column].
   struct Samples {
     ConstValues<B> x;
     ConstValues<B> weight;
-    Values<B> statistics;  ///< Means, and one over the deviations.
+    Values<B> statistics;
+    Index width;
     Index channels;
-    Index in_group;
+    Index groups;
     T share;  ///< One over the values of a group.
 
-    DLPAR_HOST_DEVICE Index place(Cell c) const { return 2 * c.matrix * channels + c.column; }
-    DLPAR_HOST_DEVICE T centred(Cell c) const { return x[c.index] - statistics[place(c)]; }
-    DLPAR_HOST_DEVICE T scale(Cell c) const { return statistics[place(c) + channels]; }
-    /// Of a group's first channel, where groups are counted through all samples.
-    DLPAR_HOST_DEVICE Index place(Index group) const {
-      return group * in_group + group * in_group / channels * channels;
+    DLPAR_HOST_DEVICE T& mean(Cell c) const { return statistics[in_pair(0, c)]; }
+    DLPAR_HOST_DEVICE T& scale(Cell c) const { return statistics[in_pair(1, c)]; }
+    DLPAR_HOST_DEVICE T centred(Cell c) const { return x[c.index] - mean(c); }
+    DLPAR_HOST_DEVICE T z(Cell c) const { return centred(c) * scale(c); }
+    DLPAR_HOST_DEVICE Index in_pair(Index which, Cell c) const {
+      return (2 * c.matrix + which) * width + c.column;
     }
 
-    DLPAR_HOST_DEVICE T mean(ConstValues<B> sums, Index first, bool is_weighted = false) const {
-      Wide<T> sum = 0;
-      const Index channel = first % channels;
-      for (Index i = 0; i < in_group; ++i)
-        sum += sums[first + i] * (is_weighted ? weight[channel + i] : T{1});
-      return static_cast<T>(sum) * share;
-    }
-    DLPAR_HOST_DEVICE void spread(Values<B> to, Index first, T value) const {
-      for (Index i = 0; i < in_group; ++i) to[first + i] = value;
+    /// Groups are counted through all samples.
+    template <std::invocable<Cell> Visit>
+    DLPAR_HOST_DEVICE void for_each_column(Index group, const Visit& visit) const {
+      const Index sample = group / groups;
+      const Index size = channels / groups;
+      const Index first = group % groups * size;
+      for (Index pixel = 0; pixel < width; pixel += channels) {
+        for (Index channel = first; channel < first + size; ++channel)
+          visit(Cell{sample, 0, pixel + channel, 0});
+      }
     }
   };
 
@@ -107,7 +117,9 @@ class GroupNormStage final : public Stage<B> {
     Samples own;
     ConstValues<B> sums;
     DLPAR_HOST_DEVICE void operator()(Index group) const {
-      own.spread(own.statistics, own.place(group), own.mean(sums, group * own.in_group));
+      Wide<T> sum = 0;
+      own.for_each_column(group, [&](Cell c) { sum += sums[c.matrix * own.width + c.column]; });
+      own.for_each_column(group, [&](Cell c) { own.mean(c) = static_cast<T>(sum) * own.share; });
     }
   };
 
@@ -121,13 +133,22 @@ class GroupNormStage final : public Stage<B> {
   struct Finish {
     Samples own;
     ConstValues<B> sums;
+
     T eps;
     DLPAR_HOST_DEVICE void operator()(Index group) const {
-      const Index first = own.place(group);
-      const T distance = own.mean(sums, first);
-      const T variance = variance_from(distance, own.mean(sums, first + own.channels));
-      own.spread(own.statistics, first, own.statistics[first] + distance);
-      own.spread(own.statistics, first + own.channels, 1 / math::sqrt(variance + eps));
+      Wide<T> distances = 0;
+      Wide<T> squares = 0;
+      own.for_each_column(group, [&](Cell c) {
+        distances += sums[own.in_pair(0, c)];
+        squares += sums[own.in_pair(1, c)];
+      });
+      const T distance = static_cast<T>(distances) * own.share;
+      const T factor =
+          1 / math::sqrt(variance_from(distance, static_cast<T>(squares) * own.share) + eps);
+      own.for_each_column(group, [&](Cell c) {
+        own.mean(c) += distance;
+        own.scale(c) = factor;
+      });
     }
   };
 
@@ -136,7 +157,7 @@ class GroupNormStage final : public Stage<B> {
     ConstValues<B> bias;
     Values<B> y;
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      y[c.index] = own.weight[c.column] * (own.centred(c) * own.scale(c)) + bias[c.column];
+      y[c.index] = own.weight[c.column] * own.z(c) + bias[c.column];
     }
   };
 
@@ -146,7 +167,7 @@ class GroupNormStage final : public Stage<B> {
     ConstValues<B> dy;
     std::array<const T*, 2> streams() const { return {own.x.data(), dy.data()}; }
     DLPAR_HOST_DEVICE std::array<T, 2> operator()(Cell c) const {
-      return {dy[c.index] * (own.centred(c) * own.scale(c)), dy[c.index]};
+      return {dy[c.index] * own.z(c), dy[c.index]};
     }
   };
 
@@ -155,9 +176,16 @@ class GroupNormStage final : public Stage<B> {
     ConstValues<B> sums;
     Values<B> slopes;
     DLPAR_HOST_DEVICE void operator()(Index group) const {
-      const Index first = own.place(group);
-      own.spread(slopes, first, own.mean(sums, first, true));
-      own.spread(slopes, first + own.channels, own.mean(sums, first + own.channels, true));
+      Wide<T> times_z = 0;
+      Wide<T> plain = 0;
+      own.for_each_column(group, [&](Cell c) {
+        times_z += own.weight[c.column] * sums[own.in_pair(0, c)];
+        plain += own.weight[c.column] * sums[own.in_pair(1, c)];
+      });
+      own.for_each_column(group, [&](Cell c) {
+        slopes[own.in_pair(0, c)] = static_cast<T>(times_z) * own.share;
+        slopes[own.in_pair(1, c)] = static_cast<T>(plain) * own.share;
+      });
     }
   };
 
@@ -167,37 +195,59 @@ class GroupNormStage final : public Stage<B> {
     ConstValues<B> slopes;
     Values<B> dx;
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      const T z = own.centred(c) * own.scale(c);
-      dx[c.index] = own.scale(c) * (own.weight[c.column] * dy[c.index] -
-                                    slopes[own.place(c) + own.channels] - z * slopes[own.place(c)]);
+      dx[c.index] = own.scale(c) * (own.weight[c.column] * dy[c.index] - slopes[own.in_pair(1, c)] -
+                                    own.z(c) * slopes[own.in_pair(0, c)]);
+    }
+  };
+
+  struct OfParameter {
+    ConstValues<B> sums;
+    Index which;
+    Index pixels;  ///< Of a row.
+    Index channels;
+    DLPAR_HOST_DEVICE std::array<T, 1> operator()(Cell c) const {
+      return {sums[(c.row + (c.row / pixels + which) * pixels) * channels + c.column]};
     }
   };
 
  private:
+  /// Pixels of few channels are taken several to a row, so that loops are long.
+  static Index row_width(const Shape& input) {
+    const Index pixels = rows_in(input);
+    Index together = std::clamp<Index>(std::min(128 / input[0], pixels / 32), 1, pixels);
+    while (pixels % together != 0) --together;
+    return together * input[0];
+  }
+
   /// A few samples at a time, which then stay in cache.
   template <std::invocable<Range, Samples> Task>
   void for_each_run(const Pass<B>& pass, const Task& task) const {
-    const Index in_group = channels_ / groups_;
+    const Index values = rows_ * width_ / groups_;
     for (Index first = 0; first < pass.samples; first += at_once_) {
       const Range run = piece(first, at_once_, pass.samples);
-      task(run, Samples{from(run, pass.input), parameters_[0].values, pairs_in(pass.saved, run),
-                        channels_, in_group, 1 / static_cast<T>(in_group * pixels_)});
+      task(run, Samples{part(pass.input, run, rows_), repeated(pass, 0), part(pass.saved, run, 2),
+                        width_, channels_, groups_, 1 / static_cast<T>(values)});
     }
   }
 
-  Stack stack_of(Range run) const { return {run.size(), pixels_, channels_}; }
-  Values<B> pairs_in(Values<B> all, Range run) const {
-    return all.subspan(2 * run.begin * channels_, 2 * run.size() * channels_);
+  /// A parameter for each column, after the statistics.
+  Values<B> repeated(const Pass<B>& pass, Index p) const {
+    return pass.saved.subspan((2 * pass.samples + p) * width_, width_);
   }
+
+  Stack stack_of(Range run) const { return {run.size(), rows_, width_}; }
+
+  /// Of an array with so many rows for each sample.
   template <class Span>
-  Span from(Range run, const Span& all) const {
-    return all.subspan(run.begin * pixels_ * channels_);
+  Span part(const Span& all, Range run, Index rows) const {
+    return all.subspan(run.begin * rows * width_, run.size() * rows * width_);
   }
 
   B& backend_;
   std::span<const Parameter<B>> parameters_;
   Index channels_;
-  Index pixels_;
+  Index width_;
+  Index rows_;  // of a sample
   Index groups_;
   Index at_once_;
   T eps_;

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include <dlpar/core/math.hpp>
 #include <dlpar/core/settings.hpp>
 #include <dlpar/nn/layers/activation_stage.hpp>
 
@@ -15,11 +16,13 @@ struct LeakyFunction {
 
   T slope;
 
-  // Both are computed either way, or the loops are not vectorised.
   DLPAR_HOST_DEVICE void set(T& y, const T& x) const { y = gradient(x, x); }
   DLPAR_HOST_DEVICE T gradient(T y, T dy) const {
-    const T factor = y > 0 ? T{1} : slope;
-    return factor * dy;
+    if constexpr (has_own_math<T>) {  // g++ would make a branch of a comparison.
+      return choose((bits_of(y) >> 31) | is_below(magnitude_of(y), 1), slope, 1) * dy;
+    } else {
+      return y > 0 ? dy : slope * dy;
+    }
   }
 };
 

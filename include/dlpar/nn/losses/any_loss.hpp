@@ -33,6 +33,7 @@ struct AnyLossPass {
   int stands_for;  ///< A factor on the gradient.
   FunctionRef<void(const Buffer&, Combine)> combine;
   std::optional<Index> only_output = std::nullopt;  ///< Among the loss's `judged`.
+  bool is_split = false;
 };
 
 /// An output that a loss compares with a target.
@@ -116,7 +117,7 @@ class BoundLoss {
         LossPass<B, Target>{pass.samples, pass.width, pass.outputs, typed<B>(pass.output),
                             typed<B, const Target>(pass.targets), typed<B>(pass.losses),
                             typed<B>(pass.ranks), typed<B>(pass.scratch), typed<B>(pass.gradient),
-                            scale, combine, typed<B>(stored_.buffer)});
+                            scale, combine, typed<B>(stored_.buffer), pass.is_split});
   }
 
  private:

@@ -54,12 +54,12 @@ struct Logits {
   DLPAR_HOST_DEVICE Index place_of_label(Index n) const { return labels[n] - classes.begin; }
   DLPAR_HOST_DEVICE bool is_label(Index n, Index c) const { return c == place_of_label(n); }
 
-  /// Of a target, at its label and in all.
+  /// Of a sample's target: at its label, and in all.
   DLPAR_HOST_DEVICE T weight_of_label(Index n) const {
-    return (1 - smoothing) * weights[labels[n] == ignored ? 0 : labels[n]];
+    return (1 - smoothing) * (weights.empty() ? T{1} : weights[labels[n]]);
   }
   DLPAR_HOST_DEVICE T whole_weight(Index n) const {
-    return weight_of_label(n) + spread * weights[weights.size() - 1];
+    return weights.empty() ? T{1} : weight_of_label(n) + spread * weights[weights.size() - 1];
   }
 
   /// Collective. `Loss` has these functions of the logits; the last two may use `sums`.
@@ -73,9 +73,14 @@ struct Logits {
     backend.reduce_rows(classes.size(), BelowLabel<Weighted>{*this}, Sum{}, T{}, below_label);
     pass.combine(pass.scratch.subspan(2 * pass.samples, 2 * pass.samples + below_label.size()),
                  Combine::sum);
-    backend.for_each_cell({1, pass.gradient.empty() ? 0 : pass.samples, classes.size()},
-                          Derivative<Loss, Weighted>{*this, pass.gradient, pass.scale});
-    backend.for_each(pass.samples, Results<Loss, Weighted>{*this, pass.losses, pass.ranks});
+    // The losses and the ranks are written last, so their memory is free until then.
+    const Index with_gradient = pass.gradient.empty() ? 0 : pass.samples;
+    backend.for_each(with_gradient, Factors{*this, pass.losses, pass.ranks, pass.scale});
+    backend.for_each_cell(
+        {1, with_gradient, classes.size()},
+        Derivative<Loss, Weighted>{*this, pass.gradient, pass.losses, pass.ranks});
+    backend.for_each(pass.samples,
+                     Results<Loss>{*this, pass.losses, pass.ranks, pass.gradient, pass.scale});
   }
 
   struct FindLabel {
@@ -114,40 +119,51 @@ struct Logits {
     DLPAR_HOST_DEVICE T operator()(Index n, Index c) const { return Loss::term(z, n, c); }
   };
 
+  struct Factors {
+    Logits z;
+    Values<B> of_probability;
+    Values<B> of_spread;
+    T scale;
+    DLPAR_HOST_DEVICE void operator()(Index n) const {
+      const bool counts = z.labels[n] != z.ignored;
+      of_probability[n] = counts ? scale * z.whole_weight(n) : 0;
+      of_spread[n] = counts ? scale * z.spread : 0;
+    }
+  };
+
+  /// But for the label's own term.
   template <class Loss, bool Weighted>
   struct Derivative {
     static constexpr bool is_compute_bound = true;
     Logits z;
     Values<B> dz;
-    T scale;
+    ConstValues<B> of_probability;
+    ConstValues<B> of_spread;
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      const auto hit = static_cast<T>(static_cast<int>(z.is_label(c.row, c.column)));
-      const auto counts = static_cast<T>(static_cast<int>(z.labels[c.row] != z.ignored));
-      const T probability = Loss::probability(z, c.row, c.column);
-      if constexpr (Weighted) {
-        const T target =
-            z.spread * z.weights[z.classes.begin + c.column] + z.weight_of_label(c.row) * hit;
-        dz[c.index] = counts * scale * (z.whole_weight(c.row) * probability - target);
-      } else {
-        dz[c.index] = counts * scale * (probability - (z.spread + (1 - z.smoothing) * hit));
-      }
+      const T spread =
+          Weighted ? of_spread[c.row] * z.weights[z.classes.begin + c.column] : of_spread[c.row];
+      dz[c.index] = of_probability[c.row] * Loss::probability(z, c.row, c.column) - spread;
     }
   };
 
-  template <class Loss, bool Weighted>
+  template <class Loss>
   struct Results {
     Logits z;
     Values<B> losses;
     Values<B> ranks;
+    Values<B> dz;
+    T scale;
     DLPAR_HOST_DEVICE void operator()(Index n) const {
-      losses[n] = Loss::loss(z, n);
-      if constexpr (Weighted) losses[n] *= z.whole_weight(n);
-      if (!z.below_label.empty()) losses[n] += z.spread * z.below_label[n];
-      // -ffast-math lets a maximum drop NaN, but a sum keeps it.
-      ranks[n] = is_nan(z.largest[n]) || is_nan(z.sums[n]) ? infinite<T>() : z.ahead[n];
-      if (z.labels[n] != z.ignored) return;
       losses[n] = 0;
       ranks[n] = infinite<T>();
+      if (z.labels[n] == z.ignored) return;
+      losses[n] = z.whole_weight(n) * Loss::loss(z, n);
+      if (!z.below_label.empty()) losses[n] += z.spread * z.below_label[n];
+      // -ffast-math lets a maximum drop NaN, but a sum keeps it.
+      if (!is_nan(z.largest[n]) && !is_nan(z.sums[n])) ranks[n] = z.ahead[n];
+      const Index c = z.place_of_label(n);
+      if (!dz.empty() && c >= 0 && c < z.classes.size())
+        dz[n * z.classes.size() + c] -= scale * z.weight_of_label(n);
     }
   };
 

@@ -114,15 +114,23 @@ struct BinaryRule {
     return (1 - target + positive) * math::sigmoid(z) - positive;
   }
 
-  /// As a rank: 0 if the answer is right, and else infinite.
-  struct Verdict {
+  struct IsWrong {
     ConstValues<B> z;
     ConstValues<B> targets;
     Index width;
     DLPAR_HOST_DEVICE T operator()(Index sample, Index i) const {
       const Index at = sample * width + i;
-      const bool is_right = targets[at] > T{0.5} ? z[at] > 0 : z[at] <= 0;
-      return is_right ? T{} : infinite<T>();
+      const bool is_yes = targets[at] > T{0.5};
+      return static_cast<T>(1 -
+                            static_cast<int>((is_yes & (z[at] > 0)) | (!is_yes & (z[at] <= 0))));
+    }
+  };
+
+  /// From how many answers are wrong.
+  struct Rank {
+    Values<B> ranks;
+    DLPAR_HOST_DEVICE void operator()(Index n) const {
+      ranks[n] = ranks[n] > 0 ? infinite<T>() : T{};
     }
   };
 };
@@ -239,8 +247,9 @@ struct BCEWithLogitsLoss {
   void evaluate(B& backend, const LossPass<B, typename B::Scalar>& pass) const {
     using Rule = detail::BinaryRule<B>;
     detail::EachElementsLoss<B, Rule>::evaluate(backend, pass, {pass.constants});
-    backend.reduce_rows(pass.width, typename Rule::Verdict{pass.output, pass.targets, pass.width},
-                        detail::MaxOrNan{}, typename B::Scalar{}, pass.ranks);
+    backend.reduce_rows(pass.width, typename Rule::IsWrong{pass.output, pass.targets, pass.width},
+                        detail::Sum{}, typename B::Scalar{}, pass.ranks);
+    backend.for_each(pass.samples, typename Rule::Rank{pass.ranks});
   }
 
   // For the library.

@@ -33,6 +33,7 @@ struct LossPass {
   /// Collective among the workers that hold the other outputs of these samples; in place.
   FunctionRef<void(Values<B>, Combine)> combine;
   ConstValues<B> constants = {};  ///< Those that the loss has asked for.
+  bool is_split = false;          ///< Whether `combine` has anyone to combine with.
 };
 
 /// Required:

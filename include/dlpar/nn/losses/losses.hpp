@@ -190,7 +190,8 @@ class LossSum {
 
     const Buffer targets{
         take(room_for_targets(loss)).data, samples * loss.target_bytes, {}, pass.scratch.on_device};
-    term.convert(backend, samples, from(pass.targets, place.first_target), target_width, targets);
+    term.convert(backend, samples, from(pass.targets, place.first_target * Index{sizeof(T)}),
+                 target_width, targets);
     // A loss for each pixel takes the channels last.
     const bool turns = loss.positions > 0 && shape.rank() == 3;
     const Buffer output = take(size);

@@ -12,6 +12,7 @@
 #include <dlpar/nn/losses/any_loss.hpp>
 #include <dlpar/nn/losses/class_weights.hpp>
 #include <dlpar/nn/losses/classification.hpp>
+#include <dlpar/nn/losses/few_classes.hpp>
 
 namespace dlpar {
 
@@ -84,8 +85,10 @@ struct SoftmaxCrossEntropy {
 
   template <Backend B>
   void evaluate(B& backend, const LossPass<B, Index>& pass) const {
-    const detail::Logits<B> logits(backend, pass, label_smoothing,
-                                   ignore_index.value_or(usually_ignored));
+    const Index ignored = ignore_index.value_or(usually_ignored);
+    if (detail::FewClasses<B>::suits(pass))
+      return detail::FewClasses<B>::evaluate(backend, pass, label_smoothing, ignored);
+    const detail::Logits<B> logits(backend, pass, label_smoothing, ignored);
     if (pass.constants.empty()) return logits.template evaluate<detail::Softmax>(backend, pass);
     logits.template evaluate<detail::Softmax, true>(backend, pass);
   }

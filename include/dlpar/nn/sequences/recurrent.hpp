@@ -87,6 +87,7 @@ struct Recurrence : RecurrentPart {
   static constexpr std::string_view stored_as =
       Kind::gates == 4 ? "LstmRecurrence" : "GruRecurrence";
   void list_fields(FieldsOf<Recurrence> field) {
+    gates = Kind::gates;
     field("features", features)("bias", bias)("layer", layer)("reverse", reverse)("padding_token",
                                                                                   padding_token);
   }
