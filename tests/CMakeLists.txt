@@ -72,9 +72,17 @@ dlpar_precompile(unit_test <doctest/doctest.h> <Eigen/Core> <algorithm> <chrono>
   <fstream> <functional> <map> <memory> <optional> <ranges> <span> <sstream> <thread> <vector>)
 list(TRANSFORM sources REPLACE "/.*" "" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)
+# The planner's searches run on one thread, and would take the thread sanitizer minutes.
+set(left_out "")
+if(DLPAR_SANITIZE MATCHES thread)
+  set(left_out "--test-case-exclude=the planner fits*,the planner ranks*")
+endif()
 foreach(folder IN LISTS folders)
-  dlpar_unit_test(${folder} unit_test --source-file=*tests/${folder}/*)
+  dlpar_unit_test(${folder} unit_test --source-file=*tests/${folder}/* ${left_out})
 endforeach()
+# The longest go first, so that no core waits at the end.
+set_tests_properties(plan perf PROPERTIES COST 100)
+
 
 # It replaces operator new, and the thread sanitizer brings its own.
 if(NOT DLPAR_SANITIZE MATCHES thread)

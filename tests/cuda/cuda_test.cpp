@@ -98,7 +98,7 @@ TEST_CASE("every plan and policy on the GPU equals one CPU worker" *
 
 TEST_CASE("property: any network of sequences on the GPU equals one CPU worker" *
           doctest::test_suite("everywhere")) {
-  const Index seeds = processes() > 1 ? 8 : 40;
+  const Index seeds = processes() > 1 ? 8 : sanitizable(40);
   for (Index seed = -seeds / 2; seed < seeds; ++seed) {
     INFO("seed ", seed);
     const DrawnRun<Gpu> drawn = draw_sequence_run<Gpu>(seed, 4);
@@ -143,7 +143,7 @@ TEST_CASE("attention over several tiles, and generation, on the GPU equal the CP
 
 TEST_CASE("property: any network, loss, optimizer and plan on the GPU equals one CPU worker" *
           doctest::test_suite("everywhere")) {
-  const Index seeds = processes() > 1 ? 24 : 120;
+  const Index seeds = processes() > 1 ? 24 : sanitizable(120);
   for (Index seed = -seeds / 2; seed < seeds; ++seed) {
     INFO("seed ", seed);
     DrawnRun<Gpu> drawn = draw_run<Gpu>(seed, 4);

@@ -6,7 +6,6 @@
 #include <dlpar/perf_io.hpp>
 #include <dlpar/serving.hpp>
 
-#include "support/draw_meshes.hpp"
 #include "support/library_networks.hpp"
 #include "support/temporary_folder.hpp"
 

@@ -65,6 +65,22 @@ TEST_CASE("pixels, one logit and several labels have their confusion too") {
   });
 }
 
+struct Pets : ArrayDataset<double, Index> {
+  std::vector<std::string> names;
+  const std::vector<std::string>& class_names() const { return names; }
+};
+
+TEST_CASE("the two classes of one logit are matched by name") {
+  const Pets both{{Tensor<double>({2, 1}, {-1, 1}), Tensor<Index>({2}, {0, 1})}, {"cat", "dog"}};
+  const Pets dogs{{Tensor<double>({1, 1}, {1}), Tensor<Index>({1}, {0})}, {"dog"}};
+  on_one_worker([&](Group& world) {
+    auto trainer = make_trainer<DataParallel<>, Cpu<double>>(world, Sequential{Input{1}, Dropout{}},
+                                                             BCEWithLogitsLoss{}, Sgd{});
+    trainer.step(both);
+    CHECK(trainer.confusion(dogs).count(1, 1) == 1);
+  });
+}
+
 TEST_CASE("a stratified split gives each class its share, and a rare one a place in both parts") {
   Tensor<Index> labels({103});
   labels(7) = labels(50) = 1;

@@ -57,7 +57,7 @@ TEST_CASE("every plan and policy equals one worker, with dropout and a short las
 
 TEST_CASE("property: any network, batch, plan, policy and worker count equals one worker" *
           doctest::test_suite("everywhere")) {
-  const Index seeds = processes() > 1 ? 60 : 400;
+  const Index seeds = processes() > 1 ? 60 : sanitizable(400);
   for (Index seed = -seeds / 2; seed < seeds; ++seed) {
     INFO("seed ", seed);
     auto [run, ranks, plan] = draw_run<Cpu<double>>(seed, 9);

@@ -20,7 +20,7 @@ Index occurrences(const std::string& text, const std::string& words) {
 
 TEST_CASE("property: any network of sequences, plan and worker count equals one worker" *
           doctest::test_suite("everywhere")) {
-  const Index seeds = processes() > 1 ? 30 : 240;
+  const Index seeds = processes() > 1 ? 30 : sanitizable(240);
   for (Index seed = -seeds / 2; seed < seeds; ++seed) {
     INFO("seed ", seed);
     auto [run, ranks, plan] = draw_sequence_run<Cpu<double>>(seed, 7);

@@ -9,6 +9,19 @@
 
 namespace dlpar::test {
 
+/// A fifth of them under a sanitizer, where a run takes many times as long.
+inline Index sanitizable(Index seeds) {
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+  return seeds / 5;
+#endif
+#endif
+  return seeds;
+}
+
+/// And across processes.
+inline Index affordable(Index seeds) { return processes() > 1 ? seeds / 5 : sanitizable(seeds); }
+
 /// Branches and normalisations, on an image or on a flat sample.
 template <Backend B>
 void draw_blocks(Draw& draw, detail::GraphBuilder<B>& layers) {

@@ -5,16 +5,6 @@
 
 namespace dlpar::test {
 
-/// A fifth of them where a run takes many times as long: across processes, or under a sanitizer.
-inline Index affordable(Index seeds) {
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-  return seeds / 5;
-#endif
-#endif
-  return processes() > 1 ? seeds / 5 : seeds;
-}
-
 struct OnMesh {
   Automatic policy;
   AnyPlan placing;

@@ -16,6 +16,13 @@ concept AdaptableDataset =
 template <class D>
 concept WrapsSlowReads = requires { requires D::reads_slowly; };
 
+/// One that is made of others knows only at run time.
+template <class D>
+bool is_slow_to_read([[maybe_unused]] const D& data) {
+  if constexpr (requires { data.has_slow_parts(); }) return data.has_slow_parts();
+  return WrapsSlowReads<D>;
+}
+
 template <class D, class Scalar>
 concept WrapsKeyedReads =
     requires(const D& data, std::span<Scalar> input) { data.read_input(Index{}, input, Random{}); };

@@ -46,7 +46,8 @@ concept NamesItsFields = requires(const D& data, Fields fields) {
 /// Class numbers serve a loss on real numbers, as for a classifier with one logit.
 template <class D, class T, class Target>
 concept HasLabelsForReals =
-    std::floating_point<Target> && !DatasetOf<D, T, Target> && DatasetOf<D, T, Index>;
+    std::floating_point<Target> && (!DatasetOf<D, T, Target> || NamesItsClasses<D>) &&
+    DatasetOf<D, T, Index>;
 
 template <class D>
 concept TransformsPhotos = requires(const D& data) {
@@ -151,16 +152,22 @@ class AnyDataset {
   void take_targets(const D& data) {
     target_shape = data.target_shape();
     target_bytes = target_shape.elements() * static_cast<Index>(sizeof(Target));
-    constexpr bool has_labels = std::integral<Target> || HasLabelsForReals<D, T, Target>;
-    if constexpr (HasLabelsForReals<D, T, Target>) {
-      read_target_ = &read_labels_as<Target, D>;
-    } else {
-      read_target_ = &read_target_of<Target, D>;
-    }
+    if constexpr (DatasetOf<D, T, Target>) read_target_ = &read_target_of<Target, D>;
     digest_target_ = &digest_as<Target>;
-    if constexpr (has_labels && KeepsItsClassNames<D>) {
+    if constexpr (std::integral<Target>) {
+      take_class_names(data);
+    } else if constexpr (HasLabelsForReals<D, T, Target>) {
+      if (target_shape.rank() == 0) take_class_names(data);
+      if (class_names != nullptr || read_target_ == nullptr)
+        read_target_ = &read_labels_as<Target, D>;
+    }
+  }
+
+  template <class D>
+  void take_class_names([[maybe_unused]] const D& data) {
+    if constexpr (KeepsItsClassNames<D>) {
       class_names = &data.class_names();
-    } else if constexpr (has_labels && NamesItsClasses<D>) {
+    } else if constexpr (NamesItsClasses<D>) {
       own_names_ = std::make_shared<const Names>(data.class_names());
       class_names = own_names_.get();
     }

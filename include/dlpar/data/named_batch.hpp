@@ -35,6 +35,7 @@ class NamedData {
 
   Field field() const { return {name_, any().shape}; }
   Index size() const { return any().size; }
+  bool is_slow() const { return any().is_slow; }
 
   template <std::floating_point T>
   void read(Index sample, std::span<T> values, std::optional<Random> augmentation) const {
@@ -97,6 +98,9 @@ class NamedBatch {
   }
 
   // For the library.
+
+  bool has_slow_parts() const { return std::ranges::any_of(inputs_.parts, &NamedData::is_slow); }
+
   /// Nothing if it already has just those, in that order. Without `targets` its own do not matter.
   std::optional<NamedBatch> arranged_as(detail::Fields inputs, detail::Fields targets) const {
     if (inputs_.is_arranged_as(inputs) && (targets.empty() || targets_.is_arranged_as(targets)))

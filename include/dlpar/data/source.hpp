@@ -6,6 +6,7 @@
 
 #include <dlpar/core/function_ref.hpp>
 #include <dlpar/core/random.hpp>
+#include <dlpar/data/adaptor.hpp>
 #include <dlpar/data/dataset.hpp>
 #include <dlpar/tensor/buffer.hpp>
 
@@ -30,9 +31,6 @@ template <class D, class T>
 concept Augments =
     requires(const D& data, std::span<T> input) { data.read_input(0, input, Random()); };
 
-template <class D>
-concept ReadsSlowly = D::reads_slowly;
-
 /// It borrows the dataset.
 struct Source {
   template <std::floating_point T, InputsOf<T> D>
@@ -41,7 +39,7 @@ struct Source {
             static_cast<Index>(data.size()),
             data.input_shape(),
             NumberType::of<T>(),
-            ReadsSlowly<D>,
+            is_slow_to_read(data),
             Augments<D, T>,
             &read_from<T, D>};
   }

@@ -93,6 +93,9 @@ class Subset {
   }
 
   // For the library.
+
+  bool has_slow_parts() const { return detail::is_slow_to_read(source_); }
+
   std::optional<Subset> arranged_as(detail::Fields inputs, detail::Fields targets) const
     requires requires(const D& data) { data.arranged_as(inputs, targets); }
   {

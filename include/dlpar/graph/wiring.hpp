@@ -82,7 +82,7 @@ struct Circuit {
   Index layers = 0;  ///< So far.
   std::vector<OwnedName> shared_parts = {};
   // The last value whose parts were named as inputs, and likewise as outputs.
-  Node packed_inputs = {-1, input};
+  Node packed_inputs = {};
   std::vector<Field> inputs = {};
   Index packed_outputs = -1;
   std::vector<Field> outputs = {};

@@ -77,7 +77,7 @@ class ConvTransposeStage final : public Stage<B> {
  private:
   /// Only an epilogue would write to the gradient of a convolution's output.
   static Values<B> unspoilt(ConstValues<B> values) {
-    return {const_cast<typename B::Scalar*>(values.data()), values.size()};
+    return Values<B>(const_cast<typename B::Scalar*>(values.data()), values.size());
   }
 
   B& backend_;
