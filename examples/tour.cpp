@@ -208,8 +208,8 @@ void own_layer() {
   const GradientCheck check = check_layer(Square{}, {3, 8, 8});
   if (!check) throw Error(check.worst);
 
- constexpr Elementwise cube{[](auto x) { return x * x * x; }, [](auto x) { return 3 * x * x; }};
- if (!check_layer(cube, {5})) throw Error("that is not the derivative of a cube");
+  constexpr Elementwise cube{[](auto x) { return x * x * x; }, [](auto x) { return 3 * x * x; }};
+  if (!check_layer(cube, {5})) throw Error("that is not the derivative of a cube");
 }
 
 }  // namespace

@@ -83,7 +83,6 @@ endforeach()
 # The longest go first, so that no core waits at the end.
 set_tests_properties(plan perf PROPERTIES COST 100)
 
-
 # It replaces operator new, and the thread sanitizer brings its own.
 if(NOT DLPAR_SANITIZE MATCHES thread)
   dlpar_test(memory train/memory_test.cpp)

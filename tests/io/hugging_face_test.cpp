@@ -22,11 +22,8 @@ io::HuggingFaceModel::Network network_of(const io::HuggingFaceModel& model) {
 
 template <class T = double>
 Trainer<Cpu<T>> trainer_of(Group& world, const io::HuggingFaceModel& model) {
-  const auto with = [&](const auto& loss) {
-    return make_trainer<ModelParallel<>, Cpu<T>>(world, network_of(model), loss,
-                                                 sgd_of_sequence_values);
-  };
-  return model.takes_images() ? with(SoftmaxCrossEntropy{}) : with(SoftmaxCrossEntropy{});
+  return make_trainer<ModelParallel<>, Cpu<T>>(world, network_of(model), SoftmaxCrossEntropy{},
+                                               sgd_of_sequence_values);
 }
 
 Tensor<double> logits_of(const Path& folder, const std::string& name) {

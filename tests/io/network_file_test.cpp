@@ -119,6 +119,11 @@ TEST_CASE("the average of the weights survives a checkpoint, and is what a model
       const Tensor<double> last = trainer.predict(data);
       check_throws<Error>([&] { trainer.with_average([&] { trainer.step(data); }); },
                           {"within with_average"});
+      check_throws<Error>(
+          [&] {
+            trainer.with_average([&] { trainer.parameters().set("2.bias", Tensor<double>({3})); });
+          },
+          {"within with_average"});
       trainer.with_average([&] { io::save_model(trainer, folder.path() / "model"); });
       CHECK(trainer.predict(data) == last);
       if (world.rank() > 0) return;

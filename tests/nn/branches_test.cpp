@@ -158,6 +158,67 @@ TEST_CASE("data is matched to inputs and outputs by name") {
                            {"\"b\" has 5 samples"});
 }
 
+TEST_CASE("ignored labels do not count against one output's accuracy") {
+  const Sequential net{Input{2}, Outputs{Named{"kind", Dropout{}}, Named{"other", Dropout{}}}};
+  const Tensor<double> logits({3, 2}, {1, 0, 0, 1, 0, 1});
+  const Tensor<Index> labels({3}, {0, -1, 1});
+  const SoftmaxCrossEntropy partly{.ignore_index = -1, .weight = {1, 3}};
+  launch({.workers = 2}, [&](Group& world) {
+    auto trainer = make_trainer<DataParallel<>, Cpu<double>>(
+        world, net, Losses{LossOn{"other", L1Loss{}}, LossOn{"kind", partly, 0.5}}, Sgd{});
+    const NamedBatch data{{{"x", logits}}, {{"kind", labels}, {"other", logits}}};
+    const Metrics kind = trainer.evaluate(data, {2, "kind"});
+    CHECK(kind.samples == 2);
+    CHECK(kind.accuracy() == 1);
+    CHECK(kind.loss() == doctest::Approx(std::log1p(std::exp(-1.0))));
+
+    const Sequential one{Input{2}, Outputs{Named{"kind", Dropout{}}}};
+    CHECK(make_trainer<DataParallel<>, Cpu<double>>(world, one, partly, Sgd{})
+              .evaluate(data)
+              .loss() == doctest::Approx(kind.loss()));
+  });
+}
+
+struct WordsAndSegments {
+  std::optional<Index> padding_idx;
+
+  template <class W>
+  Node wire(const W& w, const Node& /*packed*/) const {
+    const Node segments = w.add("segment", Embedding{2, 3}, w.input("segments"));
+    const Node words = w.add("word", Embedding{5, 3, 1, padding_idx}, w.input("words"));
+    return w.add(MeanOverTokens{0}, w.sum(segments, words));
+  }
+};
+
+TEST_CASE("padding is found among the tokens whose embedding has a padding_idx") {
+  const Inputs inputs{{"segments", {2}}, {"words", {2}}};
+  check_throws<ShapeError>([&] { Sequential{inputs, WordsAndSegments{}}; }, {"give a padding_idx"});
+  on_one_worker([&](Group& world) {
+    auto trainer = make_trainer<DataParallel<>, Cpu<double>>(
+        world, Sequential{inputs, WordsAndSegments{0}}, L1Loss{}, Sgd{});
+    const auto mean = [&](const Tensor<double>& sample) { return trainer.predict(sample); };
+    CHECK(mean(Tensor<double>({1, 4}, {0, 1, 3, 0})) == mean(Tensor<double>({1, 4}, {0, 0, 3, 3})));
+  });
+}
+
+/// Doubles its input.
+struct Noisy : Scale {
+  static constexpr bool acts_only_in_training = true;
+  static std::vector<ParameterSpec> parameters(const Shape& /*input*/) {
+    return {{.name = "factor", .shape = {1}, .initial = 2}};
+  }
+};
+
+TEST_CASE("the input's gradient in inference leaves out a user's layer for training") {
+  const Tensor<double> one({1, 1}, {1});
+  on_one_worker([&](Group& world) {
+    auto trainer = make_trainer<DataParallel<>, Cpu<double>>(world, Sequential{Input{1}, Noisy{}},
+                                                             OutputGradient{}, Sgd{});
+    CHECK(trainer.input_gradient(Batch{one, one}, Mode::training)(0, 0) == 2);
+    CHECK(trainer.input_gradient(Batch{one, one}, Mode::inference)(0, 0) == 1);
+  });
+}
+
 TEST_CASE("mistakes in networks with branches are named") {
   const auto refuses = [](const auto& make, std::string_view words) {
     check_throws<Error>([&] { make().summary(); }, {words});

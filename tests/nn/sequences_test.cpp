@@ -176,8 +176,10 @@ TEST_CASE("a network of sequences that makes no sense is refused, with the cause
   refuses({4}, Sequential{Embedding{5, 3}, TiedLinear{5, "embed.weight"}},
           {"embed.weight", "there is 0.weight"});
   refuses({4}, Sequential{Embedding{5, 3}, TiedLinear{6, "0.weight"}}, {"[6, 3]", "[5, 3]"});
-  check_throws<ShapeError>([] { IndependentLogistic::target_shape({4, 5}); }, {"SoftmaxCrossEntropy"});
- check_throws<ShapeError>([] { SoftmaxCrossEntropy{}.target_shape({2, 3, 4, 5}); }, {"a sequence or an image"});
+  check_throws<ShapeError>([] { IndependentLogistic::target_shape({4, 5}); },
+                           {"SoftmaxCrossEntropy"});
+  check_throws<ShapeError>([] { SoftmaxCrossEntropy{}.target_shape({2, 3, 4, 5}); },
+                           {"a sequence or an image"});
 }
 
 /// Adds to each element its place along the axis that its setup counts.

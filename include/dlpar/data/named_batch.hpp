@@ -58,7 +58,7 @@ class NamedData {
 ///
 ///   NamedBatch{{{"left", left}, {"right", right}}, {{"same", same}, {"digit", digits}}}
 ///
-/// Where the network has just one input or target, one of any name will do.
+/// Where the network's only input or output has no name, one of any name will do.
 class NamedBatch {
  public:
   explicit NamedBatch(std::vector<NamedData> inputs, std::vector<NamedData> targets = {})

@@ -23,14 +23,36 @@
 
 namespace dlpar {
 
+namespace detail {
+
+/// The tokens that were embedded to make a sequence, among which its padding is found.
+struct TokenSource {
+  Index layer = -1;
+  Index count = 0;  ///< 0 if there are none.
+  bool has_padding_idx = false;
+  bool is_ambiguous = false;
+
+  /// Where two sequences are joined. An `Embedding` with a `padding_idx` goes before one without.
+  constexpr TokenSource with(const TokenSource& other) const {
+    if (count == 0) return other;
+    if (other.count != count) return *this;
+    if (other.layer == layer)
+      return {layer, count, has_padding_idx || other.has_padding_idx,
+              is_ambiguous || other.is_ambiguous};
+    if (has_padding_idx != other.has_padding_idx) return has_padding_idx ? *this : other;
+    return {layer, count, has_padding_idx, true};
+  }
+};
+
+}  // namespace detail
+
 /// What a layer gives out.
 struct Node {
   Index layer = -1;  ///< In the flat list; -1 for the network's input.
   Shape shape = {};  ///< Of one sample.
 
-  // For the library: of a sequence, the tokens that were embedded, if it has any.
-  Index tokens = -1;
-  Index token_count = 0;
+  // For the library.
+  detail::TokenSource tokens = {};
 };
 
 struct NamedNode {
@@ -84,6 +106,7 @@ struct Circuit {
   // The last value whose parts were named as inputs, and likewise as outputs.
   Node packed_inputs = {};
   std::vector<Field> inputs = {};
+  std::vector<std::optional<Node>> taken_inputs = {};  ///< Each is sliced out once.
   Index packed_outputs = -1;
   std::vector<Field> outputs = {};
 };
@@ -190,9 +213,12 @@ class Wiring {
     if (fields.empty()) throw ShapeError("a network with named inputs starts with Inputs");
     const Index which = detail::find_field(fields, name, "input");
     if (fields.size() == 1) return circuit_.packed_inputs;
+    std::optional<Node>& taken = circuit_.taken_inputs[which];
+    if (taken) return *taken;
     const Range range = detail::elements_of(fields, which);
     const Node flat = add(Slice{range.begin, range.end}, circuit_.packed_inputs);
-    return flat.shape == fields[which].shape ? flat : add(Reshape(fields[which].shape), flat);
+    return taken.emplace(
+        flat.shape == fields[which].shape ? flat : add(Reshape(fields[which].shape), flat));
   }
 
   /// What a network with several outputs ends in: `return wiring.outputs({{"a", a}, {"b", b}})`.
@@ -267,7 +293,11 @@ class Wiring {
   template <Layer L, std::same_as<Node>... Others>
     requires(sizeof...(Others) < detail::max_layer_inputs)
   constexpr Node join(const L& layer, const Node& first, const Others&... others) const {
-    return add_layer(path_, layer, first, std::array<Index, sizeof...(Others)>{others.layer...});
+    Node joined =
+        add_layer(path_, layer, first, std::array<Index, sizeof...(Others)>{others.layer...});
+    if (detail::is_sequence(joined.shape))
+      ((joined.tokens = joined.tokens.with(others.tokens)), ...);
+    return joined;
   }
 
   constexpr void name_inputs(detail::Fields fields, const Node& packed) const {
@@ -276,6 +306,7 @@ class Wiring {
                                     " is given ", packed.shape));
     circuit_.inputs.assign(fields.begin(), fields.end());
     circuit_.packed_inputs = packed;
+    circuit_.taken_inputs.assign(fields.size(), std::nullopt);
   }
 
   constexpr Node pack_outputs(std::span<const NamedNode> all) const {
@@ -330,10 +361,13 @@ class Wiring {
     const Shape output = detail::checked_output(path, layer, input.shape);
     visit_(layer, detail::Site{path, input, others, output, marks_});
     const Index number = circuit_.layers++;
+    bool has_padding_idx = false;
+    if constexpr (requires { layer.padding_idx.has_value(); })
+      has_padding_idx = layer.padding_idx.has_value();
     if (detail::integer_inputs_of(layer) != 0)
-      return {number, output, input.layer, input.shape.elements()};
+      return {number, output, {input.layer, input.shape.elements(), has_padding_idx}};
     if (!detail::is_sequence(output) || std::same_as<L, Transpose>) return {number, output};
-    return {number, output, input.tokens, input.token_count};
+    return {number, output, input.tokens};
   }
 
   Visit& visit_;

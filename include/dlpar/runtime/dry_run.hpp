@@ -23,6 +23,8 @@ class DryRun {
 
   Index arena_bytes() const { return executor_.arena_bytes(); }
 
+  void recompute() { executor_.recompute(std::ssize(sharded_.chosen_blocks)); }
+
   void run(const Request& request) {
     const WeightBackup statistics(backend_, store_,
                                   [&](Index p) { return sharded_.parameters[p].is_statistic; });

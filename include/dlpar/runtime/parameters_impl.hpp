@@ -56,6 +56,7 @@ DLPAR_INLINE void AnyParameters::take_state(int state) const {
 
 DLPAR_INLINE void AnyParameters::assign(std::string_view name, const Shape& shape,
                                         const Buffer& values) const {
+  worker_->require_own_weights("set");
   ParameterStore& store = worker_->store();
   const Index p = store.find(name);
   if (shape != store.shape(p))

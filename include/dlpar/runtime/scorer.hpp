@@ -111,7 +111,9 @@ class Scorer {
             target_at(place - samples.of_tensor_group().begin).data() + whole % each * bytes,
             run * bytes, host.data + row * bytes);
       }
-      if (is_counted_here) metrics_.samples += loss_.count ? loss_.count(bytes_in(host)) : rows;
+      const auto& count =
+          only_output_ && !loss_.count ? loss_.judged[*only_output_].count : loss_.count;
+      if (is_counted_here) metrics_.samples += count ? count(bytes_in(host)) : rows;
     });
     const auto combine = [&](const Buffer& values, Combine how) {
       // A few numbers for each sample, which must stay exact whatever the plan's policy does.
@@ -171,7 +173,8 @@ class Scorer {
   template <std::floating_point T>
   void add_up(std::span<T> results) {
     const auto sum = [&](double total, Index begin, Index end) {
-      return std::accumulate(results.data() + begin, results.data() + end, total);
+      for (Index i = begin; i < end; ++i) total += static_cast<double>(results[i]);
+      return total;
     };
     Index done = 0;
     for (const ChunkEnd& run : chunk_ends_)

@@ -68,6 +68,10 @@ class Stages {
     }
     if (node.kind != Node::Kind::layers) return reorder(node, pass, instruction.is_backward);
     if (slot == nullptr) return lanes_.main.zero(pass.input_gradients[0]);
+    if (is_left_out(node))
+      return instruction.is_backward
+                 ? lanes_.main.copy(pass.input_gradients[0], pass.output_gradient)
+                 : lanes_.main.copy(pass.output, pass.inputs[0]);
     slot->prepare(pass.workload);
     instruction.is_backward ? slot->stage->backward(pass) : slot->stage->forward(pass);
     for (const Operand& operand : arena.operands_of(instruction)) {
@@ -91,6 +95,13 @@ class Stages {
     std::optional<Workload> workload = std::nullopt;
     Needs needs = {};
   };
+
+  /// A user's layer for training may go by the workload's mode alone.
+  bool is_left_out(const Node& node) const {
+    const LayerInfo& layer = graph_.layers()[node.layers.begin];
+    return sharded_.is_deterministic && layer.acts_only_in_training &&
+           layer.fusion == Fusion::none && node.layers.size() == 1 && !layer.joins();
+  }
 
   Workload for_stages(Workload workload) const {
     workload.is_deterministic = sharded_.is_deterministic;

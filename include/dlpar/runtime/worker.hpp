@@ -98,6 +98,19 @@ class Worker {
     world_.abort_on_failure([&] { updater_.settle(); });
   }
 
+  /// While `use` runs, the weights are not the trained ones, and whatever is done to them is lost.
+  void with_other_weights(FunctionRef<void()> use) {
+    const auto leave = [](Worker* self) { self->has_other_weights_ = false; };
+    const std::unique_ptr<Worker, decltype(leave)> scope(this, leave);
+    has_other_weights_ = true;
+    use();
+  }
+
+  void require_own_weights(const char* operation) const {
+    if (has_other_weights_)
+      throw Error(text(operation, ": this cannot be done within with_average"));
+  }
+
   void check_targets(const AnyDataset& data, Range samples) {
     scorer_.check_targets(data, samples);
   }
@@ -170,6 +183,7 @@ class Worker {
       if (!dry_run)
         dry_run =
             std::make_unique<DryRun>(graph_, sharded_, mode, store_, lanes_, loader_, scorer_);
+      if (executor_.task_for(purpose, data.size()).recomputed > 0) dry_run->recompute();
       const Selection all = mode == Mode::training ? next_batch(data) : Selection{{0, data.size()}};
       dry_run->run({purpose, all, data.inputs, &data, results, layer_random()});
       hand_round(results,
@@ -228,6 +242,7 @@ class Worker {
   std::uint64_t seed_;
   Range traced_steps_;
   Index steps_ = 0;
+  bool has_other_weights_ = false;
   std::unique_ptr<AnyBackend> main_;
   std::unique_ptr<AnyBackend> background_;
   MeshGroups groups_;

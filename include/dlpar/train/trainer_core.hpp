@@ -64,8 +64,6 @@ class TrainerCore {
   void input_gradient(const AnyDataset& given, Mode mode, std::string_view input,
                       MakeRoom make_room);
   void with_average(FunctionRef<void()> use);
-  /// Throws within `with_average`.
-  void require_own_weights(const char* operation) const;
 
   const std::vector<std::string>& class_names() const;
   const TableTransform& transform_for_tables() const;

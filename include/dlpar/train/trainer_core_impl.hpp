@@ -49,9 +49,12 @@ struct TrainerCore::State {
   }
 
   /// Collective: one batch, as for a step.
-  AnyDataset accept_batch(const AnyDataset& given, const char* operation, Purpose purpose) {
+  AnyDataset accept_batch(const AnyDataset& given, const char* operation, Purpose purpose,
+                          Mode mode) {
     const AnyDataset batch = accept(given, {operation, purpose});
     if (batch.size() == 0) throw Error(text(operation, ": the batch is empty"));
+    if (mode == Mode::training)
+      check_batch(operation, graph.layers(), batch.size(), micro_batches());
     room_check.require(*worker, operation, Purpose::train, batch.size());
     return batch;
   }
@@ -65,7 +68,6 @@ struct TrainerCore::State {
   Bookmark bookmark;
   std::string first_weights;  ///< A digest of those loaded for the next fit.
   bool describes_data = true;
-  bool has_average_in_place = false;
 };
 
 DLPAR_INLINE TrainerCore::TrainerCore(const AnyPlan& plan, Group& group, Graph graph,
@@ -141,7 +143,7 @@ DLPAR_INLINE std::string TrainerCore::program(Index batch) const {
 DLPAR_INLINE Progress TrainerCore::fit(const AnyDataset& given, const FitOptions& options,
                                        std::span<const Listener> listeners) {
   State& self = *self_;
-  require_own_weights("fit");
+  worker().require_own_weights("fit");
   Bookmark& bookmark = self.bookmark;
   AnyDataset data = self.accept(given, {"fit", Purpose::train, options.batch});
   check_fit_options(group(), options, data.size());
@@ -177,7 +179,7 @@ DLPAR_INLINE Progress TrainerCore::fit(const AnyDataset& given, const FitOptions
 
 DLPAR_INLINE Metrics TrainerCore::step(const AnyDataset& given, double lr_factor) {
   State& self = *self_;
-  require_own_weights("step");
+  worker().require_own_weights("step");
   const AnyDataset batch = self.accept(given, {"step", Purpose::train, 1, lr_factor});
   if (batch.size() == 0) throw Error("step: the batch is empty");
   // A later one may be the short last batch of an epoch.
@@ -216,14 +218,14 @@ DLPAR_INLINE Confusion TrainerCore::confusion(const AnyDataset& given,
 }
 
 DLPAR_INLINE void TrainerCore::forward(const AnyDataset& given, MakeRoom make_room) {
-  const AnyDataset batch = self_->accept_batch(given, "forward", Purpose::predict);
+  const AnyDataset batch = self_->accept_batch(given, "forward", Purpose::predict, Mode::training);
   worker().run_dry(Purpose::predict, Mode::training, batch,
                    make_room(graph().output_shape().batched(batch.size())));
 }
 
 DLPAR_INLINE void TrainerCore::input_gradient(const AnyDataset& given, Mode mode,
                                               std::string_view input, MakeRoom make_room) {
-  const AnyDataset batch = self_->accept_batch(given, "input_gradient", Purpose::evaluate);
+  const AnyDataset batch = self_->accept_batch(given, "input_gradient", Purpose::evaluate, mode);
   if (!has_input_gradient(graph()))
     throw Error("input_gradient: the network's inputs are whole numbers");
   fill_one_field(graph().inputs(), input, "input", batch.size(), worker().store().scalar(),
@@ -231,23 +233,15 @@ DLPAR_INLINE void TrainerCore::input_gradient(const AnyDataset& given, Mode mode
                  [&](const Buffer& all) { worker().run_dry(Purpose::train, mode, batch, all); });
 }
 
-DLPAR_INLINE void TrainerCore::require_own_weights(const char* operation) const {
-  if (self_->has_average_in_place)
-    throw Error(text(operation, ": this cannot be done within with_average"));
-}
-
 DLPAR_INLINE void TrainerCore::with_average(FunctionRef<void()> use) {
-  require_own_weights("with_average");
+  worker().require_own_weights("with_average");
   if (!worker().optimizer().has_average)
     throw Error("with_average: the optimizer keeps none; wrap it as WithAverage{optimizer}");
   worker().settle();
   const WeightBackup own(worker().backend(), worker().store(),
                          [&](Index p) { return worker().sharded().parameters[p].is_trained; });
   if (steps() > 0) AnyParameters(worker()).take_state(worker().store().states() - 1);
-  const auto leave = [](State* self) { self->has_average_in_place = false; };
-  const std::unique_ptr<State, decltype(leave)> scope(self_.get(), leave);
-  self_->has_average_in_place = true;
-  use();
+  worker().with_other_weights(use);
 }
 
 DLPAR_INLINE void TrainerCore::predict(const AnyDataset& given, const InferenceOptions& options,

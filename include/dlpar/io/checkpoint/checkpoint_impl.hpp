@@ -59,7 +59,7 @@ inline bool exists_for_all(Group& group, const std::filesystem::path& path) {
 /// Returns what `check` says.
 inline std::string resume_from(TrainerCore& trainer, const std::filesystem::path& path,
                                CheckRun check) {
-  trainer.require_own_weights("load_checkpoint");
+  trainer.worker().require_own_weights("load_checkpoint");
   Group& group = trainer.group();
   const io::Safetensors file = open_together(group, path);
   CheckpointHeader header;
@@ -127,7 +127,7 @@ class ReplacedFile {
 };
 
 DLPAR_INLINE void save_checkpoint(const TrainerCore& trainer, const std::filesystem::path& path) {
-  trainer.require_own_weights("save_checkpoint");
+  trainer.worker().require_own_weights("save_checkpoint");
   const ParameterStore& store = trainer.worker().store();
   const CheckpointHeader header{trainer.state(),
                                 std::string(trainer.worker().optimizer().name),

@@ -27,7 +27,7 @@ inline void suggest_renaming(const io::Safetensors& file, const std::string& nam
         !file.entries().rbegin()->first.starts_with(prefix))
       continue;
     reject_file(file.file().path(), "has no tensor ", name, ", but ", longer,
-                "; load it with .rename = {{\"", prefix, "\", \"\"}}");
+                "; load it with .rename = {{\"", prefix, R"(", ""}})");
   }
 }
 

@@ -22,7 +22,7 @@ DLPAR_INLINE void require_room_to_save(const TrainerCore& trainer,
 
 DLPAR_INLINE io::LoadReport load_weights(TrainerCore& trainer, const std::filesystem::path& path,
                                          const io::LoadOptions& options) {
-  trainer.require_own_weights("load_weights");
+  trainer.worker().require_own_weights("load_weights");
   Group& group = trainer.group();
   ParameterStore& store = trainer.worker().store();
   const io::Safetensors file = open_together(group, path, options.rename);

@@ -34,6 +34,7 @@ inline void require_network_of(const ModelFolder& model, const Graph& graph) {
 }
 
 DLPAR_INLINE io::LoadReport load_folder(TrainerCore& trainer, const ModelFolder& source) {
+  trainer.worker().require_own_weights("load_weights");
   Group& group = trainer.group();
   ParameterStore& store = trainer.worker().store();
   require_network_of(source, trainer.graph());

@@ -45,7 +45,7 @@ struct AlongRow : Conv {
   constexpr Node add_to(const W& wiring, const Node& input) const {
     const Shape& shape = input.shape;
     if (shape.rank() != 2) return wiring.add(*this, input);
-    if (input.token_count > 0)
+    if (input.tokens.count > 0)
       throw ShapeError(text(name, " takes [channels, length], but ", shape,
                             " is [tokens, features]; put Transpose{} before it"));
     return wiring.add(*this, wiring.add(Reshape{shape[0], 1, shape[1]}, input));

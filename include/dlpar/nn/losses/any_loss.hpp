@@ -47,6 +47,8 @@ struct JudgedOutput {
   // Where they begin among all of a sample's.
   Index first_output = 0;
   Index first_target = 0;
+  /// Like `AnyLoss::count`, from all targets of some samples. Only a term of a sum has one.
+  std::function<Index(std::span<const std::byte>)> count = {};
 };
 
 struct AnyLoss {
@@ -189,6 +191,7 @@ AnyLoss erase_losses(const L& loss, Fields outputs) {
                             "; say which loss is on which, with Losses{LossOn{name, loss}, ...}"));
     AnyLoss any = erase_loss<B>(loss, outputs[0].shape);
     any.judged[0].output = outputs[0];
+    any.targets[0].name = outputs[0].name;
     return any;
   }
 }

@@ -140,9 +140,9 @@ struct Logits {
     ConstValues<B> of_probability;
     ConstValues<B> of_spread;
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      const T spread =
+      const T target =
           Weighted ? of_spread[c.row] * z.weights[z.classes.begin + c.column] : of_spread[c.row];
-      dz[c.index] = of_probability[c.row] * Loss::probability(z, c.row, c.column) - spread;
+      dz[c.index] = of_probability[c.row] * Loss::probability(z, c.row, c.column) - target;
     }
   };
 

@@ -120,9 +120,9 @@ struct BinaryRule {
     Index width;
     DLPAR_HOST_DEVICE T operator()(Index sample, Index i) const {
       const Index at = sample * width + i;
-      const bool is_yes = targets[at] > T{0.5};
-      return static_cast<T>(1 -
-                            static_cast<int>((is_yes & (z[at] > 0)) | (!is_yes & (z[at] <= 0))));
+      const auto is_yes = static_cast<int>(targets[at] > T{0.5});
+      return static_cast<T>(
+          1 - ((is_yes & static_cast<int>(z[at] > 0)) | (~is_yes & static_cast<int>(z[at] <= 0))));
     }
   };
 

@@ -95,6 +95,12 @@ class LossSum {
     all.add_to_totals = [sum](std::span<const std::byte> targets, std::span<double> totals) {
       sum->add_to_totals(targets, totals);
     };
+    for (std::size_t t = 0; t < all.judged.size(); ++t) {
+      if (sum->terms[t].loss.count)
+        all.judged[t].count = [sum, t](std::span<const std::byte> targets) {
+          return sum->count(t, targets);
+        };
+    }
     return all;
   }
 
@@ -144,6 +150,13 @@ class LossSum {
 
   std::span<const std::byte> targets_of(std::size_t t, std::span<const std::byte> all) const {
     return terms[t].convert_on_host(all.subspan(judged[t].first_target * sizeof(T)));
+  }
+
+  Index count(std::size_t t, std::span<const std::byte> targets) const {
+    Index counted = 0;
+    for (; !targets.empty(); targets = targets.subspan(target_width * sizeof(T)))
+      counted += terms[t].loss.count(targets_of(t, targets));
+    return counted;
   }
 
   void check(std::span<const std::byte> targets) const {
@@ -218,8 +231,10 @@ class LossSum {
 
     B& typed_backend = native<B>(backend);
     const Values<B> of_samples = typed<B>(take(1));
-    // The mean of the samples' losses is then the sum of the terms.
-    const double factor = (pass.only_output ? 1 : term.weight) * totals[0] / loss.divisor(totals);
+    // `Metrics` divide by the samples, or for one term by what that counts.
+    const double factor =
+        (pass.only_output ? totals.at(loss.count ? 1 : 0) : term.weight * totals[0]) /
+        loss.divisor(totals);
     typed_backend.reduce_rows(rows, Entry<ConstValues<B>>{typed<B>(own.losses), rows}, Sum{}, T{},
                               of_samples);
     typed_backend.for_each_cell(

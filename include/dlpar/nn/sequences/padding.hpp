@@ -20,8 +20,13 @@ template <class W, Layer L, std::same_as<Node>... Others>
 constexpr Node add_with_padding(const W& wiring, const L& layer, const Node& first,
                                 const Others&... others) {
   if (!layer.padding_token) return wiring.join(layer, first, others...);
-  const Node tokens =
-      first.token_count > 0 ? Node{first.tokens, {first.token_count}} : wiring.input();
+  const TokenSource& source = first.tokens;
+  if (source.is_ambiguous)
+    throw ShapeError(
+        text(L::name,
+             " has a padding_token, but its sequence comes from several inputs of tokens; give a "
+             "padding_idx to just the Embedding whose tokens have the padding"));
+  const Node tokens = source.count > 0 ? Node{source.layer, {source.count}} : wiring.input();
   if (*layer.padding_token < 0) throw ShapeError("padding_token must not be negative");
   if (!is_sequence(first.shape) || tokens.shape != Shape{first.shape[0]}) {
     throw ShapeError(text(L::name, " finds its padding_token in the network's input, which is ",

@@ -40,6 +40,7 @@ struct RecurrentInput : RecurrentPart {
   static constexpr TokenUse token_use() { return TokenUse::each_alone; }
   constexpr Shape output_shape(const Shape& input) const {
     require_sequence(input);
+    if (gates < 1) throw ShapeError("gates must be positive");
     return linear().output_shape(input);
   }
   constexpr Index flops(const Shape& input) const { return linear().flops(input); }
