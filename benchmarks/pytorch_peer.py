@@ -19,7 +19,7 @@ from torch import nn
 
 import language_models
 from described import Described, make_layer
-from resnet import ResNet18
+from resnet import ResNet18, ResNet50
 
 WARM_UP_RUNS = 2
 
@@ -66,6 +66,8 @@ def make_network(name: str) -> tuple[nn.Module, list[int], int]:
     """Returns the network, the shape of a sample and the number of classes."""
     if name == "resnet18":
         return ResNet18(), [3, 224, 224], 1000
+    if name == "resnet50":
+        return ResNet50(), [3, 224, 224], 1000
     if name in TORCHVISION:
         return importlib.import_module("torchvision.models").get_model(name), [3, 224, 224], 1000
     if name in NETWORKS:
@@ -73,6 +75,14 @@ def make_network(name: str) -> tuple[nn.Module, list[int], int]:
         name = ", ".join([" ".join(["Input", *map(str, sample)]), *phrases])
     network = Described(name)
     return network, network.sample, network.classes
+
+
+def make_sgd(model: nn.Module) -> torch.optim.Optimizer:
+    return torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9, weight_decay=5e-4, fused=True)
+
+
+def make_adamw(model: nn.Module) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
 
 
 def replicated(model: nn.Module, args: argparse.Namespace) -> nn.Module:
@@ -86,35 +96,23 @@ def replicated(model: nn.Module, args: argparse.Namespace) -> nn.Module:
 
 def time_steps(args: argparse.Namespace) -> dict[str, float]:
     network, sample, classes = make_network(args.net)
-    layout = torch.contiguous_format if args.channels_first else torch.channels_last
-    model: nn.Module = network.to(args.device, memory_format=layout)  # type: ignore[call-overload,unused-ignore]
-    on_gpu = args.device == "cuda"
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = args.tf32
+    model: nn.Module = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload,unused-ignore]
     model = replicated(model, args)
-    sgd = torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9, weight_decay=5e-4, fused=True)
+    sgd = make_sgd(model)
     images = random_batch(args.batch // args.ranks, sample)
-    if args.channels_first:
-        images = images.contiguous()
     labels = torch.randint(classes, (len(images),))
 
-    if on_gpu:
-        images, labels = images.pin_memory(), labels.pin_memory()
-    if args.resident:
-        images, labels = images.to(args.device), labels.to(args.device)
-
-    # As in dlpar, a batch starts on the host, and a step's loss or outputs end there.
     def step() -> None:
         sgd.zero_grad()
-        outputs = model(images.to(args.device, non_blocking=True))
-        loss = nn.functional.cross_entropy(outputs, labels.to(args.device, non_blocking=True))
+        outputs = model(images)
+        loss = nn.functional.cross_entropy(outputs, labels)
         loss.backward()
         sgd.step()
         loss.item()
 
     def predict() -> None:
         with torch.inference_mode():
-            model(images.to(args.device, non_blocking=True)).cpu()
+            model(images)
 
     model.train(not args.forward_only)
     seconds = median_seconds(args.runs, predict if args.forward_only else step)
@@ -129,7 +127,7 @@ def time_language_model(args: argparse.Namespace) -> dict[str, float]:
         work = importlib.import_module("pytorch_parallel").pipeline_step(model, *batch)
         return {"tokens_per_second": args.batch * context / median_seconds(args.runs, work)}
     model = replicated(model, args)
-    adamw = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
+    adamw = make_adamw(model)
     tokens, labels = torch.randint(vocabulary, (2, args.batch // args.ranks, context))
 
     def plain_loss() -> torch.Tensor:
@@ -179,11 +177,7 @@ def main() -> None:
     parser.add_argument("--input", help="the shape of a sample for --layer, as JSON")
     parser.add_argument("--first", action="store_true", help="the input needs no gradient")
     parser.add_argument("--forward-only", action="store_true")
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for --net")
     parser.add_argument("--compile", action="store_true", help="for a language model")
-    parser.add_argument("--tf32", action="store_true")
-    parser.add_argument("--channels-first", action="store_true", help="may be faster on a GPU")
-    parser.add_argument("--resident", action="store_true", help="keep the batch on the device")
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--ranks", type=int, default=1)
