@@ -36,13 +36,15 @@ struct Settings {
   bool json = false;
 };
 
-#ifdef __CUDACC__
+#ifdef ON_GPU
 using Algorithm = CudaConvolution;
 constexpr Algorithm plain_convolution = Algorithm::im2col;
+
 std::string instruction_set() { return "cuda"; }
 #else
 using Algorithm = ConvolutionAlgorithm;
 constexpr Algorithm plain_convolution = Algorithm::direct;
+
 std::string instruction_set() { return std::string(name_of(Device().isa())); }
 #endif
 
@@ -79,13 +81,17 @@ Tensor<T> draw_integers(const Shape& shape, Index bound, Random random) {
   return numbers;
 }
 
-template <class Network, LossFor<Device> L, OptimizerFor<Device> O>
+template <class Network, LossFor<Device> L, OptimizerFor<Device> O, class Stored>
 Result time_steps(const Network& network, const L& loss, const O& optimizer,
-                  const Tensor<float>& inputs, const Tensor<Index>& labels,
-                  const Settings& settings) {
+                  const ArrayDataset<Stored, Index>& data, const Settings& settings) {
   TrainerOptions<Device> options = settings.device.trainer_options(settings.parallelism);
   if (settings.convolution == "direct") options.backend.convolution = plain_convolution;
   if (settings.convolution == "winograd") options.backend.convolution = Algorithm::prefer_winograd;
+#ifdef ON_GPU
+  if (settings.convolution == "cudnn") options.backend.convolution = Algorithm::cudnn;
+#else
+  if (settings.convolution == "cudnn") throw Error("--convolution cudnn needs --device cuda");
+#endif
   if (settings.idle) options.traced_steps = {2, 2 + settings.steps};
   Result result;
   launch(settings.parallelism.launch_options(), [&](Group& world) {
@@ -98,9 +104,9 @@ Result time_steps(const Network& network, const L& loss, const O& optimizer,
     const double median = median_seconds(settings.steps, [&] {
       before = world.sent();
       if (settings.forward_only) {
-        trainer.predict(inputs, {.batch = settings.batch});
+        trainer.predict(data, {.batch = settings.batch});
       } else {
-        trainer.step(Batch{inputs, labels});
+        trainer.step(data);
       }
     });
     std::array most{peak_rss_mb(), trainer.memory_bytes(), (world.sent() - before).bytes};
@@ -113,10 +119,16 @@ Result time_steps(const Network& network, const L& loss, const O& optimizer,
 
 template <class Network>
 Result time_steps(const Network& network, const Settings& settings) {
-  return time_steps(
-      network, SoftmaxCrossEntropy{}, Sgd{.lr = 1e-3, .momentum = 0.9, .weight_decay = 5e-4},
-      Tensor<float>::uniform(network.input_shape().batched(settings.batch), Random(1)),
-      draw_integers<Index>({settings.batch}, network.output_shape()[0], Random(2)), settings);
+  const Shape shape = network.input_shape().batched(settings.batch);
+  const Tensor<Index> labels =
+      draw_integers<Index>({settings.batch}, network.output_shape()[0], Random(2));
+#ifdef ON_GPU
+  const ArrayDataset data{draw_integers<std::uint8_t>(shape, 256, Random(1)), labels, 255};
+#else
+  const ArrayDataset data{Tensor<float>::uniform(shape, Random(1)), labels};
+#endif
+  return time_steps(network, SoftmaxCrossEntropy{},
+                    Sgd{.lr = 1e-3, .momentum = 0.9, .weight_decay = 5e-4}, data, settings);
 }
 
 template <class Network>
@@ -125,8 +137,9 @@ Result time_language_model(const Network& network, Index width, Settings& settin
   const Index vocabulary = network.output_shape()[1];
   settings.parallelism.suit_transformer(shape.elements(), width);
   Result result = time_steps(network, SoftmaxCrossEntropy{}, AdamW{.lr = 1e-4},
-                             draw_integers<float>(shape, vocabulary, Random(1)),
-                             draw_integers<Index>(shape, vocabulary, Random(2)), settings);
+                             ArrayDataset{draw_integers<float>(shape, vocabulary, Random(1)),
+                                          draw_integers<Index>(shape, vocabulary, Random(2))},
+                             settings);
   result.tokens = shape[1];
   return result;
 }
@@ -189,8 +202,8 @@ int main(int argc, char** argv) {
   command_line.word("--net", settings.net, choices);
   command_line.count("--batch", settings.batch, 1, million, "Samples a step, of all workers");
   command_line.count("--steps", settings.steps, 1, million, "Timed steps, after two that are not");
-  command_line.choice("--convolution", settings.convolution, {"automatic", "direct", "winograd"},
-                      "Direct is im2col on a GPU");
+  command_line.choice("--convolution", settings.convolution,
+                      {"automatic", "cudnn", "direct", "winograd"}, "Direct is im2col on a GPU");
   command_line.flag("--forward-only", settings.forward_only, "Time predict instead of step");
   command_line.flag("--idle", settings.idle, "Also trace the steps, and say how long workers wait");
   command_line.flag("--json", settings.json, "Print the result as one line of JSON");

@@ -8,7 +8,7 @@ install(DIRECTORY include/dlpar DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS dlpar EXPORT dlparTargets)
 install(EXPORT dlparTargets NAMESPACE dlpar:: DESTINATION ${package_dir})
 install(FILES cmake/dlparConfig.cmake cmake/dlparIo.cmake cmake/dlparMpi.cmake
-  cmake/dlparCuda.cmake cmake/dlparCompiled.cmake
+  cmake/dlparCuda.cmake cmake/check-kernels.sh cmake/dlparCompiled.cmake
   ${PROJECT_BINARY_DIR}/dlparConfigVersion.cmake DESTINATION ${package_dir})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 

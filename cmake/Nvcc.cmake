@@ -13,10 +13,12 @@ set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 enable_language(CUDA)
 
-# dlpar_nvcc_program(NAME SOURCE): through a .cu file, since g++ compiles the same source too.
-function(dlpar_nvcc_program name source)
+# dlpar_nvcc_program(NAME SOURCE...): through one .cu file, since g++ compiles the same sources too.
+function(dlpar_nvcc_program name)
   set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/${name}.cu)
-  file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include \"${CMAKE_CURRENT_SOURCE_DIR}/${source}\"\n")
+  list(TRANSFORM ARGN REPLACE ".+" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\0\"\n" OUTPUT_VARIABLE lines)
+  string(JOIN "" content ${lines})
+  file(CONFIGURE OUTPUT ${wrapper} CONTENT "${content}")
   add_executable(${name} ${wrapper})
   target_link_libraries(${name} PRIVATE dlpar::cuda dlpar::compiled dlpar_mpi_if_found)
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-lineinfo -Xcompiler=-Wall,-Wextra

@@ -1,3 +1,39 @@
+function(dlpar_links_cuda target result)
+  set(waiting ${target})
+  set(seen "")
+  set(property LINK_LIBRARIES)
+  while(waiting)
+    list(POP_FRONT waiting library)
+    if(library MATCHES "dlpar::(cuda|nccl)")
+      set(${result} TRUE PARENT_SCOPE)
+      return()
+    elseif(TARGET "${library}" AND NOT library IN_LIST seen)
+      list(APPEND seen ${library})
+      get_property(more TARGET ${library} PROPERTY ${property})
+      list(APPEND waiting ${more})
+      set(property INTERFACE_LINK_LIBRARIES)
+    endif()
+  endwhile()
+  set(${result} FALSE PARENT_SCOPE)
+endfunction()
+
+# Puts check-kernels.sh before nvcc, for all targets in and below a folder that link dlpar::cuda.
+function(dlpar_check_kernels folder)
+  get_property(targets DIRECTORY "${folder}" PROPERTY BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    dlpar_links_cuda(${target} links)
+    get_property(launcher TARGET ${target} PROPERTY CUDA_COMPILER_LAUNCHER)
+    if(links AND NOT launcher MATCHES check-kernels)
+      set_property(TARGET ${target} PROPERTY CUDA_COMPILER_LAUNCHER
+        bash "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/check-kernels.sh" ${launcher})
+    endif()
+  endforeach()
+  get_property(below DIRECTORY "${folder}" PROPERTY SUBDIRECTORIES)
+  foreach(other IN LISTS below)
+    dlpar_check_kernels("${other}")
+  endforeach()
+endfunction()
+
 # Defines dlpar::cuda if the CUDA toolkit is found, and else says what is missing in
 # dlpar_cuda_MISSING; likewise dlpar::nccl. If cuDNN is found, dlpar::cuda adds one small source
 # file that registers it.
@@ -29,6 +65,11 @@ function(dlpar_add_cuda include_folder)
   # Number 1675 is about the pragmas that are meant for the host's compiler.
   target_compile_options(dlpar::cuda INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20
     --expt-relaxed-constexpr -Werror=cross-execution-space-call -DEIGEN_NO_CUDA --diag-suppress=1675>)
+
+  option(DLPAR_CHECK_KERNELS "Refuse kernels that call the host through a constexpr function" ON)
+  if(DLPAR_CHECK_KERNELS)
+    cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL dlpar_check_kernels "${CMAKE_SOURCE_DIR}")
+  endif()
 
   if(DLPAR_CUDNN_INCLUDE_DIR AND DLPAR_CUDNN_LIBRARY)
     add_library(dlpar::cudnn INTERFACE IMPORTED ${ARGN})

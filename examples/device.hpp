@@ -4,10 +4,12 @@
 
 #include <unistd.h>
 
+#include <iostream>
 #include <string>
 
 #include <dlpar/dlpar.hpp>
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(DLPAR_STAND_IN)
+#define ON_GPU
 #include <dlpar/cuda.hpp>
 #endif
 #ifdef DLPAR_WITH_NCCL
@@ -16,7 +18,7 @@
 
 #include "parallelism.hpp"
 
-#ifdef __CUDACC__
+#ifdef ON_GPU
 using Device = dlpar::Cuda<float>;
 #else
 using Device = dlpar::Cpu<float>;
@@ -25,10 +27,15 @@ using Device = dlpar::Cpu<float>;
 struct DeviceFlags {
   std::string name{Device::name};
   bool tf32 = false;
+  bool bf16 = false;
+  bool names_algorithms = false;
 
   void add_to(CommandLine& command_line) {
     command_line.choice("--device", name, {"cpu", "cuda"}, "The back end");
     command_line.flag("--tf32", tf32, "Let a GPU round the inputs of its products to TF32");
+    command_line.flag("--bf16", bf16, "Train on a GPU in mixed precision, with bfloat16");
+    command_line.flag("--algorithms", names_algorithms,
+                      "Name a GPU's algorithm for each convolution");
   }
 
   /// Returns only in the program that was asked for, and then completes `cluster` for its device.
@@ -41,7 +48,12 @@ struct DeviceFlags {
       throw dlpar::Error("--device " + name + " needs the program " + other +
                          "; configure with -DDLPAR_NVCC=ON");
     }
-    if (name == "cpu" && tf32) throw dlpar::Error("--tf32 needs --device cuda");
+    const char* const for_gpu = tf32               ? "--tf32"
+                                : bf16             ? "--bf16"
+                                : names_algorithms ? "--algorithms"
+                                                   : nullptr;
+    if (name == "cpu" && for_gpu != nullptr)
+      throw dlpar::Error(std::string(for_gpu) + " needs --device cuda");
     if (name == "cuda" && cluster.threads > 1) throw dlpar::Error("--threads needs --device cpu");
     if (cluster.workers == 0 && name == "cuda") cluster.workers = 1;
 #ifdef DLPAR_WITH_NCCL
@@ -50,8 +62,9 @@ struct DeviceFlags {
   }
 
   dlpar::TrainerOptions<Device> trainer_options(const Cluster& cluster) const {
-#ifdef __CUDACC__
-    return cluster.trainer_options<Device>({.tf32 = tf32});
+#ifdef ON_GPU
+    return cluster.trainer_options<Device>(
+        {.tf32 = tf32, .bfloat16 = bf16, .algorithm_log = names_algorithms ? &std::cerr : nullptr});
 #else
     return cluster.trainer_options<Device>();
 #endif

@@ -75,6 +75,8 @@ if [[ ${NVCC:-} ]]; then
   succeeds cmake --build with-cuda --target on_gpu
   CUDA_VISIBLE_DEVICES='' succeeds with-cuda/on_gpu
   grep -q "there is no CUDA device" out || fail "without a device: $(cat out)"
+  if cmake --build with-cuda --target host_call >out 2>&1; then fail "a kernel may call the host"; fi
+  [[ $(grep "a kernel calls" out) =~ ^error:[^$'\n']*jitter\(float\)[^$'\n']*$ ]] || fail "a call of the host: $(cat out)"
 fi
 
 refuses 'requested version "99"' consumer too-new "${installed[@]}" -DVERSION=99

@@ -19,6 +19,8 @@ struct Memory {
   std::shared_ptr<void> owner;
 };
 
+struct ByteScale;
+
 /// What decides how weights lie in memory.
 struct WeightFormat {
   ParameterRole role = ParameterRole::plain;
@@ -61,6 +63,7 @@ class AnyBackend {
   /// A name that is the same where the bits are.
   virtual std::string_view arithmetic() const = 0;
   virtual Index elements_at_once() const = 0;
+  virtual bool computes_in_bfloat16() const = 0;
   /// With any padding.
   virtual Index stored_size(const WeightFormat& format) const = 0;
   /// Zeroed.
@@ -74,9 +77,15 @@ class AnyBackend {
   virtual void request(const Buffer& values) = 0;
   virtual void collect(OnHost use) = 0;
 
+  /// What is computed from here to the next call of either does not depend on what came since the
+  /// first `begin_piece`. So a device may launch all of it at once, at the end.
+  virtual void begin_piece() = 0;
+  virtual void end_pieces() = 0;
+
   virtual void zero(const Buffer& values) = 0;
   virtual void scale(const Buffer& values, double factor) = 0;
   virtual void add(const Buffer& to, const Buffer& more) = 0;
+  virtual void add_bfloat16(const Buffer& to, const Buffer& more) = 0;
   virtual void copy_rows(Index rows, Index columns, const Buffer& from, Index from_stride,
                          const Buffer& to, Index to_stride) = 0;
   virtual void transpose(Index count, Index rows, Index columns, const Buffer& from,
@@ -85,6 +94,9 @@ class AnyBackend {
   virtual void sum_squares(const Buffer& values, int exponent, const Buffer& sums) = 0;
   virtual void encode(Encoding how, const Buffer& values, const Buffer& bytes) = 0;
   virtual void decode(Encoding how, const Buffer& bytes, const Buffer& values) = 0;
+  /// For samples of `width` elements.
+  virtual void expand(const ByteScale& scale, Index width, const Buffer& bytes,
+                      const Buffer& values) = 0;
   virtual Reduction reduction(Combine how) const = 0;
 
   /// Between whole rows in logical order and the array that stores a part of them.

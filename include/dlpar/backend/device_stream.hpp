@@ -25,6 +25,8 @@ class DeviceStream {
 
   /// Within this process.
   virtual int device() const = 0;
+  /// Before a copy from that device, which would else go through the host.
+  virtual void connect(int peer) = 0;
   virtual std::unique_ptr<Event> make_event() = 0;
   /// What this stream is given from now on waits for the point that `event` last recorded.
   /// Any thread may call it.

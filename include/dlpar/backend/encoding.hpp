@@ -2,8 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 
+#include <dlpar/backend/bfloat16.hpp>
+#include <dlpar/backend/functors.hpp>
 #include <dlpar/core/host_device.hpp>
 #include <dlpar/core/index.hpp>
 
@@ -56,26 +57,34 @@ struct CodeSigns {
   }
 };
 
-template <class Values, class Halves, bool Decodes>
-struct CodeBfloat16 {
-  Values values;
+template <class ConstValues, class Halves>
+struct EncodeBfloat16 {
+  ConstValues values;
   Halves halves;
+  using Arrays = ArraysOf<&EncodeBfloat16::values, &EncodeBfloat16::halves>;
 
   DLPAR_HOST_DEVICE void operator()(Index i) const {
-    float value = 0;
-    std::uint32_t bits = 0;
-    if constexpr (Decodes) {
-      bits = std::uint32_t{halves[i]} << 16;
-      std::memcpy(&value, &bits, sizeof bits);
-      values[i] = value;
-    } else {
-      value = static_cast<float>(values[i]);
-      std::memcpy(&bits, &value, sizeof bits);
-      // Rounding could carry a NaN over into an infinity or a zero.
-      const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
-      halves[i] = static_cast<std::uint16_t>(
-          (is_nan ? 0x7fc00000 : bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
-    }
+    halves[i] = to_bfloat16(static_cast<float>(values[i]));
+  }
+};
+
+template <class ConstHalves, class Values>
+struct DecodeBfloat16 {
+  ConstHalves halves;
+  Values values;
+  using Arrays = ArraysOf<&DecodeBfloat16::halves, &DecodeBfloat16::values>;
+
+  DLPAR_HOST_DEVICE void operator()(Index i) const { values[i] = from_bfloat16(halves[i]); }
+};
+
+template <class Halves, class ConstHalves>
+struct AddBfloat16 {
+  Halves sum;
+  ConstHalves more;
+  using Arrays = ArraysOf<&AddBfloat16::sum, &AddBfloat16::more>;
+
+  DLPAR_HOST_DEVICE void operator()(Index i) const {
+    sum[i] = to_bfloat16(from_bfloat16(sum[i]) + from_bfloat16(more[i]));
   }
 };
 

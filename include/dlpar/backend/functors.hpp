@@ -14,6 +14,12 @@ enum class Combine : std::uint8_t { sum, max };
 
 namespace detail {
 
+/// As a function's `Arrays`, it names spans that the function touches only at its index, and it
+/// says that the index serves nothing else. A GPU then loads and stores several elements at once.
+/// It stores the spans that are not const, in this order.
+template <auto... Members>
+struct ArraysOf {};
+
 struct Sum {
   template <class T>
   DLPAR_HOST_DEVICE T operator()(T a, T b) const {
@@ -33,6 +39,7 @@ template <class Span>
 struct Fill {
   Span values;
   typename Span::value_type value = 0;
+  using Arrays = ArraysOf<&Fill::values>;
 
   DLPAR_HOST_DEVICE void operator()(Index i) const { values[i] = value; }
 };
@@ -41,14 +48,21 @@ template <class Span>
 struct ScaleBy {
   Span values;
   typename Span::value_type factor;
-
+  using Arrays = ArraysOf<&ScaleBy::values>;
   DLPAR_HOST_DEVICE void operator()(Index i) const { values[i] *= factor; }
+};
+
+/// By a factor that is new in each step, such as that of clipping.
+template <class Span>
+struct Rescale : ScaleBy<Span> {
+  static constexpr bool changes_each_step = true;
 };
 
 template <class Span, class ConstSpan>
 struct AddTo {
   Span values;
   ConstSpan more;
+  using Arrays = ArraysOf<&AddTo::values, &AddTo::more>;
 
   DLPAR_HOST_DEVICE void operator()(Index i) const { values[i] += more[i]; }
 };

@@ -36,6 +36,7 @@ struct Epilogue {
   bool relu = false;
   std::optional<Window> max_pool = std::nullopt;
   bool at_most_6 = false;  ///< With `relu`.
+  bool adds = false;  ///< A second input, before the ReLU. Only a `BatchNorm` on a device does.
 };
 
 struct ConvProblem {

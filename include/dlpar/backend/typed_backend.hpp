@@ -10,6 +10,7 @@
 #include <span>
 
 #include <dlpar/backend/any_backend.hpp>
+#include <dlpar/backend/byte_scale.hpp>
 #include <dlpar/backend/stored_elements.hpp>
 
 namespace dlpar::detail {
@@ -43,6 +44,9 @@ struct Squares {
 template <Backend B>
 class TypedBackend final : public AnyBackend {
   using T = typename B::Scalar;
+  using Halves = typename B::template Span<std::uint16_t>;
+  using ConstHalves = typename B::template Span<const std::uint16_t>;
+  static constexpr bool on_device = OnDevice<Values<B>>;
 
  public:
   TypedBackend(const typename B::Options& options, int local_rank)
@@ -66,6 +70,10 @@ class TypedBackend final : public AnyBackend {
   }
 
   Index elements_at_once() const override { return backend.elements_at_once(); }
+  bool computes_in_bfloat16() const override {
+    if constexpr (on_device) return backend.computes_in_bfloat16();
+    return false;
+  }
   Index stored_size(const WeightFormat& format) const override { return layout(format).size(); }
 
   Memory allocate(Index count, NumberType type) override {
@@ -89,16 +97,28 @@ class TypedBackend final : public AnyBackend {
     backend.collect([&](std::span<const T> host) { use(Buffer::to_send(host)); });
   }
 
+  void begin_piece() override {
+    if constexpr (on_device) backend.begin_piece();
+  }
+  void end_pieces() override {
+    if constexpr (on_device) backend.end_pieces();
+  }
+
   void zero(const Buffer& values) override { detail::zero(backend, typed<B>(values)); }
 
   void scale(const Buffer& values, double factor) override {
-    backend.for_each(values.count, ScaleBy<Values<B>>{typed<B>(values), static_cast<T>(factor)});
+    backend.for_each(values.count, Rescale<Values<B>>{{typed<B>(values), static_cast<T>(factor)}});
   }
 
   void add(const Buffer& to, const Buffer& more) override {
     backend.for_each(to.count, AddTo<Values<B>, ConstValues<B>>{typed<B>(to), typed<B>(more)});
   }
 
+  void add_bfloat16(const Buffer& to, const Buffer& more) override {
+    const Halves sum = typed<B, std::uint16_t>(to);
+    backend.for_each(std::ssize(sum),
+                     AddBfloat16<Halves, ConstHalves>{sum, typed<B, std::uint16_t>(more)});
+  }
   void copy_rows(Index rows, Index columns, const Buffer& from, Index from_stride, const Buffer& to,
                  Index to_stride) override {
     backend.copy_rows(rows, columns, typed<B>(from), from_stride, typed<B>(to), to_stride);
@@ -116,10 +136,19 @@ class TypedBackend final : public AnyBackend {
   }
 
   void encode(Encoding how, const Buffer& values, const Buffer& bytes) override {
-    code<false>(how, typed<B>(values), bytes);
+    if (how == Encoding::signs) return code_signs<false>(typed<B>(values), bytes);
+    backend.for_each(values.count, EncodeBfloat16<ConstValues<B>, Halves>{
+                                       typed<B>(values), typed<B, std::uint16_t>(bytes)});
   }
   void decode(Encoding how, const Buffer& bytes, const Buffer& values) override {
-    code<true>(how, typed<B>(values), bytes);
+    if (how == Encoding::signs) return code_signs<true>(typed<B>(values), bytes);
+    backend.for_each(values.count, DecodeBfloat16<ConstHalves, Values<B>>{
+                                       typed<B, std::uint16_t>(bytes), typed<B>(values)});
+  }
+  void expand(const ByteScale& scale, Index width, const Buffer& bytes,
+              const Buffer& values) override {
+    backend.for_each_cell({values.count / width, scale.planes, width / scale.planes},
+                          ExpandBytes<B>{typed<B, std::uint8_t>(bytes), typed<B>(values), scale});
   }
 
   Reduction reduction(Combine how) const override {
@@ -156,13 +185,8 @@ class TypedBackend final : public AnyBackend {
   }
 
   template <bool Decodes>
-  void code(Encoding how, Values<B> values, const Buffer& encoded) {
+  void code_signs(Values<B> values, const Buffer& encoded) {
     const Index count = std::ssize(values);
-    if (how == Encoding::bfloat16) {
-      using Halves = typename B::template Span<std::uint16_t>;
-      return backend.for_each(count, CodeBfloat16<Values<B>, Halves, Decodes>{
-                                         values, typed<B, std::uint16_t>(encoded)});
-    }
     using Bytes = typename B::template Span<std::uint8_t>;
     const Bytes bytes = typed<B, std::uint8_t>(encoded);
     const Index stride = encoded.count;

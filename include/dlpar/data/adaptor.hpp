@@ -2,8 +2,11 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
+#include <optional>
 #include <span>
 
+#include <dlpar/backend/byte_scale.hpp>
 #include <dlpar/core/random.hpp>
 #include <dlpar/data/dataset.hpp>
 
@@ -33,6 +36,15 @@ concept WrapsTargets = requires(const D& data) { data.target_shape(); };
 template <class D, class Target>
 concept WrapsTargetsOf =
     requires(const D& data, std::span<Target> target) { data.read_target(Index{}, target); };
+
+/// It can hand a device its samples as bytes, which its `byte_scale()`, if it gives one, makes into
+/// the values of `read_input`. It names itself, since a class that is derived from it may read
+/// something else.
+template <class D>
+concept ReadsBytes = std::same_as<typename D::ByteReader, D> &&
+                     requires(const D& data, std::span<std::uint8_t> bytes) {
+                       data.read_bytes(Index{}, bytes, std::optional<Random>());
+                     };
 
 inline void require_sample(Index sample, Index size) {
   if (sample < 0 || sample >= size) {

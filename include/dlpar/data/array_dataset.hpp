@@ -26,6 +26,9 @@ class ArrayDataset : public Batch<Stored, StoredTarget> {
             arrays_};
   }
 
+  // For the library.
+  using ByteReader = ArrayDataset;
+
  private:
   using Arrays = std::pair<Tensor<Stored>, Tensor<StoredTarget>>;
 

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <span>
 
+#include <dlpar/backend/byte_scale.hpp>
+#include <dlpar/core/random.hpp>
 #include <dlpar/data/dataset.hpp>
 #include <dlpar/tensor/view.hpp>
 
@@ -51,6 +54,18 @@ class InputBatch {
     detail::divide_into(inputs_[sample], divisor_, input.data());
   }
 
+  // For the library.
+  using ByteReader = InputBatch;
+  std::optional<detail::ByteScale> byte_scale() const { return detail::ByteScale{divisor_}; }
+  void read_bytes(Index sample, std::span<std::uint8_t> bytes,
+                  std::optional<Random> /*random*/) const
+    requires std::same_as<Stored, std::uint8_t>
+  {
+    const TensorView<const Stored> stored = inputs_[sample];
+    if (stored.contiguous()) return void(std::copy_n(stored.data(), stored.size(), bytes.data()));
+    stored.for_each([next = bytes.data()](Stored value) mutable { *next++ = value; });
+  }
+
  private:
   TensorView<const Stored> inputs_;
   double divisor_;
@@ -81,6 +96,9 @@ class Batch : public InputBatch<Stored> {
       *next++ = static_cast<Target>(value);
     });
   }
+
+  // For the library.
+  using ByteReader = Batch;
 
  private:
   TensorView<const StoredTarget> targets_;

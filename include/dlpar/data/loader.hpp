@@ -33,7 +33,19 @@ class Loader {
   int readers() const { return readers_; }
 
   /// Those at these `places` in the batch.
-  void load(ReadInput read, const Selection& batch, Range places, const Buffer& to) {
+  void load(const ReadInput& inputs, const Selection& batch, Range places, const Buffer& to) {
+    if (!to.on_device || inputs.byte_scale == nullptr || !integers_.empty() || to.count == 0)
+      return feed(inputs.read, batch, places, to);
+    const Buffer bytes = bytes_.at_least(backend_, to.count, NumberType::of<std::uint8_t>());
+    feed(inputs.read, batch, places, bytes);
+    backend_.expand(*inputs.byte_scale, width_, bytes, to);
+  }
+
+ private:
+  static constexpr Index part_elements = Index{2} << 20;
+  static constexpr Index least_shared_elements = Index{1} << 18;
+
+  void feed(ReadInput::Read read, const Selection& batch, Range places, const Buffer& to) {
     const Index samples = places.size();
     const Index length = even_length(samples, std::max<Index>(part_elements / width_, threads_));
     for (Index first = 0; first < samples; first += length) {
@@ -52,10 +64,6 @@ class Loader {
       });
     }
   }
-
- private:
-  static constexpr Index part_elements = Index{2} << 20;
-  static constexpr Index least_shared_elements = Index{1} << 18;
 
   /// Integers travel as scalars, so that every plan can move them. After this check the layer that
   /// takes them may use them as indices.
@@ -80,6 +88,7 @@ class Loader {
   int readers_;
   int threads_;
   std::optional<Team> team_;
+  GrowingMemory bytes_;
 };
 
 }  // namespace dlpar::detail

@@ -43,7 +43,7 @@ class ReadAhead {
     if (failure_) std::rethrow_exception(failure_);
     std::swap(ready_, coming_);
     if (next.size() > 0) start(next);
-    return ready_;
+    return ReadInput(ready_);
   }
 
   /// Calls `task(samples, their inputs)` for each batch of the source, in order.

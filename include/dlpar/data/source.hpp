@@ -24,9 +24,6 @@ struct Selection {
   }
 };
 
-/// Into scalars on the host.
-using ReadInput = FunctionRef<void(Index, const Buffer&, std::optional<Random>)>;
-
 template <class D, class T>
 concept Augments =
     requires(const D& data, std::span<T> input) { data.read_input(0, input, Random()); };
@@ -41,7 +38,14 @@ struct Source {
             NumberType::of<T>(),
             is_slow_to_read(data),
             Augments<D, T>,
-            &read_from<T, D>};
+            &read_from<T, D>,
+            scale_of(data)};
+  }
+
+  template <class D>
+  static std::optional<ByteScale> scale_of([[maybe_unused]] const D& data) {
+    if constexpr (ReadsBytes<D>) return data.byte_scale();
+    return std::nullopt;
   }
 
   void operator()(Index sample, const Buffer& input, std::optional<Random> augmentation) const {
@@ -52,6 +56,12 @@ struct Source {
   static void read_from(const void* untyped, Index sample, const Buffer& room,
                         [[maybe_unused]] std::optional<Random> augmentation) {
     const D& dataset = *static_cast<const D*>(untyped);
+    if constexpr (ReadsBytes<D>) {
+      if (room.holds<std::uint8_t>())
+        return dataset.read_bytes(
+            sample, room.as<std::uint8_t>(),
+            augmentation ? std::optional(augmentation->fork(sample)) : std::nullopt);
+    }
     const std::span input(reinterpret_cast<T*>(room.data), room.count);
     if constexpr (Augments<D, T>) {
       if (augmentation) return dataset.read_input(sample, input, augmentation->fork(sample));
@@ -66,6 +76,20 @@ struct Source {
   bool is_slow = false;
   bool is_augmented = false;
   void (*read)(const void*, Index, const Buffer&, std::optional<Random>) = nullptr;
+  std::optional<ByteScale> byte_scale = std::nullopt;  ///< If it can also be read into bytes.
+};
+
+/// It borrows what reads a sample into scalars on the host, or with a `byte_scale` into bytes too.
+struct ReadInput {
+  using Read = FunctionRef<void(Index, const Buffer&, std::optional<Random>)>;
+
+  ReadInput() = default;
+  ReadInput(const Source& source)
+      : read(source), byte_scale(source.byte_scale ? &*source.byte_scale : nullptr) {}
+  explicit ReadInput(Read function) : read(function) {}
+
+  Read read;
+  const ByteScale* byte_scale = nullptr;
 };
 
 }  // namespace dlpar::detail

@@ -93,6 +93,17 @@ class Subset {
   }
 
   // For the library.
+  using ByteReader = Subset;
+  std::optional<detail::ByteScale> byte_scale() const
+    requires detail::ReadsBytes<D>
+  {
+    return source_.byte_scale();
+  }
+  void read_bytes(Index sample, std::span<std::uint8_t> bytes, std::optional<Random> random) const
+    requires detail::ReadsBytes<D>
+  {
+    source_.read_bytes(in_source(sample), bytes, random);
+  }
 
   bool has_slow_parts() const { return detail::is_slow_to_read(source_); }
 

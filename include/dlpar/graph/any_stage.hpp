@@ -60,6 +60,8 @@ struct AnyStageSetup {
   Epilogue epilogue;
   bool by_inputs;
   std::function<void(const Buffer&)> sum_over_workers;
+  bool has_all_samples = false;
+  bool is_narrow = false;
 };
 
 class AnyStage {
@@ -100,7 +102,10 @@ class TypedStage final : public AnyStage {
                    {parameters_, setup.layer},
                    setup.epilogue,
                    setup.by_inputs,
-                   [sum = setup.sum_over_workers](Values<B> values) { sum(Buffer::of(values)); }});
+                   [sum = setup.sum_over_workers](Values<B> values) { sum(Buffer::of(values)); },
+                   {},
+                   setup.has_all_samples,
+                   setup.is_narrow});
   }
 
   Needs prepare(const Workload& workload) override { return stage_->prepare(workload); }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <array>
-#include <dlpar/graph/clamp.hpp>
+#include <dlpar/backend/clamp.hpp>
 #include <dlpar/graph/layer.hpp>
 #include <dlpar/graph/row_stage.hpp>
 
@@ -24,6 +24,7 @@ class SumStage final : public RowStage<B> {
     ConstValues<B> second;
     Values<B> y;
     T floor;
+    using Arrays = ArraysOf<&Forward::first, &Forward::second, &Forward::y>;
     std::array<const T*, 2> streams() const { return {first.data(), second.data()}; }
     DLPAR_HOST_DEVICE void operator()(Index i) const {
       set_at_least(y[i], first[i] + second[i], floor);
@@ -33,6 +34,7 @@ class SumStage final : public RowStage<B> {
   struct ThroughRelu {
     ConstValues<B> y;
     Values<B> dy;
+    using Arrays = ArraysOf<&ThroughRelu::y, &ThroughRelu::dy>;
     std::array<const T*, 2> streams() const { return {y.data(), dy.data()}; }
     DLPAR_HOST_DEVICE void operator()(Index i) const {
       const T gradient = dy[i];  // Read either way, or the loop is not vectorised.

@@ -47,10 +47,11 @@ struct LayerInfo {
   bool is_repeated = false;  ///< Whether all its parameters are those of an earlier layer.
   bool is_shared = false;    ///< Whether it is that, or such an earlier one.
   std::optional<Index> first_of_slice = std::nullopt;  ///< Of a `Slice` of a flat input.
-  /// Only the library's layers have these three.
+  /// Only the library's layers have these four.
   std::string_view stored_type = {};
   std::function<void(detail::FieldVisitor&)> list_fields = {};
   std::any value = {};
+  bool takes_bfloat16 = false;  ///< See `StageSetup::is_narrow`.
 
   Index groups() const { return parameters.empty() ? 1 : parameters[0].groups; }
   bool joins() const { return !other_sources.empty(); }
@@ -113,6 +114,7 @@ LayerInfo info_of(const L& layer, const Site& site) {
   }
   if constexpr (ListsItsFields<L>) {
     info.value = layer;
+    info.takes_bfloat16 = requires { requires L::takes_bfloat16; };
     info.stored_type = stored_type<L>();
     info.list_fields = [layer](FieldVisitor& visitor) { L(layer).list_fields({visitor}); };
   }

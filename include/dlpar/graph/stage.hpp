@@ -66,6 +66,11 @@ struct StageSetup {
   /// a stage with a `statistic`.
   std::function<void(Values<B>)> sum_over_workers = {};
   std::span<const Shape> other_inputs = {};  ///< Of a layer that has several.
+
+  // For the library.
+  bool has_all_samples = false;  ///< Then `sum_over_workers` does nothing.
+  /// Its inputs, its output and their gradients are bfloat16, two to a scalar.
+  bool is_narrow = false;
 };
 
 /// What one pass works on: a batch, or a part of one.
@@ -160,11 +165,23 @@ class OperationStage final : public Stage<B> {
   }
 
  private:
-  static constexpr bool has_weights = !std::same_as<Operation, typename B::Pooling>;
+  static constexpr bool has_weights = requires(Operation operation, Buffers<B> buffers) {
+    operation.forward(buffers, Weights<B>{});
+  };
 
   Operation operation_;
   std::span<const Parameter<B>> parameters_;
 };
+
+/// With the operation's twin for bfloat16, if the setup is narrow.
+template <template <class, class> class Kind, class Operation, Backend B, class... Settings>
+std::unique_ptr<Stage<B>> stage_of(const StageSetup<B>& setup, const Settings&... settings) {
+  if constexpr (requires { typename Operation::Narrow; }) {
+    if (setup.is_narrow)
+      return std::make_unique<Kind<B, typename Operation::Narrow>>(setup, settings...);
+  }
+  return std::make_unique<Kind<B, Operation>>(setup, settings...);
+}
 
 }  // namespace detail
 }  // namespace dlpar

@@ -16,6 +16,8 @@ namespace detail {
 template <Backend B>
 struct AdamWStep {
   using T = typename B::Scalar;
+  static constexpr bool changes_each_step = true;
+
   Values<B> w;
   ConstValues<B> g;
   Values<B> m;
@@ -26,6 +28,7 @@ struct AdamWStep {
   T rate;
   T unbias;
   T eps;
+  using Arrays = ArraysOf<&AdamWStep::g, &AdamWStep::w, &AdamWStep::m, &AdamWStep::v>;
 
   DLPAR_HOST_DEVICE void operator()(Index i) const {
     m[i] += new_in_m * (g[i] - m[i]);

@@ -14,12 +14,15 @@ namespace detail {
 template <Backend B>
 struct KrizhevskyStep {
   using T = typename B::Scalar;
+  static constexpr bool changes_each_step = true;
+
   Values<B> w;
   ConstValues<B> g;
   Values<B> v;
   T rate;
   T decay;
   T mu;
+  using Arrays = ArraysOf<&KrizhevskyStep::g, &KrizhevskyStep::w, &KrizhevskyStep::v>;
 
   DLPAR_HOST_DEVICE void operator()(Index i) const {
     v[i] = mu * v[i] - rate * (g[i] + decay * w[i]);

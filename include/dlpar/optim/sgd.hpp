@@ -14,12 +14,15 @@ namespace detail {
 template <Backend B, bool HasMomentum, bool Nesterov>
 struct SgdStep {
   using T = typename B::Scalar;
+  static constexpr bool changes_each_step = true;
+
   Values<B> w;
   ConstValues<B> g;
   Values<B> v;
   T rate;
   T decay;
   T mu;
+  using Arrays = ArraysOf<&SgdStep::g, &SgdStep::w, &SgdStep::v>;
 
   DLPAR_HOST_DEVICE void operator()(Index i) const {
     T change = g[i] + decay * w[i];

@@ -11,9 +11,12 @@ namespace detail {
 
 template <Backend B>
 struct MoveAverage {
+  static constexpr bool changes_each_step = true;
+
   Values<B> average;
   ConstValues<B> weights;
   typename B::Scalar share;
+  using Arrays = ArraysOf<&MoveAverage::weights, &MoveAverage::average>;
   DLPAR_HOST_DEVICE void operator()(Index i) const {
     average[i] += share * (weights[i] - average[i]);
   }

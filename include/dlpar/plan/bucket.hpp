@@ -46,7 +46,7 @@ inline void bucket_gradients(const Graph& graph, ShardedGraph& sharded, Cadence 
     if (!fits_last_bucket(p)) {
       const bool streams = shard.comes_in_pieces() && !shard.replicas &&
                            shard.segments.size() == 1 && !circumstances.needs_norms &&
-                           !circumstances.reproducible;
+                           !circumstances.reproducible && !strategy.updates_together();
       sharded.buckets.push_back({{}, shard.replicas, cadence, streams});
       filled = 0;
     }

@@ -3,6 +3,7 @@
 // on a few, with each other and with the product before them.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include <dlpar/plan/sharded_graph.hpp>
@@ -21,7 +22,7 @@ class Fuser {
     std::vector<FusedLayers> all;
     for (Index next = 0; next < std::ssize(graph_.layers()); ++next) {
       const bool follows = next > 0 && follows_in_place(next);
-      if (follows && absorb(all.back().back(), next)) continue;
+      if (follows && (absorb(all.back().back(), next) || absorb_sum(all.back(), next))) continue;
       if (!follows || !can_take_turns(all.back(), next)) all.emplace_back();
       all.back().push_back({{next, next + 1}});
     }
@@ -78,6 +79,24 @@ class Fuser {
     return true;
   }
 
+  /// On a device every turn is a kernel of its own, so there a `BatchNorm` adds the shortcut
+  /// itself.
+  bool absorb_sum(FusedLayers& fused, Index next) const {
+    LayerWithEpilogue& last = fused.back();
+    const LayerInfo& norm = layer(last.layers.begin);
+    if (!strategy_.circumstances.on_device || !norm.eps_of_fold || norm.fusion != Fusion::rows ||
+        last.layers.size() > 1 || layer(next).stored_type != SumOfTwo::name || has_join(fused))
+      return false;
+    last.layers.end = next + 1;
+    return last.epilogue.adds = true;
+  }
+
+  bool has_join(const FusedLayers& fused) const {
+    return std::ranges::any_of(fused, [&](const LayerWithEpilogue& one) {
+      return one.epilogue.adds || layer(one.layers.begin).joins();
+    });
+  }
+
   /// Only one of them may be a join.
   bool can_take_turns(const FusedLayers& fused, Index next) const {
     if (layer(next).fusion != Fusion::rows || layer(fused[0].layers.begin).fusion == Fusion::none)
@@ -89,10 +108,10 @@ class Fuser {
                       : layer(next).has(Change::by_forward_pass))
         return false;
     }
-    for (const LayerWithEpilogue& earlier : fused) {
-      if (layer(next).joins() && layer(earlier.layers.begin).joins()) return false;
-    }
-    return true;
+    if (strategy_.circumstances.computes_in_bfloat16 &&
+        layer(next).takes_bfloat16 != layer(fused[0].layers.begin).takes_bfloat16)
+      return false;
+    return !layer(next).joins() || !has_join(fused);
   }
 
   const Graph& graph_;

@@ -64,12 +64,14 @@ class Portions {
     return workload;
   }
 
+  /// In scalars.
   Index size_of(Index value, std::optional<Range> turn = std::nullopt) const {
     const Shard& shard = graph_.values[value].shard;
     const Region region = shard.region(workload_of(value).batch);
     const Index of_token = is_sequence(shard.sample) ? region.columns.size() : 1;
     if (program_.tokens > 0) turn = {0, program_.tokens};
-    return turn ? turn->size() * of_token : region.size();
+    const Index elements = turn ? turn->size() * of_token : region.size();
+    return graph_.values[value].is_narrow ? ceil_div(elements, 2) : elements;
   }
 
   /// There is always one, though it may be empty.

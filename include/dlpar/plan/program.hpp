@@ -35,6 +35,7 @@ enum class Operation : std::uint8_t {
   // On two buffers.
   copy,
   add,
+  add_narrow,
   encode,
   decode,
   // On a cadence, a bucket or a parameter.

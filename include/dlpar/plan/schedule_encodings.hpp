@@ -35,10 +35,10 @@ class EncodingScheduler {
       Wanted& wanted = wanted_[node.inputs[k]];
       wanted = std::max(wanted, if_read(reads_input(needs, k)));
     }
-    if (is_lossy && if_read(true) == Wanted::values)
+    if (is_lossy && !graph_.values[node.output].is_narrow && if_read(true) == Wanted::values)
       encode(flight.saved[n], Encoding::bfloat16, needs.saved_activations);
     for (const Index input : node.inputs) {
-      if (graph_.values[input].last_reader != n) continue;
+      if (graph_.values[input].last_reader != n || graph_.values[input].is_narrow) continue;
       Waiting& value = flight.values[input];
       if (wanted_[input] == Wanted::signs)
         encode(value, Encoding::signs, value.whole.elements.size());

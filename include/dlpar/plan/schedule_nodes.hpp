@@ -342,7 +342,9 @@ class NodeScheduler {
     }
     for (std::size_t k = 0; k < node.inputs.size(); ++k) {
       const Operand& sum = gradients[node.inputs[k]];
-      if (made.at(k).buffer != sum.buffer) out_.combine(Operation::add, sum, made.at(k));
+      const Operation add =
+          graph_.values[node.inputs[k]].is_narrow ? Operation::add_narrow : Operation::add;
+      if (made.at(k).buffer != sum.buffer) out_.combine(add, sum, made.at(k));
     }
     if (program_.chunk == 0) updates_.collect(node.parameters, term, of_turn);
   }

@@ -1,6 +1,6 @@
 // Takes gradients to new weights. A bucket is pushed as soon as the backward pass has completed it,
 // with overlap on the background lane. It is applied and pulled at once too, unless the update
-// depends on norms; then that waits for all buckets.
+// depends on norms or is one launch on a device; then that waits for all buckets.
 #pragma once
 
 #include <algorithm>
@@ -113,6 +113,11 @@ class UpdateScheduler {
       out_.emit({Operation::sum_copies, p}).writes(Role::gradient, totals_[p]);
     }
     if (strategy_.circumstances.needs_norms) measure_norms(cadence);
+    Index last = ProgramWriter::none;
+    for (Index b = 0; b < std::ssize(graph_.buckets) && strategy_.updates_together(); ++b) {
+      if (graph_.buckets[b].cadence == cadence) last = std::max(last, sent_[b]);
+    }
+    out_.wait_for(last);
     for (Index b = 0; b < std::ssize(graph_.buckets); ++b) {
       if (graph_.buckets[b].cadence != cadence) continue;
       out_.wait_for(std::exchange(sent_[b], ProgramWriter::none));
@@ -163,7 +168,8 @@ class UpdateScheduler {
 
   /// The background lane updates only what it must hand out: the worker may have many threads.
   bool applies_at_once(const Bucket& bucket) const {
-    return !awaits_others(bucket) && (lane_of(bucket) == Lane::main || pulls(bucket));
+    if (awaits_others(bucket)) return false;
+    return pulls(bucket) || (lane_of(bucket) == Lane::main && !strategy_.updates_together());
   }
 
   void open(Index b, bool is_stored) {

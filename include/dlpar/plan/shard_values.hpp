@@ -1,5 +1,5 @@
 // Decides how the tensor group holds each value, and inserts a redistribution wherever one layer
-// leaves a value otherwise than the next needs it.
+// leaves a value otherwise than the next needs it; and likewise a conversion to or from bfloat16.
 #pragma once
 
 #include <algorithm>
@@ -31,7 +31,7 @@ class ValueSharder {
         {{batch_sharded, graph_.input_shape(), 1, mesh.tensor_rank(), mesh.tensor_size}});
     counterparts_[Graph::input] = reorder(Kind::to_channels_last, 0);
     for (const FusedLayers& fused : groups) add_layers(fused);
-    add_ending(counterparts_[graph_.output()]);
+    add_ending(convert(counterparts_[graph_.output()], false));
   }
 
  private:
@@ -50,10 +50,27 @@ class ValueSharder {
     return differs ? append(order, "reorder", value, held) : value;
   }
 
+  /// Layers that need it share it.
+  Index convert(Index value, bool to_narrow) {
+    if (sharded_.values[value].is_narrow == to_narrow) return value;
+    const auto [known, is_new] = conversions_.try_emplace(value);
+    if (is_new)
+      known->second = append(Kind::convert, to_narrow ? "narrow" : "widen", value, shard_of(value));
+    sharded_.values[known->second].is_narrow = to_narrow;
+    return known->second;
+  }
+
+  /// Convolutions are narrow, and so is what can follow them without a conversion.
+  bool is_narrow(const LayerInfo& first, Index input) const {
+    return sharded_.strategy.circumstances.computes_in_bfloat16 && first.takes_bfloat16 &&
+           (first.convolution || sharded_.values[input].is_narrow);
+  }
+
   /// Layers that need the same move share it.
   Index move(Index value, Distribution wanted, Index unit = 1) {
     const Shard held = shard_of(value);
     if (held.members == 1 || (held.is(wanted) && held.unit == unit)) return value;
+    value = convert(value, false);
     if (held.is(partial) && wanted == replicated) value = move(value, feature_sharded);
     const auto [known, is_new] = moves_.try_emplace({value, static_cast<Index>(wanted), unit});
     if (is_new)
@@ -140,6 +157,7 @@ class ValueSharder {
     const Graph::Node& last = graph_.nodes()[layers.end - 1];
     if (strategy.takes_passes && first == strategy.first_in_passes) {
       Index& source = counterparts_[node.inputs[0]];
+      source = convert(source, false);
       sharded_.hand_over = std::ssize(sharded_.nodes);
       source = append(Kind::hand_over, "hand over", source, shard_of(source).as(replicated));
     }
@@ -162,6 +180,8 @@ class ValueSharder {
       other = splits_heads ? move_to_heads(other, layer.head_groups)
                            : move(other, beside.distribution, beside.unit);
 
+    const bool narrow = is_narrow(layer, inputs[0]);
+    for (Index& input : inputs) input = convert(input, narrow);
     counterparts_[last.output] = std::ssize(sharded_.values);
     sharded_.nodes.push_back({Kind::layers,
                               std::move(inputs),
@@ -172,7 +192,7 @@ class ValueSharder {
                               {node.parameters.begin, last.parameters.end},
                               rows_of(layer, output),
                               can_keep_signs(fused)});
-    sharded_.values.push_back({output});
+    sharded_.values.push_back({output, narrow});
   }
 
   void add_ending(Index value) {
@@ -198,7 +218,8 @@ class ValueSharder {
   ShardedGraph& sharded_;
   std::vector<Index> counterparts_;              // for each of the graph's values, its sharded one
   std::map<std::array<Index, 3>, Index> moves_;  // from a value, a distribution and a unit
-  std::vector<Index> units_;                     // for each layer, of its input
+  std::map<Index, Index> conversions_;
+  std::vector<Index> units_;  // for each layer, of its input
 };
 
 }  // namespace dlpar::detail

@@ -30,6 +30,7 @@ struct LayerWithEpilogue {
 struct ShardedGraph {
   struct Value {
     Shard shard;
+    bool is_narrow = false;       ///< Then it and its gradient are bfloat16, two to a scalar.
     bool needs_gradient = false;  ///< differentiate
     Index last_reader = -1;       ///< segment
   };
@@ -39,6 +40,7 @@ struct ShardedGraph {
       layers,
       to_channels_last,
       to_logical,
+      convert,
       redistribute,
       hand_over
     };

@@ -31,6 +31,7 @@ struct Circumstances {
   MemoryOptions memory = {};
   bool offloads = false;  ///< Whether the optimizer works on the host.
   bool reproducible = false;
+  bool computes_in_bfloat16 = false;
 };
 
 struct Strategy {
@@ -78,6 +79,13 @@ struct Strategy {
     return std::min<Index>(micro_batches, mesh.segments - segment);
   }
 
+  /// On a device, updates wait for the end of the backward pass, and are then one launch. That
+  /// keeps all gradients, so it is not done where memory is short.
+  bool updates_together() const {
+    return circumstances.on_device && !circumstances.offloads &&
+           arrangement.sharding == Sharding::none && !circumstances.memory.recompute &&
+           !circumstances.memory.budget_bytes;
+  }
   /// Whether its weights are.
   bool is_split(Index layer) const { return splits_weights(arrangement.placements[layer]); }
 

@@ -63,6 +63,7 @@ class WorkCounter {
         return {"copy" + direction, 0, 2 * scalar_ * (inputs + outputs)};
       case Operation::copy:
       case Operation::add:
+      case Operation::add_narrow:
         return {"add", outputs, 3 * scalar_ * outputs};
       case Operation::encode:
       case Operation::decode:
@@ -87,10 +88,11 @@ class WorkCounter {
     for (std::size_t i = 1; i < node.fused.size(); ++i) {
       const LayerInfo& layer = graph_.layers()[node.fused[i].layers.begin];
       const double passes = instruction.is_backward && layer.has(Change::by_optimizer) ? 2 : 1;
-      all.push_back({text(layer.name, instruction.is_backward ? " backward" : " forward"),
-                     passes * outputs * static_cast<double>(layer.flops) /
-                         static_cast<double>(layer.output.elements()),
-                     passes * (layer.joins() ? 3 : 2) * scalar_ * outputs});
+      all.push_back(
+          {text(layer.name, instruction.is_backward ? " backward" : " forward"),
+           passes * outputs * static_cast<double>(layer.flops) /
+               static_cast<double>(layer.output.elements()),
+           passes * (layer.joins() || node.fused[i].epilogue.adds ? 3 : 2) * scalar_ * outputs});
     }
     return all;
   }

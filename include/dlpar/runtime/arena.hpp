@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdlib>
+#include <vector>
+
 #include <dlpar/backend/any_backend.hpp>
 #include <dlpar/plan/memory_plan.hpp>
 
@@ -15,6 +18,10 @@ class Arena {
   void fit(AnyBackend& backend) {
     scalar_ = backend.scalar;
     block_ = memory_.at_least(backend, plan_.bytes(), {});
+    if (std::getenv("DLPAR_SEPARATE_BUFFERS") == nullptr) return;
+    separate_.clear();
+    for (const ProgramBuffer& buffer : program_.buffers)
+      separate_.push_back(backend.allocate(buffer.count * program_.element_bytes(buffer), {}));
   }
 
   Index bytes() const { return memory_.bytes(); }
@@ -26,9 +33,9 @@ class Arena {
     const NumberType type = buffer.role == Role::places           ? NumberType::of<Index>()
                             : program_.element_bytes(buffer) == 1 ? NumberType{}
                                                                   : scalar_;
-    const Buffer whole{block_.data + plan_.offset_of(operand.buffer), buffer.count, type,
-                       block_.on_device};
-    return whole[operand.elements];
+    std::byte* const start = separate_.empty() ? block_.data + plan_.offset_of(operand.buffer)
+                                               : separate_[operand.buffer].buffer.data;
+    return Buffer{start, buffer.count, type, block_.on_device}[operand.elements];
   }
 
   Buffer find(const Instruction& instruction, Role role, Index slot = 0) const {
@@ -45,6 +52,8 @@ class Arena {
   NumberType scalar_;
   GrowingMemory memory_;
   Buffer block_;
+  // With DLPAR_SEPARATE_BUFFERS, in place of the block, within which no sanitizer sees an overrun.
+  std::vector<Memory> separate_;
 };
 
 }  // namespace dlpar::detail

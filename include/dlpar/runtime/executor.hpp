@@ -13,6 +13,7 @@
 #include <dlpar/plan/print.hpp>
 #include <dlpar/plan/schedule.hpp>
 #include <dlpar/runtime/background.hpp>
+#include <dlpar/runtime/output_reader.hpp>
 #include <dlpar/runtime/redistribution.hpp>
 #include <dlpar/runtime/scorer.hpp>
 #include <dlpar/runtime/stages.hpp>
@@ -32,6 +33,7 @@ struct Request {
   Range tokens = {};
   /// In place of `outputs`: it is shown just this worker's samples of the batch, a run at a time.
   FunctionRef<void(Range, const Buffer&)> use_outputs = {};
+  OutputReader* reader = nullptr;  ///< For `outputs`, if there is no other rank to hand them to.
 };
 
 class Executor {
@@ -87,6 +89,7 @@ class Executor {
     lanes_.main.begin_batch();
     if (scorer_ != nullptr) scorer_->begin_batch(program_);
     for (const Section& section : program_.sections) {
+      section_end_ = section.instructions.end;
       for (Index repetition = 0; repetition < section.times; ++repetition) {
         if (!section.samples.empty()) samples_ = program_.micro_batch(section, repetition);
         for (Index i = section.instructions.begin; i < section.instructions.end; ++i)
@@ -145,6 +148,7 @@ class Executor {
         return redistribute(instruction);
       case Operation::copy:
       case Operation::add:
+      case Operation::add_narrow:
         return combine(instruction);
       case Operation::encode:
       case Operation::decode:
@@ -163,7 +167,7 @@ class Executor {
       case Operation::sum_copies:
         return updater_->sum_copies(instruction, arena_);
       case Operation::update:
-        return updater_->update(instruction, arena_);
+        return update(instruction);
       case Operation::end_step:
         return updater_->end_step(instruction, arena_);
       case Operation::wait:
@@ -190,11 +194,25 @@ class Executor {
                         sharded_.is_dry_run);
   }
 
+  /// Those that follow each other on a device are one launch.
+  void update(const Instruction& instruction) {
+    const auto is_gathered = [&](const Instruction& one) {
+      return one.operation == Operation::update && one.lane == Lane::main;
+    };
+    if (!is_gathered(instruction) || !sharded_.strategy.updates_together())
+      return updater_->update(instruction, arena_);
+    lanes_.main.begin_piece();
+    updater_->update(instruction, arena_);
+    const Index next = &instruction - program_.instructions.data() + 1;
+    if (next == section_end_ || !is_gathered(program_.instructions[next])) lanes_.main.end_pieces();
+  }
+
   void load_inputs(const Instruction& instruction) {
     const Buffer inputs = arena_.find(instruction, Role::output);
     if (program_.tokens == 0)
       return loader_.load(request_.inputs, request_.batch, samples_.own(), inputs);
-    lanes_.main.feed(inputs, [&](const Buffer& host) { request_.inputs(0, host, std::nullopt); });
+    lanes_.main.feed(inputs,
+                     [&](const Buffer& host) { request_.inputs.read(0, host, std::nullopt); });
   }
 
   void list_places(const Instruction& instruction) {
@@ -224,6 +242,7 @@ class Executor {
     const auto rows = [&](Range samples) {
       return request_.outputs[{samples.begin * width, samples.end * width}];
     };
+    if (request_.reader != nullptr) return request_.reader->read(outputs, rows(samples_.own()));
     lanes_.main.read(outputs,
                      [&](const Buffer& host) { rows(samples_.own()).copy_from(host.data); });
     if (program_.mesh.workers == 1) return;
@@ -277,6 +296,7 @@ class Executor {
     AnyBackend& backend = lanes_.backend(instruction.lane);
     const Buffer to = arena_.find(instruction, Role::output);
     const Buffer from = arena_.find(instruction, Role::input);
+    if (instruction.operation == Operation::add_narrow) return backend.add_bfloat16(to, from);
     instruction.operation == Operation::add ? backend.add(to, from) : backend.copy(to, from);
   }
 
@@ -308,6 +328,7 @@ class Executor {
   std::optional<Task> ready_for_;
   Request request_{};
   MicroBatch samples_;
+  Index section_end_ = 0;
   std::vector<Index> places_;  // the last that were listed
   std::vector<Index> starts_;  // only for the lane that hands over
   std::vector<Index> output_starts_;

@@ -30,10 +30,12 @@ class FusedStage final : public AnyStage {
   };
 
   /// `rows` and `width` are those of one sample's output on this worker.
-  FusedStage(std::vector<Member> members, Index rows, Index width, Index elements_at_once)
+  FusedStage(std::vector<Member> members, Index rows, Index width, Index elements_at_once,
+             bool is_narrow)
       : members_(std::move(members)),
         rows_of_sample_(rows),
         width_(width),
+        in_scalar_(is_narrow ? 2 : 1),
         rows_at_once_(
             std::max(elements_at_once / block_rows / std::max<Index>(width, 1), Index{1}) *
             block_rows) {}
@@ -52,7 +54,8 @@ class FusedStage final : public AnyStage {
       const bool is_kept = trains && i + 1 < size() &&
                            ((member.runs_backward && member.needs.reads_output) ||
                             (members_[i + 1].runs_backward && members_[i + 1].needs.reads_input));
-      member.kept_output = claim(all.saved, is_kept ? workload.rows(rows_of_sample_) * width_ : 0);
+      member.kept_output = claim(
+          all.saved, is_kept ? ceil_div(workload.rows(rows_of_sample_) * width_, in_scalar_) : 0);
       all.reads_other_inputs =
           all.reads_other_inputs || (member.joins && member.needs.reads_other_inputs);
       claim(all.forward_scratch, member.needs.forward_scratch);
@@ -182,6 +185,7 @@ class FusedStage final : public AnyStage {
   std::vector<Member> members_;
   Index rows_of_sample_;
   Index width_;
+  Index in_scalar_;  // elements of a value
   Index rows_at_once_;
   Index rows_ = 0;  // of this pass
   Index done_ = 0;  // by this sweep

@@ -66,6 +66,7 @@ class Stages {
                                       operand.access == Access::add});
       }
     }
+    if (node.kind == Node::Kind::convert) return convert(node, pass, instruction.is_backward);
     if (node.kind != Node::Kind::layers) return reorder(node, pass, instruction.is_backward);
     if (slot == nullptr) return lanes_.main.zero(pass.input_gradients[0]);
     if (is_left_out(node))
@@ -110,13 +111,16 @@ class Stages {
 
   std::unique_ptr<AnyStage> make_stage(const Node& node) const {
     std::vector<FusedStage::Member> members;
+    const Axis axis = sharded_.statistics_axis(node);
+    const bool is_narrow = sharded_.values[node.output].is_narrow;
     bool passes_gradient = sharded_.values[node.inputs[0]].needs_gradient;
     for (const LayerWithEpilogue& fused : node.fused) {
       const Index number = fused.layers.begin;
       const LayerInfo& layer = graph_.layers()[number];
       const Range own = graph_.nodes()[number].parameters;
       bool runs_backward = passes_gradient;
-      for (const Index other : std::span(node.inputs).subspan(1, layer.other_sources.size()))
+      const std::size_t others = fused.epilogue.adds ? 1 : layer.other_sources.size();
+      for (const Index other : std::span(node.inputs).subspan(1, others))
         runs_backward = runs_backward || sharded_.values[other].needs_gradient;
       std::vector<ParameterSpec> specs = layer.parameters;
       std::vector<Buffer> weights;
@@ -134,11 +138,12 @@ class Stages {
           {graph_.nodes()[number].make_stage(
                {lanes_.main, layer.name, layer.input, seen_by(layer, layer.input, input.features()),
                 seen_by(layer, layer.output, node.rows), specs, weights, fused.epilogue,
-                sharded_.is_split_by_inputs(node), summation(sharded_.statistics_axis(node))}),
+                sharded_.is_split_by_inputs(node), summation(axis),
+                sharded_.strategy.mesh.along(axis).count == 1, is_narrow}),
            number,
            {own.begin - node.parameters.begin, own.end - node.parameters.begin},
            layer.fusion == Fusion::rows,
-           layer.joins(),
+           others > 0,
            passes_gradient,
            runs_backward});
       passes_gradient = runs_backward;
@@ -147,7 +152,7 @@ class Stages {
     const Index rows = rows_in(output.sample);
     return std::make_unique<FusedStage>(std::move(members), rows,
                                         output.features().size() * output.pixels() / rows,
-                                        lanes_.main.elements_at_once());
+                                        lanes_.main.elements_at_once(), is_narrow);
   }
 
   /// A layer that knows nothing of sequences has them whole, and counts their first axis.
@@ -186,6 +191,14 @@ class Stages {
       default:
         return nullptr;
     }
+  }
+
+  void convert(const Node& node, const AnyPass& pass, bool is_backward) {
+    const Buffer& from = is_backward ? pass.output_gradient : pass.inputs[0];
+    const Buffer& to = is_backward ? pass.input_gradients[0] : pass.output;
+    if (sharded_.values[node.output].is_narrow != is_backward)
+      return lanes_.main.encode(Encoding::bfloat16, from, to);
+    lanes_.main.decode(Encoding::bfloat16, from, to);
   }
 
   void reorder(const Node& node, const AnyPass& pass, bool is_backward) {

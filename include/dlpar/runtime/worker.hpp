@@ -148,11 +148,18 @@ class Worker {
   /// Gives every worker all `outputs`.
   void predict(const Source& source, Index batch, const Buffer& outputs) {
     const Index width = graph_.output_shape().elements();
+    OutputReader reader(*main_);
     for_each_batch(source, batch, [&](const Selection& now, ReadInput inputs) {
       const Buffer own = outputs[{now.range.begin * width, now.range.end * width}];
-      executor_.run({Purpose::predict, now, inputs, nullptr, own, layer_random()});
+      executor_.run({.purpose = Purpose::predict,
+                     .batch = now,
+                     .inputs = inputs,
+                     .outputs = own,
+                     .random = layer_random(),
+                     .reader = world_.size() == 1 ? &reader : nullptr});
       hand_round(own, mesh().segments - 1);
     });
+    reader.finish();
   }
 
   Confusion confusion(const AnyDataset& data, Index batch, const JudgedOutput& judged) {

@@ -70,8 +70,10 @@ struct ModelCore::Shared {
         lower(graph,
               {graph.layers(),
                DataParallel<>{},
-               {.scalar_bytes = backend.scalar.size,
-                .folds_norms = backend.scalar.size <= Index{sizeof(double)}}},
+               {.on_device = backend.stream() != nullptr,
+                .scalar_bytes = backend.scalar.size,
+                .folds_norms = backend.scalar.size <= Index{sizeof(double)},
+                .computes_in_bfloat16 = backend.computes_in_bfloat16()}},
               [&](const WeightFormat& format) { return backend.stored_size(format); });
     require_host_memory(backend, parameter_bytes(alone), "the model's weights");
     return alone;
@@ -154,14 +156,20 @@ DLPAR_INLINE void ModelCore::predict(const AnyDataset& given, const InferenceOpt
 
   ReadAhead ahead(data.inputs, runner->loader.readers(),
                   [](Index batch, FunctionRef<void(Range)> visit) { visit({0, batch}); });
-  fill_one_field(graph().outputs(), options.output, "output", data.size(), runner->backend->scalar,
-                 make_room, [&](const Buffer& outputs) {
-                   ahead.for_each_batch(options.batch, [&](const Selection& now, ReadInput inputs) {
-                     executor.run({Purpose::predict, now, inputs, nullptr,
-                                   outputs[{now.range.begin * width, now.range.end * width}]});
-                   });
-                   shared_->names.restore_targets(outputs);
-                 });
+  fill_one_field(
+      graph().outputs(), options.output, "output", data.size(), runner->backend->scalar, make_room,
+      [&](const Buffer& outputs) {
+        OutputReader reader(*runner->backend);
+        ahead.for_each_batch(options.batch, [&](const Selection& now, ReadInput inputs) {
+          executor.run({.purpose = Purpose::predict,
+                        .batch = now,
+                        .inputs = inputs,
+                        .outputs = outputs[{now.range.begin * width, now.range.end * width}],
+                        .reader = &reader});
+        });
+        reader.finish();
+        shared_->names.restore_targets(outputs);
+      });
   shared_->give_back(std::move(runner));
 }
 
@@ -179,7 +187,7 @@ DLPAR_INLINE void ModelCore::with_one_sample(FunctionRef<void(Continue)> use) co
     };
     runner->executor.run({.purpose = Purpose::predict,
                           .batch = {{0, 1}},
-                          .inputs = read,
+                          .inputs = ReadInput(read),
                           .outputs = last.values,
                           .tokens = {position, position + std::ssize(tokens)}});
     for (Index i = 0; i < width; ++i) outputs[i] = real_at(last.values, i);

@@ -93,7 +93,7 @@ DLPAR_INLINE TrainerCore::TrainerCore(const AnyPlan& plan, Group& group, Graph g
        settings.communication, settings.gradients.micro_batches,
        optimizer.needs_norms || settings.gradients.clip_norm, optimizer.state_count,
        backend->scalar.size, false, settings.memory, optimizer.host != nullptr,
-       settings.reproducible});
+       settings.reproducible, backend->computes_in_bfloat16()});
   const auto stored_size = [&](const WeightFormat& format) { return backend->stored_size(format); };
   choose_cuts(network, strategy, stored_size);
   ShardedGraph sharded = lower(network, strategy, stored_size);

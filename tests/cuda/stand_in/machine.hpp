@@ -7,7 +7,9 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -29,22 +31,49 @@ enum class Fault : std::uint8_t {
   flips_filters
 };
 
+/// What becomes of a collective's kernels. In both faults they run until they are aborted.
+enum class Network : std::uint8_t { sound, loses_peer, reports_error };
+
 struct Settings {
   Schedule schedule = Schedule::others_first;
   Fault fault = Fault::none;
   int devices = 2;
-  std::size_t largest_allocation = std::size_t{8} << 30;
-  bool cudnn_has_algorithms = true;
+  int compute_capability = 9;
+  bool peers_can_connect = true;
+  std::size_t largest_allocation = std::size_t{16} << 30;
+  std::array<bool, 3> cudnn_has_engines = {
+      true, true, true};  ///< For the output, the input's gradient and the weight's.
+  Network network = Network::sound;
+  /// For counting, and for rehearsals. Results are then worthless.
+  bool skips_products = std::getenv("DLPAR_STAND_IN_SKIPS_PRODUCTS") != nullptr;
+  bool skips_kernels = false;
+  void (*around_kernel)(bool begins) = nullptr;
 };
 
 struct Counts {
   long allocations = 0;  ///< Of memory, events, streams and handles.
   long drains = 0;       ///< Waits for a whole stream or device.
-  long searches = 0;     ///< For a cuDNN algorithm.
+  long searches = 0;     ///< For a cuDNN engine.
+  long kernels = 0;      ///< Other than products.
+  long threads = 0;      ///< Of element-wise kernels.
+  long products = 0;
+  long cudnn_products = 0;
   long tf32_products = 0;
+  long bfloat16_products = 0;
   long nccl_calls = 0;
+  long copied_bytes = 0;  ///< Read and written on devices, by copies and fills.
+  long uploaded_bytes = 0;
+  long copies_through_host = 0;
   long alive = 0;  ///< Allocations that have not been freed.
 };
+
+/// Like a CUDA graph: all that one thread has launched, with the arguments that it had then.
+struct Graph {
+  std::vector<std::function<void()>> nodes;
+  std::size_t next = 0;
+};
+/// An empty graph captures what `work` launches. Any other runs in place of that, node by node.
+void through_graph(Graph& graph, const std::function<void()>& work);
 
 /// Change them only while no other thread uses a device.
 Settings& settings();
@@ -70,7 +99,27 @@ struct Mark {
 
 Mark mark(cudaStream_t stream);
 void wait_for(cudaStream_t stream, const Mark& point);
+enum class Work : std::uint8_t { kernel, product, copy, other };
 /// The stream's device must be selected. `work` may touch only its memory, unless it is a copy.
-void launch(cudaStream_t stream, std::function<void()> work, bool is_copy = false);
+void launch(cudaStream_t stream, std::function<void()> work, Work kind);
+
+/// Calls `visit` for each of so many threads, in an order that depends on the schedule.
+template <class Visit>
+void for_each_thread(unsigned count, Visit visit) {
+  const Schedule schedule = settings().schedule;
+  for (unsigned i = 0; i < count; ++i) {
+    const unsigned from_both_ends = i % 2 == 0 ? i / 2 : count - 1 - i / 2;
+    visit(schedule == Schedule::lazy     ? i
+          : schedule == Schedule::random ? from_both_ends
+                                         : count - 1 - i);
+  }
+}
+
+/// Ranks that have launched their part of a collective while others have not. Whatever may wait for
+/// a device under a lock of the driver's is refused then, since that can deadlock.
+void count_half_launched(int more);
+void require_no_half_launched();
+/// Of kernels that never end, and so hold up every wait for their device.
+void count_hung(int device, int more);
 
 }  // namespace stand_in

@@ -1,14 +1,18 @@
 // NCCL's collectives, between the threads of one process. Each rank queues a copy of its input, and
-// then, behind all ranks' copies, the making of its result.
+// then, behind all ranks' copies, the making of its result. Every call is in progress until the
+// communicator has been asked about it twice.
 
 #include <nccl.h>
 
 #include <atomic>
 #include <barrier>
+#include <chrono>
 #include <cstring>
 #include <map>
 #include <mutex>
 #include <set>
+#include <thread>
+#include <utility>
 #include <vector>
 
 #include "machine.hpp"
@@ -37,11 +41,23 @@ std::atomic<int> last_id = 0;
 struct ncclComm {
   std::shared_ptr<Clique> clique;
   int rank;
+  ncclResult_t outcome = ncclSuccess;
+  int questions_left = 0;
+  bool is_hung = false;
+  bool is_finalised = false;
 
+  ncclResult_t begin() {
+    require(questions_left == 0, "a call of NCCL while the last is in progress");
+    questions_left = 2;
+    return ncclInProgress;
+  }
   int ranks() const { return static_cast<int>(clique->devices.size()); }
 };
 
 namespace {
+
+thread_local bool is_in_group = false;
+thread_local ncclComm_t used_in_group = nullptr;
 
 /// Element `from + i` of the ranks `[first, last)` is summed into element `to + i` of the result.
 struct Piece {
@@ -63,23 +79,32 @@ ncclResult_t run_as(ncclComm_t comm, cudaStream_t stream, const void* input, std
   stand_in::count(&Counts::nccl_calls);
   const auto own = clique.inputs[comm->rank] =
       std::make_shared<std::vector<char>>(count * sizeof(T));
-  launch(stream, [=] { std::memcpy(own->data(), input, own->size()); });
+  launch(stream, [=] { std::memcpy(own->data(), input, own->size()); }, Work::other);
   clique.copied[comm->rank] = mark(stream);
+  count_half_launched(1);
+  std::this_thread::sleep_for(std::chrono::microseconds(20));  // Time for a mistake to show.
   clique.together.arrive_and_wait();
+  count_half_launched(-1);
+  if (settings().network != Network::sound && !std::exchange(comm->is_hung, true))
+    count_hung(device_of(stream), 1);
 
   for (const Mark& point : clique.copied) wait_for(stream, point);
-  launch(stream, [output, pieces, inputs = clique.inputs] {
-    for (const Piece& piece : pieces) {
-      for (std::size_t i = 0; i < piece.count; ++i) {
-        T sum = 0;
-        for (int rank = piece.first; rank < piece.last; ++rank)
-          sum += reinterpret_cast<const T*>(inputs[rank]->data())[piece.from + i];
-        static_cast<T*>(output)[piece.to + i] = sum;
-      }
-    }
-  });
+  launch(
+      stream,
+      [output, pieces, inputs = clique.inputs] {
+        for (const Piece& piece : pieces) {
+          for (std::size_t i = 0; i < piece.count; ++i) {
+            T sum = 0;
+            for (int rank = piece.first; rank < piece.last; ++rank)
+              sum += reinterpret_cast<const T*>(inputs[rank]->data())[piece.from + i];
+            static_cast<T*>(output)[piece.to + i] = sum;
+          }
+        }
+      },
+      Work::other);
   clique.together.arrive_and_wait();
-  return ncclSuccess;
+  used_in_group = comm;
+  return is_in_group ? ncclSuccess : comm->begin();
 }
 
 ncclResult_t run(ncclComm_t comm, cudaStream_t stream, ncclDataType_t type, const void* input,
@@ -93,9 +118,28 @@ ncclResult_t run(ncclComm_t comm, cudaStream_t stream, ncclDataType_t type, cons
 
 }  // namespace
 
-const char* ncclGetErrorString(ncclResult_t /*result*/) { return "invalid usage"; }
-ncclResult_t ncclGroupStart() { return ncclSuccess; }
-ncclResult_t ncclGroupEnd() { return ncclSuccess; }
+const char* ncclGetErrorString(ncclResult_t result) {
+  return result == ncclRemoteError ? "remote error" : "invalid usage";
+}
+
+ncclResult_t ncclGroupStart() {
+  is_in_group = true;
+  used_in_group = nullptr;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclGroupEnd() {
+  is_in_group = false;
+  return used_in_group != nullptr ? used_in_group->begin() : ncclSuccess;
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
+  const bool has_error =
+      comm->is_hung && settings().network == Network::reports_error && comm->questions_left == 0;
+  comm->questions_left -= comm->questions_left > 0 ? 1 : 0;
+  *state = comm->questions_left > 0 ? ncclInProgress : has_error ? ncclRemoteError : comm->outcome;
+  return ncclSuccess;
+}
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   const int number = ++last_id;
@@ -103,7 +147,9 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   return ncclSuccess;
 }
 
-ncclResult_t ncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank) {
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank,
+                                    ncclConfig_t* config) {
+  require(config->blocking == 0, "a communicator whose calls cannot be aborted");
   int number = 0;
   std::memcpy(&number, id.internal, sizeof number);
   std::shared_ptr<Clique> clique;
@@ -114,21 +160,33 @@ ncclResult_t ncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int 
   }
   clique->devices[rank] = current_device();
   clique->together.arrive_and_wait();
-  if (std::ssize(std::set(clique->devices.begin(), clique->devices.end())) < ranks)
-    return ncclInvalidUsage;
-  *comm = new ncclComm{clique, rank};
+  const bool shares_device =
+      std::ssize(std::set(clique->devices.begin(), clique->devices.end())) < ranks;
+  *comm = new ncclComm{clique, rank, shares_device ? ncclInvalidUsage : ncclSuccess};
   count(&Counts::allocations);
   count(&Counts::alive);
-  return ncclSuccess;
+  return (*comm)->begin();
 }
 
-ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  if (comm->is_hung) count_hung(comm->clique->devices[comm->rank], -1);
   delete comm;
   count(&Counts::alive, -1);
   return ncclSuccess;
 }
 
-ncclResult_t ncclCommAbort(ncclComm_t comm) { return ncclCommDestroy(comm); }
+ncclResult_t ncclCommFinalize(ncclComm_t comm) {
+  require(!comm->is_hung, "a wait for a collective that never ends");
+  comm->is_finalised = true;
+  return comm->begin();
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  require(comm->is_finalised && comm->questions_left == 0,
+          "the end of a communicator, which may block");
+  require_no_half_launched();
+  return ncclCommAbort(comm);
+}
 
 ncclResult_t ncclAllReduce(const void* input, void* output, size_t count, ncclDataType_t type,
                            ncclRedOp_t how, ncclComm_t comm, cudaStream_t stream) {

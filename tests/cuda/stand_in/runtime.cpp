@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -11,6 +13,8 @@
 #include <map>
 #include <mutex>
 #include <random>
+#include <set>
+#include <thread>
 
 #include "machine.hpp"
 
@@ -118,6 +122,7 @@ struct Machine {
   }
 
   cudaError_t allocate(void** result, std::size_t bytes, int device) {
+    require_no_half_launched();
     if (bytes > settings.largest_allocation) return cudaErrorMemoryAllocation;
     const std::size_t aligned = (bytes + 255) / 256 * 256;
     const std::size_t usable = (aligned + page - 1) / page * page;
@@ -125,7 +130,8 @@ struct Machine {
         mmap(nullptr, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     if (mapping == MAP_FAILED) return cudaErrorMemoryAllocation;
     constexpr std::size_t a_librarys_workspace = 32 << 20;
-    if (bytes != a_librarys_workspace) std::memset(mapping, 0xFF, usable);
+    if (bytes != a_librarys_workspace && !settings.skips_kernels)
+      std::memset(mapping, 0xFF, usable);
     mprotect(mapping + usable, page, PROT_NONE);
 #ifdef PKEY_DISABLE_ACCESS
     if (device != host && keys.back() >= 0)
@@ -139,6 +145,7 @@ struct Machine {
 
   /// At once, so that work which still needs the memory faults.
   cudaError_t free(void* start, bool on_host) {
+    require_no_half_launched();
     const auto found = allocations.find(static_cast<char*>(start));
     require(found != allocations.end() && (found->second.device == host) == on_host,
             "freeing what was not allocated so");
@@ -165,13 +172,22 @@ struct Machine {
   std::map<const char*, Allocation> allocations;
   std::array<int, most_devices> keys{-1, -1, -1, -1};
   std::minstd_rand dice;
+  std::set<std::pair<int, int>> connected;
+  std::array<std::atomic<int>, most_devices> hung{};
+  std::atomic<int> half_launched = 0;
 };
 
 // Before any thread starts, so that all inherit the keys' closed state.
 Machine machine;
 thread_local int selected = 0;
+thread_local Graph* graph = nullptr;
+thread_local bool replays = false;
 
 using Lock = std::lock_guard<std::recursive_mutex>;
+
+void outlast_hung_kernels(int device) {
+  while (machine.hung.at(device) > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
 
 Queue& queue_of(cudaStream_t stream) {
   require(stream != nullptr && stream != cudaStreamLegacy && stream != cudaStreamPerThread,
@@ -219,11 +235,43 @@ void wait_for(cudaStream_t stream, const Mark& point) {
   machine.enqueue(queue_of(stream), {.after = point});
 }
 
-void launch(cudaStream_t stream, std::function<void()> work, bool is_copy) {
+void launch(cudaStream_t stream, std::function<void()> work, Work kind) {
   const Lock lock(machine.mutex);
   require(device_of(stream) == selected, "a launch on a device that is not selected");
-  machine.enqueue(queue_of(stream), {std::move(work), is_copy});
+  if (graph != nullptr && replays) {
+    require(graph->next < graph->nodes.size(), "more launches than a graph has captured");
+    work = graph->nodes[graph->next++];
+  } else if (graph != nullptr) {
+    graph->nodes.push_back(work);
+  }
+  machine.counts.kernels += kind == Work::kernel ? 1 : 0;
+  machine.counts.products += kind == Work::product ? 1 : 0;
+  if (settings().skips_kernels || (kind == Work::product && settings().skips_products)) return;
+  if (const auto around = settings().around_kernel; around != nullptr && kind == Work::kernel) {
+    work = [around, inner = std::move(work)] {
+      around(true);
+      inner();
+      around(false);
+    };
+  }
+  machine.enqueue(queue_of(stream), {std::move(work), kind == Work::copy});
 }
+
+void through_graph(Graph& own, const std::function<void()>& work) {
+  graph = &own;
+  replays = !own.nodes.empty();
+  own.next = 0;
+  work();
+  graph = nullptr;
+  require(!replays || own.next == own.nodes.size(), "fewer launches than a graph has captured");
+}
+
+void count_half_launched(int more) { machine.half_launched += more; }
+void require_no_half_launched() {
+  require(machine.half_launched == 0,
+          "an allocation or a free between the launches of an NCCL collective");
+}
+void count_hung(int device, int more) { machine.hung.at(device) += more; }
 
 }  // namespace stand_in
 
@@ -251,6 +299,26 @@ cudaError_t cudaSetDevice(int device) {
   return cudaSuccess;
 }
 
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
+  require(attribute == cudaDevAttrComputeCapabilityMajor, "an unknown attribute");
+  *value = settings().compute_capability;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceCanAccessPeer(int* can, int device, int peer) {
+  *can = settings().peers_can_connect && device != peer ? 1 : 0;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
+  const Lock lock(machine.mutex);
+  require_no_half_launched();
+  if (!settings().peers_can_connect || peer == selected || flags != 0)
+    return cudaErrorInvalidDevice;
+  return machine.connected.emplace(selected, peer).second ? cudaSuccess
+                                                          : cudaErrorPeerAccessAlreadyEnabled;
+}
+
 cudaError_t cudaMalloc(void** memory, size_t bytes) {
   const Lock lock(machine.mutex);
   return machine.allocate(memory, bytes, selected);
@@ -273,7 +341,8 @@ cudaError_t cudaFreeHost(void* memory) {
 
 cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t stream) {
   require_memory(stream, memory, bytes);
-  launch(stream, [=] { std::memset(memory, value, bytes); });
+  count(&Counts::copied_bytes, static_cast<long>(bytes));
+  launch(stream, [=] { std::memset(memory, value, bytes); }, Work::other);
   return cudaSuccess;
 }
 
@@ -288,7 +357,20 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
     require(machine.allocation_of(start, 1) == machine.allocation_of(start, bytes),
             "a copy past the end of an allocation");
   }
-  launch(stream, [=] { std::memcpy(to, from, bytes); }, true);
+  const auto device_at = [&](const void* start) {
+    const Allocation* const allocation = machine.allocation_of(start, bytes);
+    return allocation != nullptr ? allocation->device : host;
+  };
+  const std::pair ends{device_at(to), device_at(from)};
+  for (const int end : {ends.first, ends.second})
+    count(&Counts::copied_bytes, end != host ? static_cast<long>(bytes) : 0);
+  if (ends.second == host) count(&Counts::uploaded_bytes, static_cast<long>(bytes));
+  if (ends.first != host && ends.second != host && ends.first != ends.second) {
+    require(!settings().peers_can_connect || machine.connected.contains(ends),
+            "a copy between peers that are not connected");
+    if (!settings().peers_can_connect) count(&Counts::copies_through_host);
+  }
+  launch(stream, [=] { std::memcpy(to, from, bytes); }, Work::copy);
   return cudaSuccess;
 }
 
@@ -308,6 +390,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  outlast_hung_kernels(device_of(stream));
   const Lock lock(machine.mutex);
   ++machine.counts.drains;
   machine.host_waits_for(mark(stream));
@@ -315,6 +398,8 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 }
 
 cudaError_t cudaDeviceSynchronize() {
+  require_no_half_launched();
+  outlast_hung_kernels(selected);
   const Lock lock(machine.mutex);
   ++machine.counts.drains;
   for (const auto& queue : machine.queues) {
@@ -344,7 +429,16 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return cudaSuccess;
 }
 
+/// Time passes for one who asks.
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  const Lock lock(machine.mutex);
+  if (machine.hung.at(event->device) > 0) return cudaErrorNotReady;
+  if (event->point.queue) machine.run_until(event->point);
+  return cudaSuccess;
+}
+
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  outlast_hung_kernels(event->device);
   const Lock lock(machine.mutex);
   if (event->point.queue && settings().fault != Fault::ignores_event_syncs)
     machine.host_waits_for(event->point);

@@ -21,10 +21,11 @@ struct Activation {
   }
 };
 
-template <class T>
+template <class T, class Stored = T>
 struct Activate {
-  DeviceSpan<T> y;
+  DeviceSpan<Stored> y;
   Activation<T> activation;
+  using Arrays = ArraysOf<&Activate::y>;
 
   DLPAR_HOST_DEVICE void operator()(Cell cell) const {
     y[cell.index] = activation(y[cell.index], cell.column);
@@ -32,24 +33,26 @@ struct Activate {
 };
 
 /// Takes a gradient back through ReLU, if `y` is not empty, and is a term of the bias's gradient.
-template <class T>
+template <class T, class Stored>
 struct UndoActivation {
-  DeviceSpan<const T> y;
-  DeviceSpan<T> dy;
+  DeviceSpan<const Stored> y;
+  DeviceSpan<Stored> dy;
+  using Arrays = ArraysOf<&UndoActivation::y, &UndoActivation::dy>;
 
   DLPAR_HOST_DEVICE std::array<T, 1> operator()(Cell cell) const {
     const T gradient = dy[cell.index];
-    if (y.empty() || !(y[cell.index] <= 0)) return {gradient};
-    return {dy[cell.index] = 0};
+    if (y.empty() || !(T{y[cell.index]} <= 0)) return {gradient};
+    dy[cell.index] = Stored{};
+    return {};
   }
 };
 
 /// In one pass over `dy`. Either of `y` and `bias_gradient` may be empty.
-template <class T>
-void undo_activation(Context<T>& context, const Stack& stack, DeviceSpan<const T> y,
-                     DeviceSpan<T> dy, DeviceSpan<T> bias_gradient) {
-  const UndoActivation<T> undo{y, dy};
-  if (!bias_gradient.empty()) return context.reducer.sum_columns(stack, undo, bias_gradient);
+template <class T, class Stored = T>
+void undo_activation(Context<T>& context, const Stack& stack, DeviceSpan<const Stored> y,
+                     DeviceSpan<Stored> dy, DeviceSpan<T> bias_gradient) {
+  const UndoActivation<T, Stored> undo{y, dy};
+  if (!bias_gradient.empty()) return context.sum_columns(stack, undo, bias_gradient);
   if (!y.empty()) context.stream.for_each_cell(stack, undo);
 }
 

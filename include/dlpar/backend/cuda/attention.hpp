@@ -50,7 +50,8 @@ class Attention {
   /// A row is a query of a group.
   struct Tile {
     AttentionProblem problem;
-    AttentionDropout<T> dropout;
+    AttentionDropout<T> dropout;  ///< But for its key, which is new in each step.
+    const Random* random;
     T scale;
     Index queries;
     Index keys;
@@ -78,8 +79,10 @@ class Attention {
 
     DLPAR_HOST_DEVICE T factor(Cell c) const {
       if (dropout.p == 0) return 1;
-      return dropout.factor(dropout.start_of(place[0], c.matrix * problem.heads_in_group + head),
-                            position + c.row, c.column);
+      AttentionDropout<T> keyed = dropout;
+      keyed.random = *random;
+      return keyed.factor(dropout.start_of(place[0], c.matrix * problem.heads_in_group + head),
+                          position + c.row, c.column);
     }
 
     DLPAR_HOST_DEVICE T& log_sum(Cell c) const {
@@ -139,6 +142,10 @@ class Attention {
   /// With the products of its queries and keys.
   void for_each_tile(const AttentionPass<B>& pass, FunctionRef<void(const Tile&)> work) const {
     const Index room = most_rows_ * problem_.tokens;
+    AttentionDropout<T> dropout = pass.dropout;
+    const Random random = std::exchange(dropout.random, Random());
+    const std::byte* const key =
+        dropout.p > 0 ? backend_.context().feeder.place(&random, sizeof random) : nullptr;
     for (Index sample = 0; sample < pass.samples; ++sample) {
       for (Index head = 0; head < problem_.heads_in_group; ++head) {
         for (Index first = 0; first < pass.queries; first += most_queries) {
@@ -147,7 +154,8 @@ class Attention {
           const Index rows = problem_.groups * queries;
           const Tile tile{
               .problem = problem_,
-              .dropout = pass.dropout,
+              .dropout = dropout,
+              .random = reinterpret_cast<const Random*>(key),
               .scale = static_cast<T>(problem_.scale()),
               .queries = queries,
               .keys = problem_.causal ? position + queries : pass.keys,

@@ -24,15 +24,15 @@ struct Operand {
   Index group_stride = 0;  ///< To the same operand of the next product.
 };
 
-/// Every size is positive.
-template <class T>
+/// Every size is positive. Operands of bfloat16 are summed in `float`.
+template <class T, class Result = T>
 struct Product {
   Index rows;
   Index columns;
   Index depth;
   Operand<const T> left;
   Operand<const T> right;
-  Operand<T> result;
+  Operand<Result> result;
   bool accumulate = false;
   Index groups = 1;
   bool exact = false;  ///< Never in TF32.
@@ -42,53 +42,58 @@ class Blas {
  public:
   Blas(Stream& stream, bool tf32)
       : stream_(stream), workspace_(stream.allocate(workspace_bytes)), tf32_(tf32) {
+    const Turn turn(Turn::allocating);
     cublasHandle_t made = nullptr;
     check(cublasCreate(&made));
     handle_.reset(made);
     check(cublasSetStream(made, stream.handle()));
     // After the stream, which resets it.
     check(cublasSetWorkspace(made, workspace_.get(), workspace_bytes));
+    check(cublasSetMathMode(made, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
   }
 
-  template <class T>
-  void multiply(const Product<T>& product) {
-    if constexpr (std::same_as<T, float>) {
-      call(product, &cublasSgemm, &cublasSgemmStridedBatched);
-    } else {
-      call(product, &cublasDgemm, &cublasDgemmStridedBatched);
+  template <class T, class Result = T>
+  void multiply(const Product<T, Result>& p) {
+    using Factor = std::conditional_t<std::same_as<T, double>, double, float>;
+    select(stream_.device());
+    cublasComputeType_t arithmetic =
+        std::same_as<T, double> ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
+    if (std::same_as<T, float> && tf32_ && !p.exact) arithmetic = CUBLAS_COMPUTE_32F_FAST_TF32;
+    const auto how = [](bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
+    const Factor alpha = 1;
+    const Factor beta = p.accumulate ? 1 : 0;
+    const int m = narrow(p.columns);
+    const int n = narrow(p.rows);
+    const int k = narrow(p.depth);
+    if (p.groups == 1) {
+      return check(cublasGemmEx(handle_.get(), how(p.right.transposed), how(p.left.transposed), m,
+                                n, k, &alpha, p.right.data, type_of<T>, narrow(p.right.row_stride),
+                                p.left.data, type_of<T>, narrow(p.left.row_stride), &beta,
+                                p.result.data, type_of<Result>, narrow(p.result.row_stride),
+                                arithmetic, CUBLAS_GEMM_DEFAULT));
     }
+    check(cublasGemmStridedBatchedEx(
+        handle_.get(), how(p.right.transposed), how(p.left.transposed), m, n, k, &alpha,
+        p.right.data, type_of<T>, narrow(p.right.row_stride), p.right.group_stride, p.left.data,
+        type_of<T>, narrow(p.left.row_stride), p.left.group_stride, &beta, p.result.data,
+        type_of<Result>, narrow(p.result.row_stride), p.result.group_stride, narrow(p.groups),
+        arithmetic, CUBLAS_GEMM_DEFAULT));
   }
 
  private:
   static constexpr Index workspace_bytes = 32 << 20;  // as NVIDIA recommends for Hopper
 
-  struct Destroy {
-    void operator()(cublasHandle_t handle) const { cublasDestroy(handle); }
-  };
+  template <class T>
+  static constexpr cudaDataType type_of = std::same_as<T, double>  ? CUDA_R_64F
+                                          : std::same_as<T, float> ? CUDA_R_32F
+                                                                   : CUDA_R_16BF;
 
-  template <class T, class Single, class Grouped>
-  void call(const Product<T>& p, Single single, Grouped grouped) {
-    select(stream_.device());
-    if (tf32_)
-      check(cublasSetMathMode(handle_.get(),
-                              p.exact ? CUBLAS_DEFAULT_MATH : CUBLAS_TF32_TENSOR_OP_MATH));
-    const auto how = [](bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
-    const T alpha = 1;
-    const T beta = p.accumulate ? 1 : 0;
-    const int m = narrow(p.columns);
-    const int n = narrow(p.rows);
-    const int k = narrow(p.depth);
-    if (p.groups == 1) {
-      return check(single(handle_.get(), how(p.right.transposed), how(p.left.transposed), m, n, k,
-                          &alpha, p.right.data, narrow(p.right.row_stride), p.left.data,
-                          narrow(p.left.row_stride), &beta, p.result.data,
-                          narrow(p.result.row_stride)));
+  struct Destroy {
+    void operator()(cublasHandle_t handle) const {
+      const Turn turn(Turn::allocating);
+      cublasDestroy(handle);
     }
-    check(grouped(handle_.get(), how(p.right.transposed), how(p.left.transposed), m, n, k, &alpha,
-                  p.right.data, narrow(p.right.row_stride), p.right.group_stride, p.left.data,
-                  narrow(p.left.row_stride), p.left.group_stride, &beta, p.result.data,
-                  narrow(p.result.row_stride), p.result.group_stride, narrow(p.groups)));
-  }
+  };
 
   Stream& stream_;
   std::shared_ptr<std::byte> workspace_;

@@ -1,17 +1,20 @@
 #pragma once
 
 #include <cstdint>
+#include <iosfwd>
 #include <memory>
 #include <optional>
 
 #include <dlpar/backend/cuda/blas.hpp>
+#include <dlpar/backend/cuda/column_sums.hpp>
 #include <dlpar/backend/cuda/conv_algorithm.hpp>
+#include <dlpar/backend/cuda/feeder.hpp>
 #include <dlpar/backend/cuda/reducer.hpp>
 
 namespace dlpar {
 
 enum class CudaConvolution : std::uint8_t {
-  automatic,       ///< cuDNN where it has a deterministic algorithm, else im2col.
+  automatic,       ///< For each pass, cuDNN if it has a deterministic engine, else im2col.
   cudnn,           ///< cuDNN, or an error.
   im2col,          ///< Products of patches, through cuBLAS.
   prefer_winograd  ///< Winograd wherever it applies, else as `automatic`.
@@ -22,6 +25,10 @@ struct CudaOptions {
   std::optional<int> device = std::nullopt;
   bool tf32 = false;  ///< Lets products round their `float` inputs to 11 bits.
   CudaConvolution convolution = CudaConvolution::automatic;
+  /// Mixed precision: products, and the activations between convolutions, are bfloat16. Products
+  /// that are too small to gain by that use TF32.
+  bool bfloat16 = false;
+  std::ostream* algorithm_log = nullptr;  ///< It gets a line for each convolution and batch size.
 };
 
 namespace detail::gpu {
@@ -31,7 +38,11 @@ template <class T>
 class Context {
  public:
   Context(const CudaOptions& wanted, int local_rank)
-      : options(with_device(wanted, local_rank)), stream(*options.device), reducer(stream) {}
+      : options(with_device(wanted, local_rank)),
+        stream(*options.device),
+        reducer(stream),
+        column_sums(stream),
+        feeder(stream) {}
 
   Blas& blas() { return blas_ ? *blas_ : blas_.emplace(stream, options.tf32); }
 
@@ -42,9 +53,16 @@ class Context {
     return cudnn_.get();
   }
 
+  template <std::invocable<Cell> Term>
+  void sum_columns(const Stack& stack, const Term& term, DeviceSpan<T> sums) {
+    column_sums.run(stack, SumTerms<T, Term>{term, stack, sums});
+  }
+
   CudaOptions options;
   Stream stream;
   Reducer<T> reducer;
+  ColumnSums column_sums;
+  Feeder feeder;
 
  private:
   static CudaOptions with_device(CudaOptions options, int local_rank) {
@@ -54,7 +72,18 @@ class Context {
       throw DeviceError(text("there is no CUDA device ", device, "; ", count, " are visible"));
     if (options.convolution == CudaConvolution::cudnn && open_cudnn == nullptr)
       throw DeviceError("this program was built without cuDNN");
+    if (options.bfloat16) require_bfloat16(device);
+    options.tf32 = options.tf32 || options.bfloat16;
     return options;
+  }
+
+  static void require_bfloat16(int device) {
+    if (!std::same_as<T, float>) throw Error("bfloat16 is an option of Cuda<float>");
+    int major = 0;
+    check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device));
+    if (major < 8)
+      throw DeviceError(text("bfloat16 needs a compute capability of 8 or more, but CUDA device ",
+                             device, " has ", major));
   }
 
   std::optional<Blas> blas_;
@@ -68,11 +97,13 @@ class Carver {
  public:
   explicit Carver(DeviceSpan<T> memory = {}) : memory_(memory) {}
 
-  DeviceSpan<T> take(Index size) {
-    const Index first = std::exchange(used_, used_ + round_up(size, 256 / sizeof(T)));
-    return memory_.empty() ? memory_ : memory_.subspan(first, size);
+  template <class Stored = T>
+  DeviceSpan<Stored> take(Index size) {
+    const Index first =
+        std::exchange(used_, used_ + round_up(scalars_for<Stored, T>(size), 256 / sizeof(T)));
+    return memory_.empty() ? DeviceSpan<Stored>()
+                           : stored_as<Stored>(memory_.subspan(first)).first(size);
   }
-
   Index used() const { return used_; }
 
  private:

@@ -1,9 +1,13 @@
-// A convolution's products, by Winograd, cuDNN or im2col, and one kernel for all that follows them.
+// A convolution's products, each by Winograd, cuDNN or im2col, and one kernel for all that follows
+// them.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <ostream>
 
 #include <dlpar/backend/cuda/im2col.hpp>
 #include <dlpar/backend/cuda/pooling.hpp>
@@ -11,54 +15,72 @@
 
 namespace dlpar::detail::gpu {
 
-template <class B>
+/// Workers may share the stream.
+inline void write_line(std::ostream& out, const std::string& line) {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  out << line << '\n';
+}
+
+template <class B, class Stored = typename B::Scalar>
 class Convolution {
   using T = typename B::Scalar;
+  static constexpr bool is_narrow = !std::same_as<Stored, T>;
 
  public:
+  using Narrow = Convolution<B, NarrowOf<T>>;
+
   Convolution(B& backend, const ConvProblem& problem)
-      : context_(backend.context()),
-        problem_(problem),
-        im2col_(context_, problem),
-        winograd_(make_winograd(context_, problem)) {
-    if (ConvLibrary* const cudnn = context_.cudnn())
-      cudnn_ = cudnn->make(problem, sizeof(T), context_.options.tf32);
+      : context_(backend.context()), problem_(problem), im2col_(context_, problem) {
+    const CudaOptions& options = context_.options;
+    if (!is_narrow && options.convolution == CudaConvolution::prefer_winograd)
+      winograd_ = make_winograd(context_, problem);
+    // cuDNN would only hand a plain product on to cuBLAS.
+    const bool is_product = is_pointwise(problem.window) && problem.groups == 1;
+    ConvLibrary* const cudnn =
+        is_product && options.convolution != CudaConvolution::cudnn ? nullptr : context_.cudnn();
+    if (cudnn != nullptr) cudnn_ = cudnn->make(problem, sizeof(Stored), options.tf32);
     if (problem.epilogue.max_pool)
       pool_.emplace(*problem.epilogue.max_pool, problem.output(), problem.out_channels);
   }
 
   Needs prepare(Index samples, Mode mode) {
     samples_ = samples;
+    keeps_winners_ = pool_ && mode == Mode::training;
     if (samples == 0) return {};
-    choose_algorithm();
-    Carver<T> carver;
-    carve_forward(carver);
-    const Index forward = carver.used();
-    carve_aligned_gradient(carver);
-    return {.saved = pool_ && mode == Mode::training
-                         ? Winners<T>::room_for(pool_->outputs(samples).size(), window_of_pool())
-                         : 0,
+    choose_algorithms(mode == Mode::training ? conv_passes : 1);
+    Carver<T> saved;
+    Carver<T> scratch;
+    carve_saved(saved);
+    carve_forward(scratch);
+    const Index forward = scratch.used();
+    scratch.take(weight_size());
+    return {.saved = saved.used(),
             .forward_scratch = forward,
-            .backward_scratch = carver.used(),
-            .reads_output = problem_.epilogue.relu && !pool_};
+            .backward_scratch = scratch.used(),
+            .reads_output = problem_.epilogue.relu && !pool_,
+            .can_accumulate = algorithm_of(ConvPass::added_input_gradient) != nullptr};
   }
 
   void forward(const Buffers<B>& buffers, const Weights<B>& weights) {
     if (samples_ == 0) return;
-    select(context_.stream.device());
-    Carver<T> carver(buffers.scratch);
-    const auto [work, unpooled] = carve_forward(carver);
-    algorithm_->forward(buffers.input.data(), weights.weight.data(),
-                        (pool_ ? unpooled : buffers.output).data(), work.data());
+    Stream& stream = context_.stream;
+    Carver<T> kept(buffers.saved);
+    Carver<T> scratch(buffers.scratch);
+    const Saved saved = carve_saved(kept);
+    const auto [work, unpooled] = carve_forward(scratch);
+    const DeviceSpan<Stored> y = stored_as<Stored>(buffers.output);
+    if constexpr (is_narrow) stream.convert(weights.weight.data(), saved.weights);
+    run(ConvPass::forward, {buffers.input.data(), weights_in(saved, weights),
+                            (pool_ ? unpooled : y).data(), work.data()});
 
     const Activation<T> activation{weights.bias, problem_.epilogue.relu};
     if (pool_) {
-      context_.stream.for_each_cell(
-          pool_->outputs(samples_),
-          MaxPool<T>{*pool_, unpooled, buffers.output, winners(buffers), activation});
+      stream.for_each_cell(pool_->outputs(samples_),
+                           MaxPool<T, Stored>{*pool_, unpooled, y, saved.winners, activation});
     } else if (activation.does_anything()) {
-      context_.stream.for_each_cell({1, pixels(), problem_.out_channels},
-                                    Activate<T>{buffers.output, activation});
+      stream.for_each_cell({1, pixels(), problem_.out_channels},
+                           Activate<T, Stored>{y, activation});
     }
   }
 
@@ -69,85 +91,135 @@ class Convolution {
       stream.zero(weights.bias_gradient.data(), weights.bias_gradient.size() * sizeof(T));
       return stream.zero(dw.data(), dw.size() * sizeof(T));
     }
-    select(stream.device());
-    Carver<T> carver(buffers.scratch);
-    const auto [work, unpooled] = carve_forward(carver);
-    const DeviceSpan<T> aligned = carve_aligned_gradient(carver);
-    const DeviceSpan<T> dy = pool_ ? unpooled : buffers.output_gradient;
+    Carver<T> kept(buffers.saved);
+    Carver<T> scratch(buffers.scratch);
+    const Saved saved = carve_saved(kept);
+    const auto [work, unpooled] = carve_forward(scratch);
+    const DeviceSpan<Stored> given = stored_as<Stored>(buffers.output_gradient);
+    const DeviceSpan<Stored> dy = pool_ ? unpooled : given;
     if (pool_) {
-      undo_pooling(buffers, dy, weights.bias_gradient);
+      undo_pooling(saved.winners, given, dy, weights.bias_gradient);
     } else {
-      undo_activation<T>(context_, {1, pixels(), problem_.out_channels},
-                         problem_.epilogue.relu ? buffers.output : DeviceSpan<T>(), dy,
-                         weights.bias_gradient);
+      undo_activation<T, Stored>(
+          context_, {1, pixels(), problem_.out_channels},
+          stored_as<Stored>(problem_.epilogue.relu ? buffers.output : DeviceSpan<T>()), dy,
+          weights.bias_gradient);
     }
 
     if (!buffers.input_gradient.empty())
-      algorithm_->input_gradient(dy.data(), weights.weight.data(), buffers.input_gradient.data(),
-                                 work.data());
+      run(buffers.accumulates ? ConvPass::added_input_gradient : ConvPass::input_gradient,
+          {buffers.input_gradient.data(), weights_in(saved, weights), dy.data(), work.data()});
     if (dw.empty()) return;
     // A gradient lies anywhere in its bucket.
     const bool is_aligned = reinterpret_cast<std::uintptr_t>(dw.data()) % 16 == 0;
-    algorithm_->weight_gradient(buffers.input.data(), dy.data(), (is_aligned ? dw : aligned).data(),
-                                work.data());
-    if (!is_aligned) stream.copy(dw.data(), aligned.data(), std::ssize(dw));
+    const bool comes_narrow = required(ConvPass::weight_gradient).narrows_gradient();
+    const DeviceSpan<T> made = is_aligned && !comes_narrow ? dw : scratch.take(weight_size());
+    run(ConvPass::weight_gradient, {buffers.input.data(), made.data(), dy.data(), work.data()});
+    if constexpr (is_narrow) {
+      if (comes_narrow) return void(stream.convert(stored_as<Stored>(made).data(), dw));
+    }
+    if (!is_aligned) stream.copy(dw.data(), made.data(), std::ssize(dw));
   }
 
  private:
-  using Parts = std::pair<DeviceSpan<T>, DeviceSpan<T>>;
+  struct Saved {
+    DeviceSpan<Stored> weights;  ///< Only if they are narrow.
+    Winners<T> winners;
+  };
 
   Index pixels() const { return samples_ * problem_.output().area(); }
-
-  Window window_of_pool() const { return problem_.epilogue.max_pool.value_or(Window{}); }
-  Winners<T> winners(const Buffers<B>& buffers) const {
-    return Winners<T>::in(buffers.saved, window_of_pool());
+  Index weight_size() const { return problem_.weight_shape().elements(); }
+  static const void* weights_in(const Saved& saved, const Weights<B>& weights) {
+    return is_narrow ? static_cast<const void*>(saved.weights.data()) : weights.weight.data();
   }
 
-  void undo_pooling(const Buffers<B>& buffers, DeviceSpan<T> dy, DeviceSpan<T> bias_gradient) {
-    context_.stream.for_each_cell(
-        pool_->inputs(samples_),
-        UndoMaxPool<T>{*pool_, winners(buffers), buffers.output_gradient, dy});
-    if (bias_gradient.empty()) return;
-    context_.reducer.sum_columns({1, samples_ * pool_->outputs(1).rows, problem_.out_channels},
-                                 IfNotCutOff<T>{winners(buffers), buffers.output_gradient},
-                                 bias_gradient);
+  ConvAlgorithm*& algorithm_of(ConvPass pass) { return algorithms_.at(static_cast<int>(pass)); }
+  /// Only now is a missing one an error: a first layer, say, never needs its input's gradient.
+  ConvAlgorithm& required(ConvPass pass) {
+    if (algorithm_of(pass) != nullptr) return *algorithm_of(pass);
+    throw DeviceError(text("cuDNN has no deterministic engine for the ",
+                           pass_names.at(static_cast<int>(pass)), " with weights of ",
+                           problem_.weight_shape(), " on ", samples_, " samples"));
   }
-
-  void choose_algorithm() {
+  void run(ConvPass pass, const ConvOperands& operands) {
     select(context_.stream.device());
-    const auto takes = [&](ConvAlgorithm* candidate) {
-      const std::optional<Index> bytes = candidate ? candidate->prepare(samples_) : std::nullopt;
-      algorithm_ = candidate;
-      work_size_ = ceil_div(bytes.value_or(0), sizeof(T));
-      return bytes.has_value();
-    };
-    const bool wants_winograd = context_.options.convolution == CudaConvolution::prefer_winograd;
-    if ((wants_winograd && takes(winograd_.get())) || takes(cudnn_.get())) return;
-    if (context_.options.convolution == CudaConvolution::cudnn) {
-      throw DeviceError(text("cuDNN has no deterministic algorithm for weights of ",
-                             problem_.weight_shape(), " on ", samples_, " samples"));
+    required(pass).run(pass, operands);
+  }
+
+  void choose_algorithms(int passes) {
+    select(context_.stream.device());
+    const bool insists = context_.options.convolution == CudaConvolution::cudnn;
+    const std::array<ConvAlgorithm*, 3> candidates{winograd_.get(), cudnn_.get(),
+                                                   insists ? nullptr : &im2col_};
+    algorithms_ = {};
+    work_size_ = 0;
+    for (int number = 0; number < passes; ++number) {
+      const auto pass = static_cast<ConvPass>(number);
+      for (ConvAlgorithm* const candidate : candidates) {
+        // To add afterwards is faster than a worse algorithm.
+        if (pass == ConvPass::added_input_gradient &&
+            candidate != algorithm_of(ConvPass::input_gradient))
+          continue;
+        const std::optional<Index> bytes =
+            candidate != nullptr ? candidate->prepare(pass, samples_) : std::nullopt;
+        if (!bytes) continue;
+        algorithm_of(pass) = candidate;
+        work_size_ = std::max(work_size_, ceil_div(*bytes, sizeof(T)));
+        break;
+      }
     }
-    takes(&im2col_);
+    if (context_.options.algorithm_log != nullptr) log(*context_.options.algorithm_log);
   }
 
-  /// The algorithm's memory, and the maps before pooling. The backward pass needs both too.
-  Parts carve_forward(Carver<T>& carver) const {
-    return {carver.take(work_size_), carver.take(pool_ ? pixels() * problem_.out_channels : 0)};
+  void log(std::ostream& out) {
+    const char* const type = is_narrow                 ? "bfloat16"
+                             : std::same_as<T, double> ? "double"
+                             : context_.options.tf32   ? "TF32"
+                                                       : "float";
+    std::string line = text(problem_.weight_shape(), " on ", samples_, " x ", problem_.image.height,
+                            " x ", problem_.image.width, " in ", type);
+    for (int pass = 0; pass < conv_passes; ++pass) {
+      if (const ConvAlgorithm* const chosen = algorithms_.at(pass))
+        line += text("; ", pass_names.at(pass), ": ", chosen->name(static_cast<ConvPass>(pass)));
+    }
+    write_line(out, line);
   }
 
-  DeviceSpan<T> carve_aligned_gradient(Carver<T>& carver) const {
-    return carver.take(problem_.weight_shape().elements());
+  void undo_pooling(const Winners<T>& winners, DeviceSpan<const Stored> given,
+                    DeviceSpan<Stored> dy, DeviceSpan<T> bias_gradient) {
+    context_.stream.for_each_cell(pool_->inputs(samples_),
+                                  UndoMaxPool<T, Stored>{*pool_, winners, given, dy});
+    if (bias_gradient.empty()) return;
+    context_.sum_columns({1, samples_ * pool_->outputs(1).rows, problem_.out_channels},
+                         IfNotCutOff<T, Stored>{winners, given}, bias_gradient);
   }
+
+  Saved carve_saved(Carver<T>& carver) const {
+    const Window window = problem_.epilogue.max_pool.value_or(Window{});
+    const Index winners =
+        keeps_winners_ ? Winners<T>::room_for(pool_->outputs(samples_).size(), window) : 0;
+    return {carver.template take<Stored>(is_narrow ? weight_size() : 0),
+            Winners<T>::in(carver.take(winners), window)};
+  }
+  /// The algorithms' memory, and the maps before pooling. The backward pass needs both too.
+  std::pair<DeviceSpan<T>, DeviceSpan<Stored>> carve_forward(Carver<T>& carver) const {
+    return {carver.take(work_size_),
+            carver.template take<Stored>(pool_ ? pixels() * problem_.out_channels : 0)};
+  }
+
+  static constexpr std::array<const char*, conv_passes> pass_names{
+      "output", "input's gradient", "added gradient", "weight's gradient"};
 
   Context<T>& context_;
   ConvProblem problem_;
   std::optional<Sliding> pool_;
-  Im2col<T> im2col_;
+  Im2col<T, Stored> im2col_;
   std::unique_ptr<ConvAlgorithm> winograd_;
   std::unique_ptr<ConvAlgorithm> cudnn_;
-  ConvAlgorithm* algorithm_ = nullptr;
+  std::array<ConvAlgorithm*, conv_passes> algorithms_{};
   Index work_size_ = 0;
   Index samples_ = 0;
+  bool keeps_winners_ = false;
 };
 
 }  // namespace dlpar::detail::gpu

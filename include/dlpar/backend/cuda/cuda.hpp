@@ -8,8 +8,9 @@
 
 #include <dlpar/backend/backend.hpp>
 #include <dlpar/backend/cuda/attention.hpp>
+#include <dlpar/backend/cuda/batch_norm.hpp>
 #include <dlpar/backend/cuda/convolution.hpp>
-#include <dlpar/backend/cuda/feeder.hpp>
+#include <dlpar/backend/cuda/launch_table.hpp>
 #include <dlpar/backend/cuda/linear.hpp>
 #include <dlpar/tensor/host_array.hpp>
 
@@ -79,15 +80,18 @@ class Cuda {
   using TokenLinear = Linear;
   using Attention = detail::gpu::Attention<Cuda>;
   using Pooling = detail::gpu::Pooling<Cuda>;
+  using BatchNorm = detail::gpu::BatchNorm<Cuda>;
 
   /// Throws `DeviceError` if there is no such device.
   explicit Cuda(const Options& options = {}, int local_rank = 0)
       : context_(options, local_rank),
-        feeder_(context_.stream),
+        table_(context_.stream, context_.feeder),
+        blocks_(std::make_shared<detail::gpu::BlockCache>(device())),
         arrived_(context_.stream.make_event()) {}
 
   int device() const { return context_.stream.device(); }
   Options options_for_second_thread() const { return context_.options; }
+  bool computes_in_bfloat16() const { return context_.options.bfloat16; }
   detail::DeviceStream* stream() { return &context_.stream; }
 
   /// All: a launch costs more than a cache saves.
@@ -95,8 +99,8 @@ class Cuda {
 
   template <class U>
   Array<U> allocate(Index size) {
-    Array<U> array(context_.stream.allocate(size * sizeof(U)), size);
-    context_.stream.zero(array.span().data(), size * sizeof(U));
+    Array<U> array(blocks_->take(size * sizeof(U)), size);
+    context().stream.zero(array.span().data(), size * sizeof(U));
     return array;
   }
 
@@ -109,7 +113,7 @@ class Cuda {
   void write(Span<U> values, Fill fill) {
     const detail::HostArray<U> host(std::ssize(values));
     fill(host.span());
-    context_.stream.copy(values.data(), host.data(), host.size());
+    context().stream.copy(values.data(), host.data(), host.size());
     context_.stream.synchronize();
   }
 
@@ -119,16 +123,19 @@ class Cuda {
     if (readable_.size() < static_cast<Index>(values.size() * sizeof(U)))
       readable_ = detail::HostArray<std::byte>(values.size() * sizeof(U));
     auto* const host = reinterpret_cast<Plain*>(readable_.data());
-    context_.stream.template copy<Plain>(host, values.data(), std::ssize(values));
+    context().stream.template copy<Plain>(host, values.data(), std::ssize(values));
     context_.stream.synchronize();
     use(std::span<const U>(host, values.size()));
   }
 
-  void begin_batch() { feeder_.begin_batch(); }
+  void begin_batch() {
+    end_pieces();
+    context_.feeder.begin_batch();
+  }
 
   template <class U, std::invocable<std::span<U>> Fill>
   void feed(Span<U> values, Fill fill) {
-    feeder_.feed(
+    context().feeder.feed(
         reinterpret_cast<std::byte*>(values.data()), values.size() * sizeof(U),
         [&](std::byte* host) { fill(std::span(reinterpret_cast<U*>(host), values.size())); });
   }
@@ -139,7 +146,7 @@ class Cuda {
       requested_room_ = std::ssize(values);
     }
     requested_ = {reinterpret_cast<T*>(requested_memory_.get()), values.size()};
-    context_.stream.copy(requested_.data(), values.data(), std::ssize(values));
+    context().stream.copy(requested_.data(), values.data(), std::ssize(values));
     arrived_->record();
   }
 
@@ -152,29 +159,39 @@ class Cuda {
   /// `function` is of a named type, and its call operator is `DLPAR_HOST_DEVICE`.
   template <std::invocable<Index> Function>
   void for_each(Index count, const Function& function) {
-    context_.stream.for_each(count, function);
+    if constexpr (detail::gpu::ChangesEachStep<Function>) {
+      detail::gpu::cut_into_launches(count, function,
+                                     [this](const auto& work) { this->table_.add(work); });
+    } else {
+      context().stream.for_each(count, function);
+    }
   }
 
   template <std::invocable<Cell> Function>
   void for_each_cell(const Stack& stack, const Function& function) {
-    context_.stream.for_each_cell(stack, function);
+    if constexpr (detail::gpu::ChangesEachStep<Function>) {
+      detail::gpu::cut_into_launches(stack, function,
+                                     [this](const auto& work) { this->table_.add(work); });
+    } else {
+      context().stream.for_each_cell(stack, function);
+    }
   }
 
   template <std::invocable<Cell> Term>
   void sum_columns(const Stack& stack, const Term& term, Span<T> sums) {
-    context_.reducer.sum_columns(stack, term, sums);
+    context().sum_columns(stack, term, sums);
   }
 
   template <std::invocable<Index, Index> Term, std::invocable<T, T> Operation>
   void reduce_rows(Index columns, const Term& term, const Operation& combine, T initial,
                    Span<T> results) {
-    context_.reducer.reduce_rows(columns, term, combine, initial, results);
+    context().reducer.reduce_rows(columns, term, combine, initial, results);
   }
 
   void copy_rows(Index rows, Index columns, Span<const T> from, Index from_stride, Span<T> to,
                  Index to_stride) {
     if (rows == 1 || (from_stride == columns && to_stride == columns))
-      return context_.stream.copy(to.data(), from.data(), rows * columns);
+      return context().stream.copy(to.data(), from.data(), rows * columns);
     for_each_cell({1, rows, columns}, detail::gpu::CopyRows<T>{{from, from_stride}, to, to_stride});
   }
 
@@ -182,11 +199,19 @@ class Cuda {
     for_each_cell({count, columns, rows}, detail::gpu::Transpose<T>{from, to, rows, columns});
   }
 
-  detail::gpu::Context<T>& context() { return context_; }
+  // For the library.
+  /// With all that was asked of this back end queued.
+  detail::gpu::Context<T>& context() {
+    table_.flush();
+    return context_;
+  }
+  void begin_piece() { table_.begin_piece(); }
+  void end_pieces() { table_.end_pieces(); }
 
  private:
   detail::gpu::Context<T> context_;
-  detail::gpu::Feeder feeder_;
+  detail::gpu::LaunchTable table_;
+  std::shared_ptr<detail::gpu::BlockCache> blocks_;
   detail::HostArray<std::byte> readable_;
   std::unique_ptr<detail::DeviceStream::Event> arrived_;
   std::shared_ptr<std::byte> requested_memory_;

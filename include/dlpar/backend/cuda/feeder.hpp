@@ -5,7 +5,9 @@
 #pragma once
 
 #include <array>
+#include <cstring>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include <dlpar/backend/cuda/stream.hpp>
@@ -26,6 +28,24 @@ class Feeder {
     current_ = 1 - current_;
     sets_[current_].delivered->synchronize();  // long ago, unless nothing was read since
     fed_ = 0;
+    placed_bytes_ = 0;
+  }
+
+  static constexpr Index most_argument_bytes = Index{256} << 10;
+
+  /// Queues a copy of what kernels are to read until the next call. As their argument it would be
+  /// fixed when a CUDA graph is captured; here it is read anew at each replay.
+  const std::byte* place(const void* arguments, Index bytes) {
+    if (!placed_) {
+      for (Set& set : sets_) set.arguments = computing_.allocate_pinned(most_argument_bytes);
+      placed_ = computing_.allocate(most_argument_bytes);
+    }
+    if (placed_bytes_ + bytes > most_argument_bytes) begin_batch();
+    std::byte* const pinned =
+        sets_[current_].arguments.get() + std::exchange(placed_bytes_, placed_bytes_ + bytes);
+    std::memcpy(pinned, arguments, bytes);
+    computing_.copy(placed_.get(), pinned, bytes);
+    return placed_.get();
   }
 
   void feed(std::byte* to, Index bytes, FunctionRef<void(std::byte*)> fill) {
@@ -58,6 +78,7 @@ class Feeder {
   struct Set {
     std::unique_ptr<DeviceStream::Event> delivered;
     std::vector<Slot> slots = {};  ///< One for each `feed` of a batch.
+    std::shared_ptr<std::byte> arguments = {};
   };
 
   Stream& computing_;
@@ -66,6 +87,8 @@ class Feeder {
   std::array<Set, 2> sets_;
   int current_ = 0;
   std::size_t fed_ = 0;
+  std::shared_ptr<std::byte> placed_;
+  Index placed_bytes_ = 0;  // in the current set
 };
 
 }  // namespace dlpar::detail::gpu

@@ -1,5 +1,5 @@
 // A convolution as products with a matrix of patches, [output pixel][group][tap][input channel],
-// which is made for a few images at a time.
+// which is made for a few images at a time. Of a pointwise one, the images are that matrix.
 #pragma once
 
 #include <algorithm>
@@ -20,11 +20,11 @@ struct Patches {
   DLPAR_HOST_DEVICE Index width() const { return sliding.taps() * sliding.channels; }
 };
 
-template <class T>
+template <class Stored>
 struct Unfold {
   Patches shape;
-  DeviceSpan<const T> images;
-  DeviceSpan<T> patches;
+  DeviceSpan<const Stored> images;
+  DeviceSpan<Stored> patches;
 
   DLPAR_HOST_DEVICE void operator()(Cell cell) const {
     const Division group = shape.by_depth.divide(cell.column);
@@ -33,21 +33,22 @@ struct Unfold {
     const Index pixel = shape.sliding.under(cell, static_cast<int>(place.quotient),
                                             static_cast<int>(place.remainder));
     const Index channel = group.quotient * shape.group_channels + tap.remainder;
-    patches[cell.index] = pixel >= 0 ? images[pixel * shape.sliding.channels + channel] : T{};
+    patches[cell.index] = pixel >= 0 ? images[pixel * shape.sliding.channels + channel] : Stored{};
   }
 };
 
 /// The adjoint of `Unfold`.
-template <class T>
+template <class T, class Stored>
 struct Fold {
   Patches shape;
-  DeviceSpan<const T> patches;
-  DeviceSpan<T> images;
+  DeviceSpan<const Stored> patches;
+  DeviceSpan<Stored> images;
+  bool adds;
 
   DLPAR_HOST_DEVICE void operator()(Cell in) const {
     const Division group = shape.by_channels.divide(in.column);
     const Index column = group.quotient * shape.depth() + group.remainder;
-    T sum = 0;
+    T sum = adds ? T{images[in.index]} : T{};
     shape.sliding.for_each_output(in, [&](Index pixel, int tap) {
       sum += patches[pixel * shape.width() + column + tap * shape.group_channels];
     });
@@ -55,7 +56,11 @@ struct Fold {
   }
 };
 
-template <class T>
+inline bool is_pointwise(const Window& window) {
+  return window.kernel == 1 && window.stride == 1 && window.padding == 0;
+}
+
+template <class T, class Stored>
 class Im2col final : public ConvAlgorithm {
  public:
   Im2col(Context<T>& context, const ConvProblem& problem)
@@ -64,44 +69,37 @@ class Im2col final : public ConvAlgorithm {
         shape_{{problem.window, problem.image, problem.in_channels},
                problem.in_channels / problem.groups},
         groups_(problem.groups),
-        outputs_(problem.out_channels / problem.groups) {}
+        outputs_(problem.out_channels / problem.groups),
+        unfolds_(!is_pointwise(problem.window)) {}
 
-  std::optional<Index> prepare(Index samples) override {
+  std::optional<Index> prepare(ConvPass /*pass*/, Index samples) override {
     samples_ = samples;
     const Index per_image = pixels(1) * shape_.width();
-    at_once_ = even_length(samples, std::max<Index>(most_elements / per_image, 1));
-    return at_once_ * per_image * sizeof(T);
+    at_once_ = even_length(
+        samples, std::max<Index>((unfolds_ ? most_elements : most_in_launch) / per_image, 1));
+    return unfolds_ ? at_once_ * per_image * sizeof(Stored) : 0;
   }
 
-  void forward(const void* x, const void* w, void* y, void* work) override {
+  void run(ConvPass pass, const ConvOperands& at) override {
     for (Index first = 0; first < samples_; first += at_once_) {
       const Range images = piece(first, at_once_, samples_);
-      unfold(x, images, work);
-      blas_.multiply<T>({pixels(images.size()), outputs_, shape_.depth(), patches<const T>(work),
-                         weights<const T>(w, true), results<T>(y, images), false, groups_});
+      const Index rows = pixels(images.size());
+      if (pass == ConvPass::forward) {
+        blas_.multiply<Stored>({rows, outputs_, shape_.depth(), unfold(at, images),
+                                weights<const Stored>(at.w, true),
+                                results<Stored>(at.result_of(pass), images), false, groups_});
+      } else if (pass == ConvPass::weight_gradient) {
+        blas_.multiply<Stored, T>({outputs_, shape_.depth(), rows,
+                                   results<const Stored>(at.y, images, true), unfold(at, images),
+                                   weights<T>(at.result_of(pass)), first > 0, groups_});
+      } else {
+        fold(at, images, inputs<Stored>(at.result_of(pass), images),
+             pass == ConvPass::added_input_gradient);
+      }
     }
   }
 
-  void input_gradient(const void* dy, const void* w, void* dx, void* work) override {
-    for (Index first = 0; first < samples_; first += at_once_) {
-      const Range images = piece(first, at_once_, samples_);
-      blas_.multiply<T>({pixels(images.size()), shape_.depth(), outputs_,
-                         results<const T>(dy, images), weights<const T>(w), patches<T>(work), false,
-                         groups_});
-      stream_.for_each_cell(shape_.sliding.inputs(images.size()),
-                            Fold<T>{shape_, all_patches(work, images), inputs<T>(dx, images)});
-    }
-  }
-
-  void weight_gradient(const void* x, const void* dy, void* dw, void* work) override {
-    for (Index first = 0; first < samples_; first += at_once_) {
-      const Range images = piece(first, at_once_, samples_);
-      unfold(x, images, work);
-      blas_.multiply<T>({outputs_, shape_.depth(), pixels(images.size()),
-                         results<const T>(dy, images, true), patches<const T>(work), weights<T>(dw),
-                         first > 0, groups_});
-    }
-  }
+  std::string name(ConvPass /*pass*/) const override { return unfolds_ ? "im2col" : "cuBLAS"; }
 
  private:
   static constexpr Index most_elements = Index{8} << 20;
@@ -110,36 +108,44 @@ class Im2col final : public ConvAlgorithm {
   using Untyped = std::conditional_t<std::is_const_v<U>, const void*, void*>;
 
   Index pixels(Index images) const { return images * shape_.sliding.outputs(1).rows; }
-
-  DeviceSpan<T> all_patches(void* work, Range images) const {
-    return DeviceSpan<T>(static_cast<T*>(work), pixels(images.size()) * shape_.width());
+  DeviceSpan<Stored> all_patches(void* work, Range images) const {
+    return DeviceSpan<Stored>(static_cast<Stored*>(work), pixels(images.size()) * shape_.width());
   }
-
   template <class U>
   DeviceSpan<U> inputs(Untyped<U> all, Range images) const {
     const Index size = shape_.sliding.inputs(1).size();
     return DeviceSpan<U>(static_cast<U*>(all) + images.begin * size, images.size() * size);
   }
-
   template <class U>
-  Operand<U> patches(void* work) const {
-    return {static_cast<U*>(work), shape_.width(), false, shape_.depth()};
+  Operand<U> patches(Untyped<U> all) const {
+    return {static_cast<U*>(all), shape_.width(), false, shape_.depth()};
   }
-
   template <class U>
   Operand<U> weights(Untyped<U> all, bool transposed = false) const {
     return {static_cast<U*>(all), shape_.depth(), transposed, outputs_ * shape_.depth()};
   }
-
   template <class U>
   Operand<U> results(Untyped<U> all, Range images, bool transposed = false) const {
     return {static_cast<U*>(all) + pixels(images.begin) * groups_ * outputs_, groups_ * outputs_,
             transposed, outputs_};
   }
 
-  void unfold(const void* x, Range images, void* work) {
+  Operand<const Stored> unfold(const ConvOperands& at, Range images) {
+    const DeviceSpan<const Stored> x = inputs<const Stored>(at.x, images);
+    if (!unfolds_) return patches<const Stored>(x.data());
     stream_.for_each_cell({images.size(), pixels(1), shape_.width()},
-                          Unfold<T>{shape_, inputs<const T>(x, images), all_patches(work, images)});
+                          Unfold<Stored>{shape_, x, all_patches(at.work, images)});
+    return patches<const Stored>(at.work);
+  }
+
+  void fold(const ConvOperands& at, Range images, DeviceSpan<Stored> dx, bool adds) {
+    void* const into = unfolds_ ? at.work : dx.data();
+    blas_.multiply<Stored>({pixels(images.size()), shape_.depth(), outputs_,
+                            results<const Stored>(at.y, images), weights<const Stored>(at.w),
+                            patches<Stored>(into), adds && !unfolds_, groups_});
+    if (unfolds_)
+      stream_.for_each_cell(shape_.sliding.inputs(images.size()),
+                            Fold<T, Stored>{shape_, all_patches(at.work, images), dx, adds});
   }
 
   Stream& stream_;
@@ -147,6 +153,7 @@ class Im2col final : public ConvAlgorithm {
   Patches shape_;
   Index groups_;
   Index outputs_;  // of a group
+  bool unfolds_;
   Index samples_ = 0;
   Index at_once_ = 1;
 };

@@ -11,11 +11,11 @@ namespace dlpar::detail::gpu {
 
 /// The first of equal values wins, and NaN always does. An activation commutes with the maximum,
 /// so it is applied to the winner alone.
-template <class T>
+template <class T, class Stored>
 struct MaxPool {
   Sliding sliding;
-  DeviceSpan<const T> x;
-  DeviceSpan<T> y;
+  DeviceSpan<const Stored> x;
+  DeviceSpan<Stored> y;
   Winners<T> winners;
   Activation<T> activation = {};
 
@@ -34,12 +34,12 @@ struct MaxPool {
   }
 };
 
-template <class T>
+template <class T, class Stored>
 struct UndoMaxPool {
   Sliding sliding;
   Winners<T> winners;
-  DeviceSpan<const T> dy;
-  DeviceSpan<T> dx;
+  DeviceSpan<const Stored> dy;
+  DeviceSpan<Stored> dx;
 
   DLPAR_HOST_DEVICE void operator()(Cell in) const {
     T sum = 0;
@@ -53,10 +53,10 @@ struct UndoMaxPool {
 };
 
 /// A term of the gradient of the bias before pooling.
-template <class T>
+template <class T, class Stored>
 struct IfNotCutOff {
   Winners<T> winners;
-  DeviceSpan<const T> dy;
+  DeviceSpan<const Stored> dy;
 
   DLPAR_HOST_DEVICE std::array<T, 1> operator()(Cell cell) const {
     const T gradient = dy[cell.index];
@@ -65,11 +65,11 @@ struct IfNotCutOff {
 };
 
 /// Backward it is the same mean, over the windows that hold an input.
-template <class T, bool Backward>
+template <class T, class Stored, bool Backward>
 struct AveragePool {
   Sliding sliding;
-  DeviceSpan<const T> from;
-  DeviceSpan<T> to;
+  DeviceSpan<const Stored> from;
+  DeviceSpan<Stored> to;
 
   DLPAR_HOST_DEVICE void operator()(Cell own) const {
     LongSum<T> sum;
@@ -81,11 +81,13 @@ struct AveragePool {
   }
 };
 
-template <class B>
+template <class B, class Stored = typename B::Scalar>
 class Pooling {
   using T = typename B::Scalar;
 
  public:
+  using Narrow = Pooling<B, NarrowOf<T>>;
+
   Pooling(B& backend, const PoolProblem& problem)
       : stream_(backend.context().stream),
         window_(problem.window),
@@ -103,19 +105,24 @@ class Pooling {
   void forward(const Buffers<B>& buffers) {
     const Stack cells = sliding_.outputs(buffers.samples);
     if (takes_max_)
-      return stream_.for_each_cell(cells, MaxPool<T>{sliding_, buffers.input, buffers.output,
-                                                     Winners<T>::in(buffers.saved, window_)});
-    stream_.for_each_cell(cells, AveragePool<T, false>{sliding_, buffers.input, buffers.output});
+      return stream_.for_each_cell(cells,
+                                   MaxPool<T, Stored>{sliding_, stored_as<Stored>(buffers.input),
+                                                      stored_as<Stored>(buffers.output),
+                                                      Winners<T>::in(buffers.saved, window_)});
+    stream_.for_each_cell(cells,
+                          AveragePool<T, Stored, false>{sliding_, stored_as<Stored>(buffers.input),
+                                                        stored_as<Stored>(buffers.output)});
   }
 
   void backward(const Buffers<B>& buffers) {
-    const DeviceSpan<T> dx = buffers.input_gradient;
+    const DeviceSpan<Stored> dx = stored_as<Stored>(buffers.input_gradient);
     const Stack cells = sliding_.inputs(dx.empty() ? 0 : buffers.samples);
     if (takes_max_)
-      return stream_.for_each_cell(cells,
-                                   UndoMaxPool<T>{sliding_, Winners<T>::in(buffers.saved, window_),
-                                                  buffers.output_gradient, dx});
-    stream_.for_each_cell(cells, AveragePool<T, true>{sliding_, buffers.output_gradient, dx});
+      return stream_.for_each_cell(
+          cells, UndoMaxPool<T, Stored>{sliding_, Winners<T>::in(buffers.saved, window_),
+                                        stored_as<Stored>(buffers.output_gradient), dx});
+    stream_.for_each_cell(cells, AveragePool<T, Stored, true>{
+                                     sliding_, stored_as<Stored>(buffers.output_gradient), dx});
   }
 
  private:

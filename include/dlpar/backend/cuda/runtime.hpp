@@ -1,4 +1,4 @@
-// Errors, devices and memory of the CUDA runtime. Every call first selects its device, since a
+// Errors and devices of the CUDA runtime. Every call first selects its device, since a
 // worker's objects are used from more than one thread.
 #pragma once
 
@@ -6,7 +6,6 @@
 
 #include <cstddef>
 #include <limits>
-#include <memory>
 
 #include <dlpar/core/error.hpp>
 #include <dlpar/core/index.hpp>
@@ -35,30 +34,6 @@ inline void select(int device) { check(cudaSetDevice(device)); }
 inline int narrow(Index size) {
   if (size <= std::numeric_limits<int>::max()) return static_cast<int>(size);
   throw DeviceError(text("a matrix or image with a side of ", size, " is too large for a GPU"));
-}
-
-enum class Memory : bool { device, pinned };
-
-/// It is freed only when the device has finished all its work, since that may still use it.
-inline std::shared_ptr<std::byte> allocate(Memory kind, int device, Index bytes) {
-  if (bytes == 0) return nullptr;
-  select(device);
-  void* memory = nullptr;
-  const bool pinned = kind == Memory::pinned;
-  const cudaError_t status = pinned ? cudaMallocHost(&memory, bytes) : cudaMalloc(&memory, bytes);
-  if (status == cudaErrorMemoryAllocation) {
-    cudaGetLastError();
-    throw DeviceError(text("out of ", pinned ? "pinned host memory" : "memory", " on CUDA device ",
-                           device, ": ", ceil_div(bytes, 1 << 20),
-                           " MiB more are needed; try a smaller batch, more micro-batches or a "
-                           "plan that splits layers"));
-  }
-  check(status);
-  return {static_cast<std::byte*>(memory), [pinned, device](std::byte* block) {
-            cudaSetDevice(device);
-            cudaDeviceSynchronize();
-            pinned ? cudaFreeHost(block) : cudaFree(block);
-          }};
 }
 
 }  // namespace dlpar::detail::gpu

@@ -6,10 +6,10 @@
 #include <thrust/system/cuda/execution_policy.h>
 
 #include <memory>
+#include <set>
 
-#include <dlpar/backend/cuda/device_span.hpp>
-#include <dlpar/backend/cuda/divisor.hpp>
-#include <dlpar/backend/cuda/runtime.hpp>
+#include <dlpar/backend/cuda/elementwise.hpp>
+#include <dlpar/backend/cuda/memory.hpp>
 #include <dlpar/backend/device_stream.hpp>
 
 namespace dlpar::detail::gpu {
@@ -19,6 +19,7 @@ struct CombineEach {
   DeviceSpan<T> result;
   DeviceSpan<const T> left;
   DeviceSpan<const T> right;
+  using Arrays = ArraysOf<&CombineEach::left, &CombineEach::right, &CombineEach::result>;
 
   DLPAR_HOST_DEVICE void operator()(Index i) const { result[i] = Operation{}(left[i], right[i]); }
 };
@@ -40,20 +41,33 @@ class Stream final : public DeviceStream {
     return stream_;
   }
 
-  template <class Function>
-  void for_each(Index count, const Function& function) {
-    if (count == 0) return;
+  /// Calls `work(thread)` for each.
+  template <std::invocable<unsigned> Work>
+  void launch(unsigned threads, const Work& work) {
     const auto policy = thrust::cuda::par_nosync.on(handle());
     try {
-      thrust::for_each_n(policy, thrust::counting_iterator<Index>(0), count, function);
+      thrust::for_each_n(policy, thrust::counting_iterator<unsigned>(0), threads, work);
     } catch (const std::runtime_error& error) {
       throw DeviceError(text("CUDA: ", error.what()));
     }
   }
 
-  template <class Function>
+  template <std::invocable<Index> Function>
+  void for_each(Index count, const Function& function) {
+    cut_into_launches(count, function,
+                      [this](const auto& work) { this->launch(work.threads(), work); });
+  }
+  template <std::invocable<Cell> Function>
   void for_each_cell(const Stack& stack, const Function& function) {
-    for_each(stack.size(), AtCell<Function>{function, Divisor(stack.rows), Divisor(stack.columns)});
+    cut_into_launches(stack, function,
+                      [this](const auto& work) { this->launch(work.threads(), work); });
+  }
+
+  /// Returns `to`.
+  template <class From, class To>
+  DeviceSpan<To> convert(const From* from, DeviceSpan<To> to) {
+    for_each(std::ssize(to), Convert<From, To>{DeviceSpan<const From>(from, to.size()), to});
+    return to;
   }
 
   void zero(void* memory, Index bytes) {
@@ -71,7 +85,23 @@ class Stream final : public DeviceStream {
   void wait(Event& event) override {
     check(cudaStreamWaitEvent(handle(), static_cast<CudaEvent&>(event).handle(), 0));
   }
-  void synchronize() override { check(cudaStreamSynchronize(handle())); }
+  void synchronize() override {
+    check(cudaStreamSynchronize(handle()));
+    DeviceFailure::throw_if_any(device_);
+  }
+  void connect(int peer) override {
+    if (peer == device_ || !peers_.insert(peer).second) return;
+    int is_possible = 0;
+    check(cudaDeviceCanAccessPeer(&is_possible, device_, peer));
+    if (is_possible == 0) return;
+    const Turn turn(Turn::allocating);  // It maps all of the peer's memory.
+    select(device_);
+    const cudaError_t status = cudaDeviceEnablePeerAccess(peer, 0);
+    // Another stream was first; or, without a switch, eight peers are all that a device can have.
+    const bool is_harmless =
+        status == cudaErrorPeerAccessAlreadyEnabled || status == cudaErrorTooManyPeers;
+    is_harmless ? void(cudaGetLastError()) : check(status);
+  }
 
   std::shared_ptr<std::byte> allocate(Index bytes) override {
     return gpu::allocate(Memory::device, device_, bytes);
@@ -104,7 +134,10 @@ class Stream final : public DeviceStream {
 
     cudaEvent_t handle() const { return event_; }
     void record() override { check(cudaEventRecord(event_, stream_.handle())); }
-    void synchronize() override { check(cudaEventSynchronize(event_)); }
+    void synchronize() override {
+      check(cudaEventSynchronize(event_));
+      DeviceFailure::throw_if_any(stream_.device());
+    }
 
    private:
     const Stream& stream_;
@@ -123,6 +156,7 @@ class Stream final : public DeviceStream {
 
   int device_;
   cudaStream_t stream_ = nullptr;
+  std::set<int> peers_;  // that it has tried to connect to
 };
 
 }  // namespace dlpar::detail::gpu

@@ -33,8 +33,9 @@ class Winograd final : public ConvAlgorithm {
         dy_{problem.output(), outputs_, dx_.count, Outputs, 1, margin_of_output_gradient(problem)} {
   }
 
-  std::optional<Index> prepare(Index samples) override {
+  std::optional<Index> prepare(ConvPass pass, Index samples) override {
     samples_ = samples;
+    if (pass == ConvPass::added_input_gradient) return std::nullopt;
     // As on the CPU: the sum over more tiles would take the weights' gradient past 2e-5.
     if (samples * x_.count.area() > 8192) return std::nullopt;
     Carver<T> carver;
@@ -43,7 +44,19 @@ class Winograd final : public ConvAlgorithm {
     return bytes <= most_work_bytes ? std::optional(bytes) : std::nullopt;
   }
 
-  void forward(const void* x, const void* w, void* y, void* work) override {
+  void run(ConvPass pass, const ConvOperands& at) override {
+    if (pass == ConvPass::forward) return forward(at.x, at.w, at.result_of(pass), at.work);
+    if (pass == ConvPass::input_gradient)
+      return input_gradient(at.y, at.w, at.result_of(pass), at.work);
+    weight_gradient(at.x, at.y, at.result_of(pass), at.work);
+  }
+
+  std::string name(ConvPass /*pass*/) const override {
+    return text("Winograd F(", Outputs, ", ", Taps, ')');
+  }
+
+ private:
+  void forward(const void* x, const void* w, void* y, void* work) {
     const AtPoints at = carve(work, x_);
     spread<Input>(x_, samples_, x, at.inputs);
     spread<Filter>(w_, outputs_, w, at.filters);
@@ -52,7 +65,7 @@ class Winograd final : public ConvAlgorithm {
     gather<Output>(y_, samples_, at.outputs, y);
   }
 
-  void input_gradient(const void* dy, const void* w, void* dx, void* work) override {
+  void input_gradient(const void* dy, const void* w, void* dx, void* work) {
     const AtPoints at = carve(work, dx_);
     Tiles flipped = w_;
     flipped.flipped = true;
@@ -63,7 +76,7 @@ class Winograd final : public ConvAlgorithm {
     gather<Output>(dx_, samples_, at.inputs, dx);
   }
 
-  void weight_gradient(const void* x, const void* dy, void* dw, void* work) override {
+  void weight_gradient(const void* x, const void* dy, void* dw, void* work) {
     const AtPoints at = carve(work, x_);
     spread<Input>(x_, samples_, x, at.inputs);
     spread<Output>(y_, samples_, dy, at.outputs);
@@ -72,7 +85,6 @@ class Winograd final : public ConvAlgorithm {
     gather<Filter>(w_, outputs_, at.filters, dw);
   }
 
- private:
   struct AtPoints {
     Index tiles;
     DeviceSpan<T> inputs;

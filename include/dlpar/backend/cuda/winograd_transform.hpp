@@ -7,16 +7,10 @@
 
 #include <dlpar/backend/cuda/device_span.hpp>
 #include <dlpar/backend/cuda/divisor.hpp>
+#include <dlpar/backend/cuda/packs.hpp>
 #include <dlpar/backend/cuda/runtime.hpp>
 #include <dlpar/backend/winograd_matrices.hpp>
 #include <dlpar/core/window.hpp>
-
-// Only then does a tile stay in registers.
-#ifdef __CUDA_ARCH__
-#define DLPAR_UNROLLED _Pragma("unroll")
-#else
-#define DLPAR_UNROLLED
-#endif
 
 namespace dlpar::detail::gpu {
 

@@ -11,107 +11,113 @@
 #include <span>
 #include <string_view>
 
-#include <dlpar/backend/cuda/stream.hpp>
 #include <dlpar/comm/collectives/automatic.hpp>
+#include <dlpar/comm/nccl/communicator.hpp>
 #include <dlpar/comm/transport/membership.hpp>
 
 namespace dlpar {
 namespace detail::gpu {
 
-inline void check(ncclResult_t status) {
-  if (status == ncclSuccess) return;
-  throw CommError(text("NCCL: ", ncclGetErrorString(status),
-                       status == ncclInvalidUsage ? "; it needs a device for each rank" : ""));
-}
-
 /// One collective of a group, queued on the group's stream.
 class NcclCall {
  public:
   NcclCall(Group& group, const Buffer& values)
-      : stream_(static_cast<Stream&>(group.membership().endpoint.port().stream()).handle()),
-        comm_(communicator_of(group)),
-        type_(values.holds<float>() ? ncclFloat : ncclDouble),
-        rank_(group.rank()),
-        ranks_(group.size()) {
-    // NCCL checks nothing, and its kernels wait without a deadline. Our own messages do both.
-    group.meet();
-    group.flush();
-  }
+      : group_(group),
+        stream_(static_cast<Stream&>(group.membership().endpoint.port().stream())),
+        type_(values.holds<float>() ? ncclFloat : ncclDouble) {}
 
   void run(const AllReduce& call) const {
-    check(ncclAllReduce(call.values.data, call.values.data, call.values.count, type_, ncclSum,
-                        comm_, stream_));
+    launch([&](ncclComm_t comm, cudaStream_t stream) {
+      return ncclAllReduce(call.values.data, call.values.data, call.values.count, type_, ncclSum,
+                           comm, stream);
+    });
   }
 
-  void run(const Broadcast& call) const { check(broadcast(call.values, call.root)); }
+  void run(const Broadcast& call) const {
+    launch([&](ncclComm_t comm, cudaStream_t stream) {
+      return broadcast(call.values, call.root, comm, stream);
+    });
+  }
 
   void run(const ReduceScatter& call) const {
-    if (is_even(call.blocks)) {
-      return check(ncclReduceScatter(call.values.data, call.block(rank_).data,
-                                     call.block(rank_).count, type_, ncclSum, comm_, stream_));
-    }
-    for_each_root(
-        [&](int root) {
-          const Buffer block = call.block(root);
-          return ncclReduce(block.data, block.data, block.count, type_, ncclSum, root, comm_,
-                            stream_);
-        },
-        call.blocks);
+    const Buffer own = call.block(group_.rank());
+    launch([&](ncclComm_t comm, cudaStream_t stream) {
+      if (is_even(call.blocks))
+        return ncclReduceScatter(call.values.data, own.data, own.count, type_, ncclSum, comm,
+                                 stream);
+      return for_each_root(call.blocks, [&](int root) {
+        const Buffer block = call.block(root);
+        return ncclReduce(block.data, block.data, block.count, type_, ncclSum, root, comm, stream);
+      });
+    });
   }
 
   void run(const AllGather& call) const {
-    if (is_even(call.blocks)) {
-      return check(ncclAllGather(call.block(rank_).data, call.values.data, call.block(rank_).count,
-                                 type_, comm_, stream_));
-    }
-    for_each_root([&](int root) { return broadcast(call.block(root), root); }, call.blocks);
+    const Buffer own = call.block(group_.rank());
+    launch([&](ncclComm_t comm, cudaStream_t stream) {
+      if (is_even(call.blocks))
+        return ncclAllGather(own.data, call.values.data, own.count, type_, comm, stream);
+      return for_each_root(
+          call.blocks, [&](int root) { return broadcast(call.block(root), root, comm, stream); });
+    });
   }
 
  private:
-  static ncclComm_t communicator_of(Group& group) {
-    std::shared_ptr<void>& kept = group.membership().library;
+  void launch(NcclCommunicator::Call call) const {
+    NcclCommunicator& nccl = communicator();
+    meet();  // NCCL checks nothing, and cannot tell whom it waits for. Our own messages do both.
+    const Turn turn(Turn::launching_nccl);
+    // Or an allocation could come between the launches of two threads.
+    if (group_.size() > group_.processes()) meet();
+    nccl.launch(stream_, call);
+  }
+
+  void meet() const {
+    group_.meet();
+    group_.flush();
+  }
+
+  NcclCommunicator& communicator() const {
+    std::shared_ptr<void>& kept = group_.membership().library;
     if (!kept) {
       ncclUniqueId id{};
-      if (group.rank() == 0) check(ncclGetUniqueId(&id));
-      Tree::run(group, Broadcast{Buffer::of(std::span(id.internal)), 0});
-      group.meet();  // Joining blocks, so all must be known to come.
-      group.flush();
-      ncclComm_t comm = nullptr;
-      check(ncclCommInitRank(&comm, group.size(), id, group.rank()));
-      kept.reset(comm, [&job = group.membership().endpoint.job()](ncclComm_t made) {
-        job.failed() ? ncclCommAbort(made) : ncclCommDestroy(made);
-      });
+      const ncclResult_t status = group_.rank() == 0 ? ncclGetUniqueId(&id) : ncclSuccess;
+      if (status != ncclSuccess) throw CommError(nccl_error_text(status));
+      Tree::run(group_, Broadcast{Buffer::of(std::span(id.internal)), 0});
+      meet();
+      kept = std::make_shared<NcclCommunicator>(group_.membership().endpoint.job(),
+                                                stream_.device(), id, group_.size(), group_.rank());
     }
-    return static_cast<ncclComm_t>(kept.get());
+    return *static_cast<NcclCommunicator*>(kept.get());
   }
 
   bool is_even(const Blocks& blocks) const {
-    for (int rank = 1; rank < ranks_; ++rank) {
+    for (int rank = 1; rank < group_.size(); ++rank) {
       if (blocks[rank].size() != blocks[0].size()) return false;
     }
     return true;
   }
 
-  ncclResult_t broadcast(const Buffer& values, int root) const {
-    return ncclBroadcast(values.data, values.data, values.count, type_, root, comm_, stream_);
+  ncclResult_t broadcast(const Buffer& values, int root, ncclComm_t comm,
+                         cudaStream_t stream) const {
+    return ncclBroadcast(values.data, values.data, values.count, type_, root, comm, stream);
   }
 
   /// NCCL has no uneven collectives, but fuses a group of calls.
-  void for_each_root(FunctionRef<ncclResult_t(int)> call, const Blocks& blocks) const {
-    check(ncclGroupStart());
-    ncclResult_t status = ncclSuccess;
-    for (int root = 0; root < ranks_ && status == ncclSuccess; ++root) {
+  ncclResult_t for_each_root(const Blocks& blocks, FunctionRef<ncclResult_t(int)> call) const {
+    ncclResult_t status = ncclGroupStart();
+    if (status != ncclSuccess) return status;
+    const auto is_sound = [&] { return status == ncclSuccess || status == ncclInProgress; };
+    for (int root = 0; root < group_.size() && is_sound(); ++root) {
       if (!blocks[root].empty()) status = call(root);
     }
     const ncclResult_t ended = ncclGroupEnd();
-    check(status != ncclSuccess ? status : ended);
+    return is_sound() ? ended : status;
   }
 
-  cudaStream_t stream_;  // first: getting it selects the device
-  ncclComm_t comm_;
+  Group& group_;
+  Stream& stream_;
   ncclDataType_t type_;
-  int rank_;
-  int ranks_;
 };
 
 }  // namespace detail::gpu

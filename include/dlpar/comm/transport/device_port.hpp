@@ -43,6 +43,7 @@ class DevicePort {
   /// Afterwards the lender's stream waits for us, so it may go on to overwrite its buffer.
   void take(DevicePort& lender, const std::byte* from, const Buffer& into, const Reduction* how) {
     stream_.wait(*lender.ready_);
+    stream_.connect(lender.stream_.device());
     accept(from, lender.stream_.device() == stream_.device(), into, how);
     consumed_->record();
     lender.stream_.wait(*consumed_);

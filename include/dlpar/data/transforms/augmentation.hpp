@@ -6,6 +6,7 @@
 #include <concepts>
 #include <cstring>
 #include <span>
+#include <type_traits>
 
 #include <dlpar/core/random.hpp>
 #include <dlpar/core/shape.hpp>
@@ -71,7 +72,8 @@ inline ImagePart draw_image_part(const Augmentation& how, Index height, Index wi
 }
 
 /// Moves `values` towards their end by `distance`, which may be negative, and fills with 0.
-template <std::floating_point Scalar>
+template <class Scalar>
+  requires std::is_arithmetic_v<Scalar>
 void slide(std::span<Scalar> values, Index distance) {
   if (distance == 0) return;
   const Index gap = std::abs(distance);
@@ -83,7 +85,8 @@ void slide(std::span<Scalar> values, Index distance) {
 }
 
 /// In place, on planes of `height` by `width`.
-template <std::floating_point Scalar>
+template <class Scalar>
+  requires std::is_arithmetic_v<Scalar>
 void flip_and_shift(const Augmentation& how, std::span<Scalar> image, Index height, Index width,
                     Random key) {
   const Random random = key.fork(1);

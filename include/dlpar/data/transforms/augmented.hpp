@@ -75,6 +75,29 @@ class Augmented {
     source_.read_target(sample, target);
   }
 
+  // For the library.
+  using ByteReader = Augmented;
+  /// None if the source normalises too: the 0 that fills a shifted image would be no byte.
+  std::optional<detail::ByteScale> byte_scale() const
+    requires detail::ReadsBytes<D>
+  {
+    std::optional<detail::ByteScale> scale = source_.byte_scale();
+    if (!scale || !scale->only_divides()) return std::nullopt;
+    scale->planes = image_[0] == 3 ? 3 : 1;
+    for (Index channel = 0; channel < 3; ++channel) {
+      scale->means.at(channel) = normalisation_.mean[channel];
+      scale->factors.at(channel) = 1 / normalisation_.deviation[channel];
+    }
+    return scale;
+  }
+  void read_bytes(Index sample, std::span<std::uint8_t> bytes, std::optional<Random> random) const
+    requires detail::ReadsBytes<D>
+  {
+    if (!random) return source_.read_bytes(sample, bytes, random);
+    source_.read_bytes(sample, bytes, random->fork(-1));
+    detail::flip_and_shift(augmentation_, bytes, image_[1], image_[2], *random);
+  }
+
  private:
   D source_;
   Augmentation augmentation_;

@@ -60,6 +60,21 @@ class ChannelsLast {
     source_.read_target(sample, target);
   }
 
+  // For the library.
+  using ByteReader = ChannelsLast;
+  std::optional<detail::ByteScale> byte_scale() const
+    requires detail::ReadsBytes<D>
+  {
+    const std::optional<detail::ByteScale> scale = source_.byte_scale();
+    return scale && scale->only_divides() ? scale : std::nullopt;
+  }
+  void read_bytes(Index sample, std::span<std::uint8_t> bytes, std::optional<Random> random) const
+    requires detail::ReadsBytes<D>
+  {
+    source_.read_bytes(sample, scratch_for(bytes), random);
+    move_channels_first(bytes);
+  }
+
  private:
   /// The thread's own, so that a read allocates nothing.
   template <class Scalar>

@@ -23,6 +23,9 @@ class Cifar : public ArrayDataset<std::uint8_t, Index> {
 
   const std::vector<std::string>& class_names() const { return class_names_; }
 
+  // For the library.
+  using ByteReader = Cifar;
+
  private:
   std::vector<std::string> class_names_;
 };

@@ -8,6 +8,7 @@
 
 #include <dlpar/graph/layer.hpp>
 #include <dlpar/graph/row_stage.hpp>
+#include <dlpar/tensor/buffer.hpp>
 
 namespace dlpar::detail {
 
@@ -37,6 +38,7 @@ class ActivationStage final : public RowStage<B> {
     Values<B> y;
     Values<B> slope;
     Function function;
+    using Arrays = ArraysOf<&Forward::x, &Forward::slope, &Forward::y>;
     std::array<const T*, 2> streams() const { return {y.data(), slope.data()}; }
     DLPAR_HOST_DEVICE void operator()(Index i) const {
       const T given = x[i];
@@ -53,6 +55,7 @@ class ActivationStage final : public RowStage<B> {
     ConstValues<B> dy;
     Values<B> dx;
     Function function;
+    using Arrays = ArraysOf<&Backward::record, &Backward::dy, &Backward::dx>;
     std::array<const T*, 2> streams() const { return {record.data(), dy.data()}; }
     DLPAR_HOST_DEVICE void operator()(Index i) const {
       if constexpr (saves_slope) {
@@ -67,9 +70,11 @@ class ActivationStage final : public RowStage<B> {
   void forward_rows(const Pass<B>& pass, Range rows) override {
     const Values<B> y = this->part(pass.output, rows);
     // A slope that is not wanted goes where the output will replace it, so one loop serves.
-    this->backend_.for_each(
-        std::ssize(y), Forward{this->part(pass.input, rows), y,
-                               pass.saved.empty() ? y : this->part(pass.saved, rows), function_});
+    Values<B> slope;
+    if (saves_slope || !OnDevice<Values<B>>)
+      slope = pass.saved.empty() ? y : this->part(pass.saved, rows);
+    this->backend_.for_each(std::ssize(y),
+                            Forward{this->part(pass.input, rows), y, slope, function_});
   }
 
   void backward_rows(const Pass<B>& pass, Range rows) override {

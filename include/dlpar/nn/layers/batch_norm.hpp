@@ -2,6 +2,7 @@
 
 #include <dlpar/core/settings.hpp>
 #include <dlpar/graph/layer.hpp>
+#include <dlpar/nn/layers/batch_norm_operation.hpp>
 #include <dlpar/nn/layers/batch_norm_stage.hpp>
 
 namespace dlpar {
@@ -12,6 +13,7 @@ struct BatchNorm {
   static constexpr std::string_view name = "BatchNorm";
   static constexpr Divisible divisible = Divisible::channelwise;
   static constexpr detail::FusionOf<BatchNorm> fusion{detail::Fusion::rows};
+  static constexpr bool takes_bfloat16 = true;
 
   /// If positive, each run of this many samples has statistics of its own, and moves the running
   /// ones in its turn.
@@ -60,7 +62,12 @@ struct BatchNorm {
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
-    return std::make_unique<detail::BatchNormStage<B>>(setup, group, momentum, eps);
+    if constexpr (requires { typename B::BatchNorm; }) {
+      return detail::stage_of<detail::NormOperationStage, typename B::BatchNorm>(setup, group,
+                                                                                 momentum, eps);
+    } else {
+      return std::make_unique<detail::BatchNormStage<B>>(setup, group, momentum, eps);
+    }
   }
 };
 

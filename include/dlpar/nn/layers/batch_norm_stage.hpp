@@ -1,13 +1,12 @@
-// With z = (x - mean) / sqrt(variance + eps), and means over a group's samples and pixels:
-//
-//   y = weight z + bias        dx = weight (dy - mean(dy) - z mean(dy z)) / sqrt(variance + eps)
+// `BatchNorm` for a back end with caches; backend/batch_norm.hpp has the formulas.
 //
 // Each pass surveys its rows, which can happen while the layer beside it has them in cache, and
 // then finishes them.
 #pragma once
 
+#include <dlpar/backend/batch_norm.hpp>
+#include <dlpar/backend/clamp.hpp>
 #include <dlpar/core/math.hpp>
-#include <dlpar/graph/clamp.hpp>
 #include <dlpar/nn/layers/batch_statistics.hpp>
 
 namespace dlpar::detail {
@@ -62,26 +61,14 @@ class BatchNormStage final : public RowStage<B> {
     }
   };
 
-  /// The running variance is unbiased, so a single value says nothing about it. It would also make
-  /// the mean far noisier than whole groups do, unless those are only pairs.
   struct Track {
     ConstValues<B> mean;
     ConstValues<B> variance;
-    Values<B> running_mean;
-    Values<B> running_variance;
-    Wide<T> momentum;
+    RunningStatistics<T> running;
     T count;
-    bool comes_in_pairs;
-    DLPAR_HOST_DEVICE void operator()(Index c) const {
-      if (count > 1 || comes_in_pairs) move(running_mean[c], mean[c]);
-      if (count > 1) move(running_variance[c], variance[c] * (count / (count - 1)));
-    }
 
-    /// A step that is rounded away would leave the mean of a constant channel short for ever, by an
-    /// amount that its vanishing variance magnifies.
-    DLPAR_HOST_DEVICE void move(T& running, T measured) const {
-      const auto moved = static_cast<T>((1 - momentum) * running + momentum * measured);
-      running = moved == running && momentum > 0 ? std::nextafter(running, measured) : moved;
+    DLPAR_HOST_DEVICE void operator()(Index c) const {
+      running.track(c, mean[c], variance[c], count);
     }
   };
 
@@ -141,9 +128,11 @@ class BatchNormStage final : public RowStage<B> {
     const bool comes_in_pairs = groups.chunk > 0 ? group_ == 2 : groups.size == 2;
     for (Index group = 0; group < groups.count(); ++group) {
       set(pass, group, statistics.mean(group), statistics.variance(group));
-      backend_.for_each(width_, Track{statistics.mean(group), statistics.variance(group),
-                                      parameters_[2].statistic, parameters_[3].statistic, momentum_,
-                                      static_cast<T>(groups.all_rows(group)), comes_in_pairs});
+      backend_.for_each(width_, Track{statistics.mean(group),
+                                      statistics.variance(group),
+                                      {parameters_[2].statistic.data(),
+                                       parameters_[3].statistic.data(), momentum_, comes_in_pairs},
+                                      static_cast<T>(groups.all_rows(group))});
     }
   }
 

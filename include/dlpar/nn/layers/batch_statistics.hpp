@@ -11,8 +11,8 @@
 #include <array>
 
 #include <dlpar/backend/long_sum.hpp>
+#include <dlpar/backend/variance.hpp>
 #include <dlpar/nn/layers/sample_groups.hpp>
-#include <dlpar/nn/layers/variance.hpp>
 
 namespace dlpar::detail {
 

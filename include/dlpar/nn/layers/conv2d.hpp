@@ -11,6 +11,7 @@ struct Conv2d {
   static constexpr std::string_view name = "Conv2d";
   static constexpr Divisible divisible = Divisible::outputs;
   static constexpr detail::FusionOf<Conv2d> fusion{detail::Fusion::product};
+  static constexpr bool takes_bfloat16 = true;
 
   Index channels = 0;
   Size2 kernel = 0;
@@ -57,7 +58,7 @@ struct Conv2d {
     own.out_channels = setup.outputs.size();
     if (groups > 1) own.groups = own.out_channels / (channels / groups);
     own.epilogue = setup.epilogue;
-    return std::make_unique<detail::OperationStage<B, typename B::Convolution>>(setup, own);
+    return detail::stage_of<detail::OperationStage, typename B::Convolution>(setup, own);
   }
 
   constexpr detail::ConvProblem convolution(const Shape& input) const {

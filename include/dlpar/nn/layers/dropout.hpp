@@ -41,6 +41,8 @@ class DropoutStage final : public RowStage<B> {
   /// Each draw is keyed by the element's logical index in the whole batch.
   struct Draw {
     static constexpr bool is_compute_bound = true;
+    static constexpr bool changes_each_step = true;
+
     Mask mask;
     typename B::template Span<const Index> places;
     Random random;
@@ -58,10 +60,11 @@ class DropoutStage final : public RowStage<B> {
   };
 
   struct Apply {
-    Mask mask;
+    typename B::template Span<const std::uint8_t> mask;
     ConstValues<B> from;
     Values<B> to;
     T scale;
+    using Arrays = ArraysOf<&Apply::mask, &Apply::from, &Apply::to>;
     DLPAR_HOST_DEVICE void operator()(Index i) const {
       to[i] = from[i] * (scale * static_cast<T>(int{mask[i]}));
     }

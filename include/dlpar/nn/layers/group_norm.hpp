@@ -17,8 +17,8 @@
 #include <dlpar/core/settings.hpp>
 #include <dlpar/graph/layer.hpp>
 
+#include <dlpar/backend/variance.hpp>
 #include <dlpar/graph/stage.hpp>
-#include <dlpar/nn/layers/variance.hpp>
 
 namespace dlpar {
 namespace detail {

@@ -3,11 +3,11 @@
 //   y = weight z + bias        dx = (g - mean(g) - z mean(g z)) / sqrt(variance + eps)
 #pragma once
 
+#include <dlpar/backend/variance.hpp>
 #include <dlpar/core/math.hpp>
 #include <dlpar/core/settings.hpp>
 #include <dlpar/graph/layer.hpp>
 #include <dlpar/graph/row_stage.hpp>
-#include <dlpar/nn/layers/variance.hpp>
 
 namespace dlpar {
 namespace detail {
@@ -46,6 +46,9 @@ class LayerNormStage final : public RowStage<B> {
       return x[row * width + c] - means[row];
     }
     DLPAR_HOST_DEVICE T z(Index row, Index c) const { return centred(row, c) * scales[row]; }
+    DLPAR_HOST_DEVICE T z_of(T value, Index row) const {
+      return (value - means[row]) * scales[row];
+    }
   };
 
   struct Distance {
@@ -75,10 +78,12 @@ class LayerNormStage final : public RowStage<B> {
   struct Forward {
     Lines lines;
     ConstValues<B> bias;
+    ConstValues<B> x;
     Values<B> y;
-    std::array<const T*, 2> streams() const { return {lines.x.data(), y.data()}; }
+    using Arrays = ArraysOf<&Forward::x, &Forward::y>;
+    std::array<const T*, 2> streams() const { return {x.data(), y.data()}; }
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
-      y[c.index] = lines.weight[c.column] * lines.z(c.row, c.column) + bias[c.column];
+      y[c.index] = lines.weight[c.column] * lines.z_of(x[c.index], c.row) + bias[c.column];
     }
   };
 
@@ -104,14 +109,16 @@ class LayerNormStage final : public RowStage<B> {
 
   struct Backward {
     Lines lines;
+    ConstValues<B> x;
     ConstValues<B> dy;
     ConstValues<B> mean_slope;
     ConstValues<B> mean_slope_times_z;
     Values<B> dx;
+    using Arrays = ArraysOf<&Backward::x, &Backward::dy, &Backward::dx>;
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
       dx[c.index] =
           lines.scales[c.row] * (lines.weight[c.column] * dy[c.index] - mean_slope[c.row] -
-                                 lines.z(c.row, c.column) * mean_slope_times_z[c.row]);
+                                 lines.z_of(x[c.index], c.row) * mean_slope_times_z[c.row]);
     }
   };
 
@@ -127,7 +134,7 @@ class LayerNormStage final : public RowStage<B> {
     backend_.reduce_rows(length_, Square{lines}, Sum{}, T{}, lines.scales);
     backend_.for_each(own.size(), Finish{lines, distances, eps_});
     backend_.for_each_cell({1, own.size(), length_},
-                           Forward{lines, parameters_[1].values, part(pass.output, rows)});
+                           Forward{lines, parameters_[1].values, lines.x, part(pass.output, rows)});
   }
 
   void backward_rows(const Pass<B>& pass, Range rows) override {
@@ -142,8 +149,8 @@ class LayerNormStage final : public RowStage<B> {
     const Values<B> times_z = pass.scratch.subspan(own.size(), own.size());
     backend_.reduce_rows(length_, Slope<false>{lines, dy}, Sum{}, T{}, plain);
     backend_.reduce_rows(length_, Slope<true>{lines, dy}, Sum{}, T{}, times_z);
-    backend_.for_each_cell({1, own.size(), length_},
-                           Backward{lines, dy, plain, times_z, part(pass.input_gradient, rows)});
+    backend_.for_each_cell({1, own.size(), length_}, Backward{lines, lines.x, dy, plain, times_z,
+                                                              part(pass.input_gradient, rows)});
   }
 
   void end_backward(const Pass<B>& pass) override {

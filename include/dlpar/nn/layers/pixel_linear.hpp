@@ -10,6 +10,7 @@ struct PixelLinear {
   static constexpr std::string_view name = "PixelLinear";
   static constexpr Divisible divisible = Divisible::outputs;
   static constexpr detail::FusionOf<PixelLinear> fusion{detail::Fusion::product};
+  static constexpr bool takes_bfloat16 = true;
 
   Index features = 0;
   bool bias = true;

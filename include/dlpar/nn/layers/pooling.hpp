@@ -13,6 +13,7 @@ struct Pool2d {
   static constexpr bool takes_max = Kind == PoolProblem::Kind::max;
   static constexpr std::string_view name = takes_max ? "MaxPool2d" : "AvgPool2d";
   static constexpr Divisible divisible = Divisible::channelwise;
+  static constexpr bool takes_bfloat16 = true;
 
   Size2 kernel = 0;
   Size2 stride = kernel;
@@ -50,7 +51,7 @@ struct Pool2d {
 
   template <Backend B>
   std::unique_ptr<Stage<B>> make_stage(const StageSetup<B>& setup) const {
-    return std::make_unique<OperationStage<B, typename B::Pooling>>(
+    return stage_of<OperationStage, typename B::Pooling>(
         setup, PoolProblem{Kind, image_size(setup.input), setup.inputs.size(), window()});
   }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <dlpar/graph/clamp.hpp>
+#include <dlpar/backend/clamp.hpp>
 #include <dlpar/nn/layers/activation_stage.hpp>
 
 namespace dlpar {

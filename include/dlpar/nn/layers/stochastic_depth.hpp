@@ -23,6 +23,8 @@ class StochasticDepthStage final : public RowStage<B> {
   }
 
   struct Draw {
+    static constexpr bool changes_each_step = true;
+
     Values<B> factors;
     typename B::template Span<const Index> places;
     Random random;
@@ -37,6 +39,7 @@ class StochasticDepthStage final : public RowStage<B> {
     ConstValues<B> factors;
     ConstValues<B> from;
     Values<B> to;
+    using Arrays = ArraysOf<&Apply::from, &Apply::to>;
     DLPAR_HOST_DEVICE void operator()(Cell c) const {
       to[c.index] = from[c.index] * factors[c.matrix];
     }

@@ -120,6 +120,8 @@ struct Logits {
   };
 
   struct Factors {
+    static constexpr bool changes_each_step = true;
+
     Logits z;
     Values<B> of_probability;
     Values<B> of_spread;
@@ -148,6 +150,8 @@ struct Logits {
 
   template <class Loss>
   struct Results {
+    static constexpr bool changes_each_step = true;
+
     Logits z;
     Values<B> losses;
     Values<B> ranks;

@@ -40,6 +40,8 @@ struct EachElementsLoss {
 
   struct Derivative {
     static constexpr bool is_compute_bound = Rule::is_compute_bound;
+    static constexpr bool changes_each_step = true;
+
     EachElementsLoss terms;
     Values<B> gradient;
     T scale;

@@ -17,6 +17,7 @@ struct FewClasses {
   static constexpr Index most = 64;
   static constexpr Index lanes = OnDevice<Values<B>> ? 1 : 16;
   static constexpr bool is_compute_bound = true;
+  static constexpr bool changes_each_step = true;
 
   static bool suits(const LossPass<B, Index>& pass) { return !pass.is_split && pass.width <= most; }
 

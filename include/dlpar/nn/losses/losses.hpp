@@ -105,6 +105,8 @@ class LossSum {
   }
 
   struct AddRows {
+    static constexpr bool changes_each_step = true;
+
     ConstValues<B> from;
     Values<B> to;
     Index stride;

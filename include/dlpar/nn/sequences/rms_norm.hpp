@@ -9,11 +9,11 @@
 #include <string_view>
 #include <vector>
 
+#include <dlpar/backend/variance.hpp>
 #include <dlpar/core/math.hpp>
 #include <dlpar/core/settings.hpp>
 #include <dlpar/graph/layer.hpp>
 #include <dlpar/graph/row_stage.hpp>
-#include <dlpar/nn/layers/variance.hpp>
 
 namespace dlpar {
 namespace detail {

@@ -18,10 +18,10 @@ struct OnStream : thrust::execution_policy<OnStream> {
 template <class Iterator, class Size, class Function>
 Iterator for_each_n(OnStream& policy, Iterator first, Size count, Function function) {
   static_assert(std::is_trivially_copyable_v<Function>, "a kernel's argument is copied as bytes");
-  // Backwards, since threads have no order.
-  launch(policy.stream, [=] {
-    for (Size i = count - 1; i >= 0; --i) function(first[i]);
-  });
+  static_assert(sizeof(first[0]) == 4, "a kernel counts its threads in 32 bits");
+  stand_in::count(&Counts::threads, count);
+  const auto kernel = [=] { for_each_thread(count, [&](unsigned thread) { function(first[thread]); }); };
+  launch(policy.stream, kernel, Work::kernel);
   return first + count;
 }
 

@@ -1,0 +1,238 @@
+// What only the stand-in can show: NVIDIA's rules, and what a step launches, copies and waits for.
+#include <sstream>
+
+#include "cuda/support.hpp"
+
+namespace rules_test {
+
+using namespace dlpar;
+using namespace dlpar::test;
+
+struct DoesNothing {
+  static constexpr int state_count() { return 0; }
+  template <Backend B>
+  void update(B& /*backend*/, const Update<B>& /*piece*/) const {}
+};
+
+TEST_CASE("a step allocates nothing, searches for nothing, and drains no stream") {
+  if (!stand_in::guards_memory())
+    MESSAGE("Without protection keys, the host is not kept out of device memory.");
+  const auto data = random_samples(cnn.input_shape(), 5, 23);
+  for (const auto& plan : all_plans()) {
+    std::vector<stand_in::Counts> counts;
+    launch({.workers = 3}, [&](Group& world) {
+      GpuRun{detail::GraphBuilder<Gpu>(cnn)}
+          .make(world, plan.second)
+          .fit(data, {.epochs = 3, .batch = 9}, OnEpoch{[&](const Progress&) {
+                 world.barrier();
+                 if (world.rank() == 0) counts.push_back(stand_in::counts());
+                 world.barrier();
+               }});
+    });
+    INFO(plan.first);
+    CHECK(counts[0].allocations > 0);
+    CHECK(counts[2].allocations == counts[0].allocations);
+    CHECK(counts[2].searches == counts[0].searches);
+    CHECK(counts[2].drains == counts[0].drains);
+  }
+}
+
+TEST_CASE("the comparison notices a missing wait, or a transposed or flipped operand") {
+  using enum stand_in::Fault;
+  constexpr auto net = Sequential{Input{1, 4, 4}, Conv2d{1, 3}, Flatten{}, Linear{4}};
+  for (const stand_in::Fault fault :
+       {none, ignores_event_syncs, ignores_transposes, flips_filters}) {
+    if (fault == flips_filters && detail::gpu::open_cudnn == nullptr) continue;
+    with({.schedule = stand_in::Schedule::lazy, .fault = fault}, [&] {
+      on_one_worker([&](Group& world) {
+        auto trainer = GpuRun{detail::GraphBuilder<Gpu>(net)}.make(world, DataParallel<>{});
+        const std::vector loss{trainer.step(random_samples(net.input_shape(), 4, 4)).loss()};
+        auto on_cpu = Run{Layers(net)}.make(world, DataParallel<>{});
+        const std::vector wanted{on_cpu.step(random_samples(net.input_shape(), 4, 4)).loss()};
+        CHECK((relative_error(loss, wanted) < 1e-10) == (fault == none));
+      });
+    });
+  }
+  with({.schedule = stand_in::Schedule::lazy, .fault = ignores_stream_waits}, [] {
+    launch({.workers = 2}, [](Group& world) {
+      Gpu gpu({}, world.local_rank());
+      world.use(gpu.stream());
+      const DeviceTensor<double> value(gpu, Tensor<double>({1}, {3}));
+      gpu.for_each(1, detail::ScaleBy<DeviceSpan<double>>{value.span(), 2.0 + world.rank()});
+      Ring::broadcast(world, value);
+      if (world.rank() == 1) CHECK(value.to_host()(0) != 6);
+      world.barrier();
+    });
+  });
+}
+
+TEST_CASE("no device, no memory and no algorithm are clear errors") {
+  with({.devices = 0}, [] {
+    check_throws<DeviceError>([] { const Gpu gpu; }, {"there is no CUDA device", "driver"});
+  });
+  with({.largest_allocation = 33 << 20}, [] {
+    const GpuRun run{detail::GraphBuilder<Gpu>(Sequential{Input{1}, Linear{1000}}), 9000, 9000};
+    check_throws<DeviceError>([&] { run.on(2, DataParallel<>{}); },
+                              {"out of memory", "smaller batch"});
+  });
+  with({.cudnn_has_engines = {}}, [] {
+    CHECK(error_of_a_step<double>(odd, 2, {}) < 1e-12);
+    check_throws<DeviceError>(
+        [] { error_of_a_step<double>(odd, 2, {.convolution = CudaConvolution::cudnn}); },
+        {"cuDNN"});
+  });
+}
+
+TEST_CASE("TF32 is used only if it is asked for") {
+  for (const CudaConvolution way : {CudaConvolution::automatic, CudaConvolution::im2col}) {
+    for (const bool tf32 : {false, true}) {
+      double error = 0;
+      const long products = counted(&stand_in::Counts::tf32_products, [&] {
+        error = error_of_a_step<float>(Sequential{Input{2, 3, 3}, Conv2d{2, 3}, Flatten{}}, 2,
+                                       {.tf32 = tf32, .convolution = way});
+      });
+      CHECK(products == (tf32 ? 2 : 0));
+      CHECK(error < (tf32 ? 2e-3 : 1e-5));
+    }
+  }
+}
+
+TEST_CASE("a pass that cuDNN cannot do leaves it the others") {
+  if (detail::gpu::open_cudnn == nullptr) return;
+  constexpr auto net = Sequential{Input{2, 6, 6}, Conv2d{3, 3}, Conv2d{2, 3}, Flatten{}};
+  for (int lacking = 0; lacking < 3; ++lacking) {
+    stand_in::Settings settings;
+    settings.cudnn_has_engines.at(lacking) = false;
+    std::ostringstream log;
+    with(settings, [&] {
+      const auto step = [&] {
+        CHECK(error_of_a_step<double>(net, 2, {.algorithm_log = &log}) < 1e-12);
+      };
+      CHECK(counted(&stand_in::Counts::cudnn_products, step) == (lacking == 1 ? 4 : 3));
+    });
+    const std::array fallbacks{"output: im2col", "input's gradient: im2col",
+                               "weight's gradient: im2col"};
+    CHECK(log.str().find(fallbacks.at(lacking)) != std::string::npos);
+    CHECK(log.str().find("cuDNN engine 5") != std::string::npos);
+  }
+}
+
+TEST_CASE("devices copy to each other directly where they can") {
+  const Outcome expected = Run{Layers(cnn)}.alone();
+  for (const bool can : {true, false}) {
+    with({.peers_can_connect = can}, [&] {
+      const auto run = [&] {
+        check_equal(GpuRun{detail::GraphBuilder<Gpu>(cnn)}.on(2, Hybrid<Ring>{}), expected);
+      };
+      CHECK((counted(&stand_in::Counts::copies_through_host, run) == 0) == can);
+    });
+  }
+}
+
+TEST_CASE("temporaries and predictions do not wait for the device") {
+  using stand_in::Counts;
+  Gpu gpu;
+  const DeviceTensor<double> a(gpu, Tensor<double>({1, 1}, {2}));
+  const auto multiply = [&] { gemm(gemm(a, a), a); };
+  CHECK(counted(&Counts::drains, multiply) == 0);
+  CHECK(counted(&Counts::allocations, multiply) == 0);
+  on_one_worker([](Group& world) {
+    auto trainer = GpuRun{detail::GraphBuilder<Gpu>(cnn)}.make(world, DataParallel<>{});
+    const auto data = random_samples(cnn.input_shape(), 5, 12);
+    const auto predict = [&] { trainer.predict(data, {.batch = 2}); };
+    const auto read = [&] { trainer.parameters().get("0.weight"); };
+    predict();
+    read();
+    CHECK(counted(&Counts::drains, predict) == 0);
+    CHECK(counted(&Counts::drains, read) == 1);  // for its own stream
+  });
+}
+
+TEST_CASE("ResNet-50 takes at most 310 kernels, and uploads a byte for each pixel") {
+  const ArrayDataset data{Tensor<std::uint8_t>({128, 3, 64, 64}), Tensor<Index>({128}), 255};
+  for (const bool bfloat16 : {false, true}) {
+    with({.skips_kernels = true}, [&] {
+      on_one_worker([&](Group& world) {
+        auto trainer = make_trainer<DataParallel<>, Cuda<float>>(
+            world, models::resnet50(1000, 64), SoftmaxCrossEntropy{}, Sgd{.momentum = 0.9},
+            {.backend = {.bfloat16 = bfloat16}});
+        const auto step = [&] { trainer.step(data); };
+        CHECK(counted(&stand_in::Counts::kernels, step) <= 310);
+        CHECK(counted(&stand_in::Counts::uploaded_bytes, step) < data.inputs().size() + 30'000);
+      });
+    });
+  }
+}
+
+TEST_CASE("the optimizer is one launch, whose threads take four elements each") {
+  const auto counts_with = [](const auto& optimizer, long stand_in::Counts::* counter) {
+    long count = 0;
+    on_one_worker([&](Group& world) {
+      auto trainer =
+          make_trainer<DataParallel<>, Gpu>(world, bottlenecks, SoftmaxCrossEntropy{}, optimizer);
+      count =
+          counted(counter, [&] { trainer.step(random_samples(bottlenecks.input_shape(), 5, 2)); });
+    });
+    return count;
+  };
+  const long kernels = counts_with(DoesNothing{}, &stand_in::Counts::kernels);
+  CHECK(counts_with(Sgd{.momentum = 0.9}, &stand_in::Counts::kernels) == kernels + 1);
+  CHECK(counts_with(WithAverage{AdamW{}}, &stand_in::Counts::kernels) == kernels + 2);
+  const long threads = counts_with(Sgd{}, &stand_in::Counts::threads) -
+                       counts_with(DoesNothing{}, &stand_in::Counts::threads);
+  CHECK(threads <= bottlenecks.parameter_count() / 4 + 1);
+}
+
+TEST_CASE(
+    "steps that are replayed as graphs follow the rate, the dropout and the count of tokens") {
+  const auto check = [](const auto& net) {
+    const auto data = random_samples(Layers(net), 18);
+    const auto weights_on = [&]<Backend B>(std::type_identity<B> /*backend*/) {
+      std::vector<double> weights;
+      on_one_worker([&](Group& world) {
+        auto trainer = make_trainer<DataParallel<>, B>(
+            world, net, SoftmaxCrossEntropy{}, WithAverage{AdamW{.lr = 0.01, .eps = 1e-4}, 0.5});
+        std::array<stand_in::Graph, 2> graphs;  // There are two sets of pinned buffers.
+        for (Index i = 0; i < 6; ++i) {
+          const auto step = [&] {
+            trainer.step(data.slice({3 * i, 3 * i + 3}), 1.0 / static_cast<double>(i + 1));
+          };
+          i == 0 ? step() : stand_in::through_graph(graphs.at(i % 2), step);
+        }
+        trainer.with_average([&] { weights = all_weights(trainer); });
+      });
+      return weights;
+    };
+    CHECK(relative_error(weights_on(std::type_identity<Gpu>{}),
+                         weights_on(std::type_identity<Cpu<double>>{})) < 1e-10);
+  };
+  check(cnn);
+  check(odd);
+  check(bottlenecks);
+  check(small_gpt);
+}
+
+TEST_CASE("a graph fixes what a kernel gets as its argument") {
+  Gpu gpu;
+  const DeviceTensor<double> value(gpu, Tensor<double>({1}, {1}));
+  stand_in::Graph graph;
+  for (const double factor : {2, 3})
+    stand_in::through_graph(
+        graph, [&] { gpu.for_each(1, detail::ScaleBy<DeviceSpan<double>>{value.span(), factor}); });
+  CHECK(value.to_host()(0) == 4);
+}
+
+TEST_CASE("bfloat16 is refused where there is none") {
+  check_throws<Error>([] { const Gpu gpu({.bfloat16 = true}); }, {"Cuda<float>"});
+  with({.compute_capability = 7}, [] {
+    check_throws<DeviceError>([] { const Cuda<float> gpu({.bfloat16 = true}); },
+                              {"compute capability of 8"});
+  });
+  const auto disagree = [](Group& world) {
+    make_trainer<DataParallel<>, Cuda<float>>(world, cnn, SoftmaxCrossEntropy{}, Sgd{},
+                                              {.backend = {.bfloat16 = world.rank() == 0}});
+  };
+  check_throws<Error>([&] { launch({.workers = 2}, disagree); }, {"bfloat16"});
+}
+
+}  // namespace rules_test
