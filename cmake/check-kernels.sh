@@ -7,29 +7,29 @@ set -u
 
 flags=()
 architecture=()
-skips=0
+previous=
 for word; do
   if ((${#flags[@]} == 0)); then
     [[ ${word##*/} != nvcc ]] || flags=("$word")
-  elif ((skips)); then
-    skips=0
-  else
-    case $word in
-    -o | -MT | -MF) skips=1 ;;
-    -c | -MD) ;;
-    -dc) flags+=(-rdc=true) ;;
-    -arch=* | --generate-code=*)
-      if [[ $word =~ (compute|sm)_([0-9]+[af]?) ]]; then architecture=("-arch=compute_${BASH_REMATCH[2]}"); fi
-      ;;
-    *) flags+=("$word") ;;
-    esac
+  elif [[ $word =~ ^(-arch|--gpu-architecture|-code|-gencode|--generate-code)(=|$) ||
+    $previous =~ ^(-arch|--gpu-architecture|-code|-gencode|--generate-code)$ ]]; then
+    if [[ $word =~ (compute|sm)_([0-9]+[af]?) ]]; then architecture=("-arch=compute_${BASH_REMATCH[2]}"); fi
+  elif [[ $word == -dc ]]; then
+    flags+=(-rdc=true)
+  elif ! [[ $word =~ ^(-c|-G|--device-debug|-MD|-MT|-MF|-o)$ || $previous =~ ^(-MT|-MF|-o)$ ]]; then
+    flags+=("$word")
   fi
+  previous=$word
 done
 ((${#flags[@]})) || exec "$@"
 
 code=$(mktemp)
-# If this fails, so does the command, which says why.
-"${flags[@]}" "${architecture[@]}" -w -ptx -Xcicc -O0 -o "$code" 2>/dev/null
+if ! complaint=$("${flags[@]}" "${architecture[@]}" -w -ptx -Xcicc -O0 -o "$code" 2>&1); then
+  rm -f "$code"
+  "$@" || exit # A mistake in the source is for the command itself to report.
+  echo "error: the kernels cannot be checked; -DDLPAR_CHECK_KERNELS=OFF goes without: $complaint" >&2
+  exit 1
+fi
 # The standard library makes such calls only to throw or to assert.
 callers=$(awk '
   /\.(func|entry)/ && match($0, /_Z[A-Za-z0-9_]*/) { name = substr($0, RSTART, RLENGTH); split("", is_null) }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include <dlpar/cuda.hpp>
+#include <dlpar/dlpar.hpp>
 
 #include "cuda/stand_in/machine.hpp"
 #include "cuda/stand_in/traffic.hpp"

@@ -167,9 +167,8 @@ TEST_CASE("in bfloat16 a CNN follows the loss of float, and is saved and served 
       auto trainer = make_trainer<DataParallel<>, Single>(world, net, SoftmaxCrossEntropy{},
                                                           Sgd{.lr = 0.03, .momentum = 0.8},
                                                           {.backend = options});
-      trainer.fit(data, {.epochs = 4, .batch = 16}, OnEpoch{[&](const Progress& now) {
-                    losses.push_back(now.this_epoch.loss());
-                  }});
+      trainer.fit(data, {.epochs = 6, .batch = 16},
+                  OnEpoch{[&](const Progress& now) { losses.push_back(now.this_epoch.loss()); }});
       io::save_checkpoint(trainer, folder.path() / (options.bfloat16 ? "mixed" : "single"));
       auto on_cpu = make_trainer<DataParallel<>, Cpu<float>>(world, net, SoftmaxCrossEntropy{},
                                                              Sgd{.lr = 0.03, .momentum = 0.8});

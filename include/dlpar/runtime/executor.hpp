@@ -84,9 +84,10 @@ class Executor {
   Index arena_bytes() const { return arena_.bytes(); }
 
   void run(const Request& request) {
+    lanes_.main.begin_batch();
     get_ready(request.purpose, request.batch.size(), request.tokens.size());
     request_ = request;
-    lanes_.main.begin_batch();
+
     if (scorer_ != nullptr) scorer_->begin_batch(program_);
     for (const Section& section : program_.sections) {
       section_end_ = section.instructions.end;

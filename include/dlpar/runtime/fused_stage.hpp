@@ -152,11 +152,10 @@ class FusedStage final : public AnyStage {
   /// Gives each member its part of the pass.
   void deal(const AnyPass& pass, bool is_backward) {
     rows_ = pass.workload.rows(rows_of_sample_);
-    Index scratch = 0;
     Buffer output = pass.output;
     for (Index i = size() - 1; i >= 0; --i) {
       Member& member = members_[i];
-      const Needs& needs = member.needs;
+
       if (!member.kept_output.empty()) output = pass.saved[member.kept_output];
       if (i + 1 < size()) members_[i + 1].pass.inputs[0] = output;
       const Buffer none = pass.output[{}];
@@ -164,13 +163,17 @@ class FusedStage final : public AnyStage {
       member.pass.random = pass.random.fork(member.layer);
       member.pass.output = output;
       member.pass.saved = pass.saved[member.saved];
-      member.pass.scratch = pass.scratch[claim(
-          scratch, is_backward ? needs.backward_scratch : needs.forward_scratch)];
+
       if (!member.joins) member.pass.inputs[1] = member.pass.input_gradients[1] = none;
       if (i == 0) continue;
       member.pass.input_gradients[0] = member.passes_gradient ? pass.output_gradient : none;
       member.pass.accumulates = false;
     }
+    // The product's comes first, where it is as well aligned as its libraries like.
+    Index used = 0;
+    for (Member& member : members_)
+      member.pass.scratch = pass.scratch[claim(
+          used, is_backward ? member.needs.backward_scratch : member.needs.forward_scratch)];
   }
 
   void take_step(Index i, RowStep step, Range rows = {}) {

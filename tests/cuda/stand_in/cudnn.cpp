@@ -179,6 +179,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   void* const work = own(addresses).one<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
   const std::size_t bytes = engines.at(engine).work_bytes;
   require_memory(handle->stream, work, bytes);
+  require(reinterpret_cast<std::uintptr_t>(work) % 256 == 0, "a workspace that is not aligned");
   launch(handle->stream, [=] { std::memset(work, 0xFF, bytes); }, Work::other);
   convolve(handle->stream, *own(plan).operation, own(addresses), engine == on_tensor_cores);
   return CUDNN_STATUS_SUCCESS;

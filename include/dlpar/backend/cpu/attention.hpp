@@ -310,7 +310,7 @@ class Attention {
         problem_(problem),
         bench_size_(AttentionBench<T>(problem, nullptr).scratch.used()) {}
 
-  Index scratch_size() const { return context_.team.size() * bench_size_; }
+  Index scratch_size(Index /*samples*/) const { return context_.team.size() * bench_size_; }
   void forward(const AttentionPass<B>& pass) const {
     for_each_group(pass, &AttentionGroup<B>::forward);
   }

@@ -32,16 +32,23 @@ struct Activate {
   }
 };
 
-/// Takes a gradient back through ReLU, if `y` is not empty, and is a term of the bias's gradient.
 template <class T, class Stored>
-struct UndoActivation {
+struct BiasTerm {
+  DeviceSpan<const Stored> dy;
+
+  DLPAR_HOST_DEVICE std::array<T, 1> operator()(Cell cell) const { return {dy[cell.index]}; }
+};
+
+/// Takes a gradient back through ReLU, and is then a term of the bias's gradient.
+template <class T, class Stored>
+struct UndoRelu {
   DeviceSpan<const Stored> y;
   DeviceSpan<Stored> dy;
-  using Arrays = ArraysOf<&UndoActivation::y, &UndoActivation::dy>;
+  using Arrays = ArraysOf<&UndoRelu::y, &UndoRelu::dy>;
 
   DLPAR_HOST_DEVICE std::array<T, 1> operator()(Cell cell) const {
     const T gradient = dy[cell.index];
-    if (y.empty() || !(T{y[cell.index]} <= 0)) return {gradient};
+    if (!(T{y[cell.index]} <= 0)) return {gradient};
     dy[cell.index] = Stored{};
     return {};
   }
@@ -51,9 +58,11 @@ struct UndoActivation {
 template <class T, class Stored = T>
 void undo_activation(Context<T>& context, const Stack& stack, DeviceSpan<const Stored> y,
                      DeviceSpan<Stored> dy, DeviceSpan<T> bias_gradient) {
-  const UndoActivation<T, Stored> undo{y, dy};
-  if (!bias_gradient.empty()) return context.sum_columns(stack, undo, bias_gradient);
-  if (!y.empty()) context.stream.for_each_cell(stack, undo);
+  const UndoRelu<T, Stored> undo{y, dy};
+  if (bias_gradient.empty())
+    return context.stream.for_each_cell(y.empty() ? Stack{0} : stack, undo);
+  if (y.empty()) return context.sum_columns(stack, BiasTerm<T, Stored>{dy}, bias_gradient);
+  context.sum_columns(stack, undo, bias_gradient);
 }
 
 }  // namespace dlpar::detail::gpu

@@ -1,5 +1,6 @@
-// Attention through cuBLAS, on a tile of one sample's queries at a time. Each product is a batch
-// over the groups, with one head of each. Its scores are [group][query][key].
+// Attention through cuBLAS, on a tile at a time: some queries of some samples, with one head of
+// each group. A product is a batch over one sample's groups. The scores are
+// [sample][group][query][key].
 #pragma once
 
 #include <algorithm>
@@ -19,9 +20,11 @@ class Attention {
       : backend_(backend),
         blas_(backend.context().blas()),
         problem_(problem),
-        most_rows_(problem.groups * std::min(problem.tokens, most_queries)) {}
+        rows_of_sample_(problem.groups * std::min(problem.tokens, most_queries)) {}
 
-  Index scratch_size() const { return 2 * most_rows_ * (problem_.tokens + 1); }
+  Index scratch_size(Index samples) const {
+    return 2 * samples_at_once(samples) * rows_of_sample_ * (problem_.tokens + 1);
+  }
 
   void forward(const AttentionPass<B>& pass) const {
     for_each_tile(pass, [&](const Tile& tile) {
@@ -47,46 +50,52 @@ class Attention {
     });
   }
 
-  /// A row is a query of a group.
+  /// A matrix is a group of a sample, and a row a query of that.
   struct Tile {
     AttentionProblem problem;
     AttentionDropout<T> dropout;  ///< But for its key, which is new in each step.
     const Random* random;
     T scale;
+    Index samples;
     Index queries;
     Index keys;
     Index position;     ///< Of the first query.
     Index head;         ///< Within each group.
     Index first_query;  ///< These two are offsets in their arrays.
     Index first_key;
-    Index log_sums_of_group;
+    Index all_queries;  ///< Of a sample, like the next.
+    Index all_keys;
+    Divisor by_queries;
+    Divisor by_groups;
     DeviceSpan<const T> tokens;
-    DeviceSpan<const Index> place;
+    DeviceSpan<const Index> places;
     DeviceSpan<T> log_sums;
     DeviceSpan<T> scores;
     DeviceSpan<T> gradient;
     DeviceSpan<T> maxima;
     DeviceSpan<T> sums;
 
-    Stack stack() const { return {problem.groups, queries, keys}; }
+    Stack stack() const { return {samples * problem.groups, queries, keys}; }
 
     DLPAR_HOST_DEVICE T score(Index row, Index key) const {
-      const bool is_hidden =
-          (problem.causal && key > position + row % queries) ||
-          (!tokens.empty() && tokens[key] == static_cast<T>(problem.padding_token));
+      const Division in_matrix = by_queries.divide(row);
+      const Index sample = by_groups.divide(in_matrix.quotient).quotient;
+      const bool is_hidden = (problem.causal && key > position + in_matrix.remainder) ||
+                             (!tokens.empty() && tokens[sample * all_keys + key] ==
+                                                     static_cast<T>(problem.padding_token));
       return is_hidden ? hidden_score<T> : scale * scores[row * keys + key];
     }
-
     DLPAR_HOST_DEVICE T factor(Cell c) const {
       if (dropout.p == 0) return 1;
+      const Division group = by_groups.divide(c.matrix);
       AttentionDropout<T> keyed = dropout;
       keyed.random = *random;
-      return keyed.factor(dropout.start_of(place[0], c.matrix * problem.heads_in_group + head),
-                          position + c.row, c.column);
+      return keyed.factor(
+          keyed.start_of(places[group.quotient], group.remainder * problem.heads_in_group + head),
+          position + c.row, c.column);
     }
-
     DLPAR_HOST_DEVICE T& log_sum(Cell c) const {
-      return log_sums[c.matrix * log_sums_of_group + c.row];
+      return log_sums[c.matrix * problem.heads_in_group * all_queries + c.row];
     }
   };
 
@@ -118,8 +127,10 @@ class Attention {
     DeviceSpan<const T> b;
     DLPAR_HOST_DEVICE T operator()(Index row, Index i) const {
       const AttentionProblem& p = tile.problem;
-      const Index at =
-          (row % tile.queries * p.groups + row / tile.queries) * p.heads_in_group * p.head_size + i;
+      const Division in_matrix = tile.by_queries.divide(row);
+      const Division group = tile.by_groups.divide(in_matrix.quotient);
+      const Index token = group.quotient * tile.all_queries + in_matrix.remainder;
+      const Index at = (token * p.groups + group.remainder) * p.heads_in_group * p.head_size + i;
       return a[at] * b[at];
     }
   };
@@ -139,24 +150,34 @@ class Attention {
  private:
   static constexpr Index most_queries = 512;
 
+  static constexpr Index most_scores = Index{16} << 20;
+
+  Index samples_at_once(Index samples) const {
+    return even_length(samples,
+                       std::max<Index>(most_scores / (rows_of_sample_ * problem_.tokens), 1));
+  }
+
   /// With the products of its queries and keys.
   void for_each_tile(const AttentionPass<B>& pass, FunctionRef<void(const Tile&)> work) const {
-    const Index room = most_rows_ * problem_.tokens;
+    const Index at_once = samples_at_once(pass.samples);
+    const Index room = at_once * rows_of_sample_ * problem_.tokens;
     AttentionDropout<T> dropout = pass.dropout;
     const Random random = std::exchange(dropout.random, Random());
-    const std::byte* const key =
+    const std::byte* const placed =
         dropout.p > 0 ? backend_.context().feeder.place(&random, sizeof random) : nullptr;
-    for (Index sample = 0; sample < pass.samples; ++sample) {
+    for (Index sample = 0; sample < pass.samples; sample += at_once) {
       for (Index head = 0; head < problem_.heads_in_group; ++head) {
         for (Index first = 0; first < pass.queries; first += most_queries) {
+          const Index samples = piece(sample, at_once, pass.samples).size();
           const Index queries = piece(first, most_queries, pass.queries).size();
           const Index position = pass.keys - pass.queries + first;
-          const Index rows = problem_.groups * queries;
+          const Index rows = samples * problem_.groups * queries;
           const Tile tile{
               .problem = problem_,
               .dropout = dropout,
-              .random = reinterpret_cast<const Random*>(key),
+              .random = reinterpret_cast<const Random*>(placed),
               .scale = static_cast<T>(problem_.scale()),
+              .samples = samples,
               .queries = queries,
               .keys = problem_.causal ? position + queries : pass.keys,
               .position = position,
@@ -164,9 +185,12 @@ class Attention {
               .first_query =
                   (sample * pass.queries + first) * problem_.width() + head * problem_.head_size,
               .first_key = sample * pass.keys * problem_.key_width(),
-              .log_sums_of_group = problem_.heads_in_group * pass.queries,
+              .all_queries = pass.queries,
+              .all_keys = pass.keys,
+              .by_queries = Divisor(queries),
+              .by_groups = Divisor(problem_.groups),
               .tokens = pass.tokens.subspan(pass.tokens.empty() ? 0 : sample * pass.keys),
-              .place = pass.places.subspan(sample),
+              .places = pass.places.subspan(sample),
               .log_sums =
                   pass.log_sums.subspan((sample * problem_.heads() + head) * pass.queries + first),
               .scores = pass.scratch.first(room),
@@ -182,42 +206,48 @@ class Attention {
 
   void dot_products(const Tile& tile, ConstValues<B> queries, ConstValues<B> keys,
                     Values<B> result) const {
-    blas_.multiply<T>({tile.queries, tile.keys, problem_.head_size, at_queries(tile, queries),
-                       at_keys(tile, keys, true), at_scores(tile, result), false, problem_.groups});
+    for (Index i = 0; i < tile.samples; ++i)
+      blas_.multiply<T>({tile.queries, tile.keys, problem_.head_size, at_queries(tile, i, queries),
+                         at_keys(tile, i, keys, true), at_scores(tile, i, result), false,
+                         problem_.groups});
   }
-
   void sum_over_keys(const Tile& tile, ConstValues<B> scores, ConstValues<B> keys,
                      Values<B> result) const {
-    blas_.multiply<T>({tile.queries, problem_.head_size, tile.keys, at_scores(tile, scores),
-                       at_keys(tile, keys), at_queries(tile, result), false, problem_.groups});
+    for (Index i = 0; i < tile.samples; ++i)
+      blas_.multiply<T>({tile.queries, problem_.head_size, tile.keys, at_scores(tile, i, scores),
+                         at_keys(tile, i, keys), at_queries(tile, i, result), false,
+                         problem_.groups});
   }
-
   void sum_over_queries(const Tile& tile, ConstValues<B> scores, ConstValues<B> queries,
                         Values<B> result) const {
-    blas_.multiply<T>({tile.keys, problem_.head_size, tile.queries, at_scores(tile, scores, true),
-                       at_queries(tile, queries), at_keys(tile, result), true, problem_.groups});
+    for (Index i = 0; i < tile.samples; ++i)
+      blas_.multiply<T>({tile.keys, problem_.head_size, tile.queries,
+                         at_scores(tile, i, scores, true), at_queries(tile, i, queries),
+                         at_keys(tile, i, result), true, problem_.groups});
   }
 
   template <class U>
-  Operand<U> at_queries(const Tile& tile, DeviceSpan<U> all) const {
-    return {all.data() + tile.first_query, problem_.width(), false,
-            problem_.heads_in_group * problem_.head_size};
+  Operand<U> at_queries(const Tile& tile, Index sample, DeviceSpan<U> all) const {
+    return {all.data() + tile.first_query + sample * tile.all_queries * problem_.width(),
+            problem_.width(), false, problem_.heads_in_group * problem_.head_size};
   }
-
   template <class U>
-  Operand<U> at_keys(const Tile& tile, DeviceSpan<U> all, bool transposed = false) const {
-    return {all.data() + tile.first_key, problem_.key_width(), transposed, problem_.head_size};
+  Operand<U> at_keys(const Tile& tile, Index sample, DeviceSpan<U> all,
+                     bool transposed = false) const {
+    return {all.data() + tile.first_key + sample * tile.all_keys * problem_.key_width(),
+            problem_.key_width(), transposed, problem_.head_size};
   }
-
   template <class U>
-  static Operand<U> at_scores(const Tile& tile, DeviceSpan<U> scores, bool transposed = false) {
-    return {scores.data(), tile.keys, transposed, tile.queries * tile.keys};
+  Operand<U> at_scores(const Tile& tile, Index sample, DeviceSpan<U> scores,
+                       bool transposed = false) const {
+    const Index of_group = tile.queries * tile.keys;
+    return {scores.data() + sample * problem_.groups * of_group, tile.keys, transposed, of_group};
   }
 
   B& backend_;
   Blas& blas_;
   AttentionProblem problem_;
-  Index most_rows_;
+  Index rows_of_sample_;  // in a tile, at most
 };
 
 }  // namespace dlpar::detail::gpu

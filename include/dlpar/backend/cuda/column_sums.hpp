@@ -4,7 +4,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cuda/atomic>
 
 #include <dlpar/backend/cuda/stream.hpp>
 #include <dlpar/backend/long_sum.hpp>
@@ -13,7 +12,7 @@ namespace dlpar::detail::gpu {
 
 template <std::floating_point T, int Count>
 struct alignas(Count % 2 == 0 ? 16 : 8) WideSums {
-  DLPAR_HOST_DEVICE void operator+=(const WideSums& more) {
+  DLPAR_HOST_DEVICE void operator+=(WideSums more) {
     DLPAR_UNROLLED
     for (int i = 0; i < Count; ++i) parts[i] += more.parts[i];
   }
@@ -31,6 +30,18 @@ concept ColumnJob = requires(const Job job, Cell cell, Index apart, typename Job
 };
 
 inline constexpr unsigned tree_branches = 16;
+
+/// The last sees all that the others wrote before they came, and leaves the count at 0.
+DLPAR_HOST_DEVICE inline bool is_last_to_arrive(unsigned& arrivals, unsigned members) {
+#ifdef __CUDA_ARCH__
+  __threadfence();
+  if (atomicInc(&arrivals, members - 1) != members - 1) return false;
+  __threadfence();
+  return true;
+#else
+  return (arrivals = (arrivals + 1) % members) == 0;
+#endif
+}
 
 /// A cell's row is one of the threads of a column.
 template <ColumnJob Job>
@@ -54,10 +65,7 @@ struct SumInTree {
       const unsigned first = meeting * tree_branches;
       const unsigned members = count - first < tree_branches ? count - first : tree_branches;
       level[place * lines + line] = own;
-      const cuda::atomic_ref<unsigned, cuda::thread_scope_device> arrived(
-          counts[meeting * lines + line]);
-      if (arrived.fetch_add(1, cuda::memory_order_acq_rel) + 1 < members) return;
-      arrived.store(0, cuda::memory_order_relaxed);
+      if (!is_last_to_arrive(counts[meeting * lines + line], members)) return;
       own = level[first * lines + line];
       for (unsigned i = 1; i < members; ++i) own += level[(first + i) * lines + line];
       level += count * lines;
@@ -81,14 +89,29 @@ struct SumTerms {
   DeviceSpan<T> results;  ///< [matrix][part of the term][column]
 
   DLPAR_HOST_DEVICE Sums sum(Cell cell, Index apart) const {
-    LongSum<T> running[width];
+    constexpr int at_once = 4;
     cell.index = (cell.matrix * stack.rows + cell.row) * stack.columns + cell.column;
-    for (; cell.row < stack.rows; cell.row += apart, cell.index += apart * stack.columns) {
-      const auto parts = term(cell);
-      for (int part = 0; part < width; ++part) running[part].add(parts[part]);
+    Sums sums{};
+    while (cell.row < stack.rows) {
+      T run[width] = {};
+      const auto add_next = [&] {
+        const auto parts = term(cell);
+        for (int part = 0; part < width; ++part) run[part] += parts[part];
+        cell.row += apart;
+        cell.index += apart * stack.columns;
+      };
+      // Without a test between them, the loads of several terms are under way at once.
+      DLPAR_ROLLED
+      for (Index terms = 0; terms < short_run && cell.row < stack.rows; terms += at_once) {
+        if (cell.row + (at_once - 1) * apart >= stack.rows) {
+          add_next();
+          continue;
+        }
+        DLPAR_UNROLLED
+        for (int i = 0; i < at_once; ++i) add_next();
+      }
+      for (int part = 0; part < width; ++part) sums.parts[part] += run[part];
     }
-    Sums sums;
-    for (int part = 0; part < width; ++part) sums.parts[part] = running[part].total();
     return sums;
   }
   DLPAR_HOST_DEVICE void finish(Index matrix, Index column, const Sums& sums) const {

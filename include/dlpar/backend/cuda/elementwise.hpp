@@ -106,6 +106,7 @@ struct EachElement {
       for (unsigned i = 0; i < lanes; ++i) on_packs(places.at(first + i, i));
       packs.store_all(function, places.first + first);
     } else {
+      DLPAR_ROLLED
       for (unsigned i = first; i < count && i < first + lanes; ++i)
         function(places.at(i, places.first + i));
     }

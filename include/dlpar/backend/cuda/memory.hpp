@@ -53,7 +53,7 @@ class BlockCache : public std::enable_shared_from_this<BlockCache> {
   }
 
  private:
-  static constexpr Index most_bytes = Index{256} << 20;
+  static constexpr Index most_bytes = Index{128} << 20;
 
   std::shared_ptr<std::byte> find(Index bytes) {
     const std::lock_guard lock(mutex_);
@@ -61,13 +61,12 @@ class BlockCache : public std::enable_shared_from_this<BlockCache> {
       kept_ -= bytes;
       return std::move(idle.mapped());
     }
-    try {
-      return allocate(Memory::device, device_, bytes);
-    } catch (const DeviceError&) {
+    // What is idle may never be asked for again, such as an arena that has been outgrown.
+    if (kept_ + bytes > most_bytes) {
       idle_.clear();
       kept_ = 0;
-      return allocate(Memory::device, device_, bytes);
     }
+    return allocate(Memory::device, device_, bytes);
   }
 
   void keep(Index bytes, const std::shared_ptr<std::byte>& block) {

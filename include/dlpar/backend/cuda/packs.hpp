@@ -7,11 +7,14 @@
 #include <dlpar/backend/bfloat16.hpp>
 #include <dlpar/backend/cuda/device_span.hpp>
 
-// Only in a loop that is unrolled does an array stay in registers.
+// Only in a loop that is unrolled does an array stay in registers. One that is seldom run is
+// better kept short.
 #ifdef __CUDA_ARCH__
 #define DLPAR_UNROLLED _Pragma("unroll")
+#define DLPAR_ROLLED _Pragma("unroll 1")
 #else
 #define DLPAR_UNROLLED
+#define DLPAR_ROLLED
 #endif
 
 namespace dlpar::detail::gpu {

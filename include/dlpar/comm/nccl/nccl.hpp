@@ -67,8 +67,7 @@ class NcclCall {
     NcclCommunicator& nccl = communicator();
     meet();  // NCCL checks nothing, and cannot tell whom it waits for. Our own messages do both.
     const Turn turn(Turn::launching_nccl);
-    // Or an allocation could come between the launches of two threads.
-    if (group_.size() > group_.processes()) meet();
+    meet();  // Now no allocation can come between the launches of two ranks.
     nccl.launch(stream_, call);
   }
 

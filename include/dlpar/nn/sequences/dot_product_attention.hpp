@@ -23,8 +23,8 @@ class AttentionStage final : public Stage<B> {
 
   Needs prepare(const Workload& workload) override {
     return {.saved = workload.rows(problem_.tokens) * problem_.heads(),
-            .forward_scratch = operation_.scratch_size(),
-            .backward_scratch = operation_.scratch_size()};
+            .forward_scratch = operation_.scratch_size(workload.samples),
+            .backward_scratch = operation_.scratch_size(workload.samples)};
   }
 
   void forward(const Pass<B>& pass) override {
