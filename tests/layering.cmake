@@ -11,7 +11,7 @@ set(also_for_perf/planned_step.hpp backend/cpu)
 set(also_for_plan/work.hpp backend/cpu)
 # The host is the CPU.
 set(also_for_optim/offloaded.hpp backend/cpu)
-set(also_for_comm/nccl/nccl.hpp backend/cuda)
+set(also_for_comm/nccl/communicator.hpp backend/cuda)
 
 function(folder_of header result)
   string(REGEX MATCH "^backend/[a-z]+/|^[a-z]+/" folder ${header})

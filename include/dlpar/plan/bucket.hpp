@@ -26,6 +26,8 @@ inline void bucket_gradients(const Graph& graph, ShardedGraph& sharded, Cadence 
   const Circumstances& circumstances = strategy.circumstances;
   const Index enough = circumstances.communication.bucket_bytes / circumstances.scalar_bytes;
   const Index first_bucket = std::ssize(sharded.buckets);
+  // A larger gradient costs more to store than to apply in launches of its own.
+  constexpr Index most_for_one_launch = Index{4} << 20;
   Index filled = 0;
 
   const auto is_shared = [&](Index p) { return sharded.parameters[p].is_shared(); };
@@ -46,7 +48,8 @@ inline void bucket_gradients(const Graph& graph, ShardedGraph& sharded, Cadence 
     if (!fits_last_bucket(p)) {
       const bool streams = shard.comes_in_pieces() && !shard.replicas &&
                            shard.segments.size() == 1 && !circumstances.needs_norms &&
-                           !circumstances.reproducible && !strategy.updates_together();
+                           !circumstances.reproducible &&
+                           (!strategy.updates_together() || shard.size > most_for_one_launch);
       sharded.buckets.push_back({{}, shard.replicas, cadence, streams});
       filled = 0;
     }
