@@ -8,6 +8,7 @@
 #include <dlpar/io.hpp>
 #include <dlpar/perf.hpp>
 
+#include "budget_flags.hpp"
 #include "fashion_search.hpp"
 #include "parallelism.hpp"
 
@@ -37,9 +38,11 @@ struct MethodFlags {
 struct Settings {
   Cluster cluster;
   MethodFlags method;
+  BudgetFlags budget;
   std::string sampler = "random";
   std::string data = fashion::default_folder;
   std::string journal;
+  std::string earlier;
   std::string csv;
   std::string html;
   std::string save;
@@ -75,16 +78,21 @@ void print_schedule(const tune::Schedule& schedule, bool json) {
 void report(const tune::SearchResult<fashion::Knobs>& result, bool json) {
   const fashion::Knobs& knobs = result.settings;
   if (json) {
-    return print_json({{"trial", result.best.trial},
-                       {"resource", result.best.resource},
-                       {"validation_error", result.best.loss},
-                       {"lr", knobs.lr},
-                       {"momentum", knobs.momentum},
-                       {"decay", knobs.decay},
-                       {"dropout", knobs.dropout},
-                       {"channels", knobs.channels},
-                       {"hidden", knobs.hidden},
-                       {"resource_spent", result.history.resource_spent}});
+    JsonFields fields{{"trial", result.best.trial},
+                      {"resource", result.best.resource},
+                      {"validation_error", result.best.loss},
+                      {"lr", knobs.lr},
+                      {"momentum", knobs.momentum},
+                      {"decay", knobs.decay},
+                      {"dropout", knobs.dropout},
+                      {"channels", knobs.channels},
+                      {"hidden", knobs.hidden},
+                      {"resource_spent", result.history.resource_spent}};
+    if (result.history.has_budget()) {
+      fields.emplace_back("latency", result.best.footprint.seconds);
+      fields.emplace_back("memory_bytes", result.best.footprint.memory_bytes);
+    }
+    return print_json(fields);
   }
   std::cout << "trial " << result.best.trial << " wins, with a validation error of "
             << 100 * result.best.loss << " %\n";
@@ -111,13 +119,18 @@ void search(Group& world, const Settings& settings, fashion::Study study) {
                               .watch = tune::Leaderboard{}};
   if (settings.sampler == "bohb") options.sampler = tune::Bohb{};
   if (!settings.journal.empty()) options.journal = io::journal(settings.journal);
+  if (!settings.earlier.empty()) options.earlier = io::read_search(settings.earlier);
   if (settings.efficiency != 0) {
     const perf::Choice choice = size_trials(world, settings.efficiency);
     options.workers_per_trial = choice.job.workers;
     study.plan = choice.plan;
   }
 
-  const auto result = tune::search(world, fashion::space(), settings.method, study, options);
+  tune::Space space = fashion::space();
+  if (settings.budget.is_given())
+    space = tune::within(settings.budget.on(world), space, fashion::network);
+
+  const auto result = tune::search(world, space, settings.method, study, options);
 
   Group group = world.split(world.rank() / options.workers_per_trial);
   if (world.rank() == 0) {
@@ -157,6 +170,8 @@ int main(int argc, char** argv) {
                     "Or as many as are predicted to keep this");
   command_line.path("--data", settings.data, "Folder with the MNIST-format files");
   command_line.path("--journal", settings.journal, "Folder that keeps the search; goes on from it");
+  command_line.path("--earlier", settings.earlier, "Journal of another search, to start from");
+  settings.budget.add_to(command_line);
   command_line.path("--csv", settings.csv, "Write all results here");
   command_line.path("--html", settings.html, "Write a page of learning curves here");
   command_line.path("--save", settings.save, "Write the winner's weights here, as safetensors");

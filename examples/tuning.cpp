@@ -1,5 +1,5 @@
-// The snippets of docs/tuning.md: a search for a trainer's settings, and one for a trial of your
-// own.
+// The snippets of docs/tuning.md: a search for a trainer's settings, one for a trial of your own,
+// and one under a budget.
 
 #include <cmath>
 #include <filesystem>
@@ -7,6 +7,7 @@
 
 #include <dlpar/dlpar.hpp>
 #include <dlpar/io.hpp>
+#include <dlpar/perf.hpp>
 #include <dlpar/tune.hpp>
 #include <dlpar/tune_io.hpp>
 
@@ -75,6 +76,19 @@ double tune_a_descent(Group& world) {
   return result.settings.lr;
 }
 
+Index tune_for_a_device(Group& world, const std::filesystem::path& folder) {
+  const tune::Space<Knobs> space{tune::log_uniform("lr", &Knobs::lr, 1e-4, 1),
+                                 tune::integer("width", &Knobs::width, 4, 100'000)};
+  const auto make_trial = [](const Knobs& knobs) { return Descent{knobs.lr}; };
+  // clang-format off
+  const auto network = [](const Knobs& knobs) { return Sequential{Input{2}, Linear{knobs.width}, ReLU{}, Linear{2}}; };
+  const tune::Budget budget{.device = perf::device_named("a100"), .batch = 256, .seconds = 50e-6};
+  const auto result = tune::search(world, tune::within(budget, space, network), tune::Hyperband{.max_resource = 27},
+                                   make_trial, {.earlier = io::read_search(folder)});
+  // clang-format on
+  return result.settings.width;
+}
+
 }  // namespace
 
 int main() {
@@ -82,8 +96,10 @@ int main() {
   launch({.workers = 2}, [&](Group& world) {
     const double accuracy = tune_a_trainer(world, folder);
     const double lr = tune_a_descent(world);
+    const Index width = tune_for_a_device(world, folder);
     if (world.rank() == 0)
-      std::cout << "accuracy " << accuracy << "; the best rate is " << lr << '\n';
+      std::cout << "accuracy " << accuracy << "; the best rate is " << lr
+                << "; a width that is fast enough is " << width << '\n';
     if (accuracy < 0.9 || std::abs(lr - 0.5) > 0.1) throw Error("a search has missed its mark");
   });
 }

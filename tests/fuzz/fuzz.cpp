@@ -24,7 +24,7 @@
 #include <dlpar/perf/predict.hpp>
 #include <dlpar/tokenizer.hpp>
 #include <dlpar/tune/bohb.hpp>
-#include <dlpar/tune/files/journal_file.hpp>
+#include <dlpar/tune/files/journal_reader.hpp>
 #include <dlpar/tune/scheduler.hpp>
 
 #include "support/temporary_folder.hpp"
@@ -157,7 +157,8 @@ void fuzz_json(const Path& path, std::string_view /*bytes*/) {
 
 void fuzz_journal(const Path& path, std::string_view bytes) {
   const auto schedule = tune::Hyperband{9}.schedule();
-  detail::Scheduler scheduler({{"x"}}, schedule, tune::Bohb{}, 0);
+  may_refuse([&] { detail::search_in(path, bytes); });
+  detail::Scheduler scheduler({{{"x"}}, schedule.trials(), {.sampler = tune::Bohb{}}}, schedule);
   may_refuse([&] {
     const auto replay = [&](const tune::Evaluation& result) { scheduler.record(result); };
     require(detail::replay_journal(path, bytes, {{"seed", "0"}}, replay) <= bytes.size());

@@ -26,6 +26,12 @@ succeeds "${small[@]}" --workers 2 --workers-per-trial 2 --method asha --trials 
 holds "$(field resource) >= 1"
 succeeds "${small[@]}" --workers 2 --efficiency 0.01 --save weights
 grep -q "workers of a trial: 2" err || fail "not sized: $(cat err)"
+succeeds "${small[@]}" --journal unbounded
+succeeds "${small[@]}" --device v100 --memory 1 --earlier unbounded --html budget.html
+holds "$(field memory_bytes) > 0 && $(field memory_bytes) <= 800000"
+grep -q "latency, ms" budget.html || fail "the page lacks the latency"
+refuses "no settings keep the budget" "${small[@]}" --device v100 --latency 1e-6
+refuses "nowhere" "${small[@]}" --earlier nowhere
 
 flags=("$@")
 ((${#flags[@]})) || flags=(--data data --epochs 27 --max-resource 27)

@@ -3,9 +3,12 @@
 #include <filesystem>
 #include <fstream>
 #include <iomanip>
+#include <limits>
 #include <set>
 #include <string>
+#include <vector>
 
+#include <dlpar/io/formats/chart/axis.hpp>
 #include <dlpar/tune/files/journal.hpp>
 #include <dlpar/tune/files/journal_file.hpp>
 #include <dlpar/tune/files/search_report.hpp>
@@ -61,10 +64,6 @@ std::set<std::string> names_in(const fs::path& folder) {
   std::set<std::string> names;
   for (const auto& entry : fs::directory_iterator(folder)) names.insert(entry.path().filename());
   return names;
-}
-
-bool contains(const std::string& text, std::string_view words) {
-  return text.find(words) != std::string::npos;
 }
 
 History hostile_history() {
@@ -190,6 +189,9 @@ TEST_CASE("a journal of version 1 goes on, also after an editor has saved it") {
   for (const std::string& bytes : {original, edited}) {
     const TemporaryFolder folder;
     folder.write("journal.jsonl", bytes);
+    const auto kept = results_of(io::read_search(folder.path()));
+    CHECK(!kept.empty());
+    CHECK(std::ranges::includes(results_of(whole.result.history), kept));
     const Run resumed = run<Toy>({.journal = io::journal(folder.path())});
     CHECK(resumed.units < whole.units);
     CHECK(resumed.result.history.evaluations.size() == whole.result.history.evaluations.size());
@@ -237,6 +239,25 @@ TEST_CASE("names and failures stay text in the CSV file and on the page") {
   for (const char* words :
        {"=cmd|&#60;b&#62;", "+&#60;script&#62;", "<svg", "trial 1", "2 of 3 trials, 1 failed"})
     CHECK_MESSAGE(contains(page, words), std::string(words));
+}
+
+TEST_CASE("no poor trial decides the axis of the losses") {
+  for (const double poor : {5.0, 1e30, std::numeric_limits<double>::max()}) {
+    for (const double least : {-1.0, 0.0, 0.1}) {
+      const detail::Axis axis =
+          detail::axis_for_the_least("loss", {least + 0.02, poor, least, least + 0.03});
+      CHECK(axis.share_at(least + 0.03) - axis.share_at(least) > 0.7);
+      CHECK(axis.share_at(least) >= 0);
+      CHECK(axis.share_at(least + 0.03) <= 1 + 1e-9);
+    }
+  }
+  for (const std::vector<double>& losses : std::vector<std::vector<double>>{
+           {0}, {1, 1}, {1e-320, 1e308}, {-1e308, 1e308}, {1e-200, 1e200}, {1e305, 1e308}}) {
+    const detail::Axis axis = detail::axis_for_the_least("loss", losses);
+    CHECK(axis.low < axis.high);
+    CHECK(axis.ticks.size() >= 2);
+    CHECK(axis.ticks.size() <= 10);
+  }
 }
 
 TEST_CASE("the leaderboard ends with the best trials in order") {

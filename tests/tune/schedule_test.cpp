@@ -34,6 +34,11 @@ Space<Knobs> knobs() {
           integer("width", &Knobs::width, -1, 2), choice("kind", &Knobs::kind, {"a", "b", "c"})};
 }
 
+Scheduler scheduler_of(const Schedule& schedule, const AnySampler& sampler, std::uint64_t seed,
+                       const std::vector<Dimension>& space = knobs().dimensions()) {
+  return {{space, schedule.trials(), {seed, sampler}}, schedule};
+}
+
 bool always(Index /*trial*/) { return true; }
 
 using LossOf = FunctionRef<double(const Evaluation&)>;
@@ -171,7 +176,7 @@ TEST_CASE("exactly the best of each rung go on, however the results are timed") 
     const AnySampler sampler = round % 2 == 0
                                    ? AnySampler(RandomSampler{})
                                    : Bohb{.candidates = 4, .parallel = draw.between(1, 5)};
-    const Scheduler fresh(knobs().dimensions(), schedule, sampler, round);
+    const Scheduler fresh = scheduler_of(schedule, sampler, round);
     const History history = play(fresh, rough_loss);
     CHECK(results_of(play(fresh, rough_loss, draw.between(2, 50), round)) == results_of(history));
 
@@ -192,7 +197,7 @@ TEST_CASE("a scheduler that is told any first part of the results ends as the un
        {Hyperband{.max_resource = 9, .sweeps = 2}.schedule(), Bohb{.candidates = 4, .parallel = 2}},
        {Asha{9, 3, 1, 20}.schedule(), Bohb{.candidates = 4}}}};
   for (const auto& [schedule, sampler] : searches) {
-    Scheduler resumed(knobs().dimensions(), schedule, sampler, 3);
+    Scheduler resumed = scheduler_of(schedule, sampler, 3);
     const History whole = play(resumed, rough_loss);
     for (const Evaluation& result : whole.evaluations) {
       resumed.record(result);
@@ -202,7 +207,7 @@ TEST_CASE("a scheduler that is told any first part of the results ends as the un
 }
 
 TEST_CASE("ASHA promotes without waiting, and leaves no deserving trial behind") {
-  const Scheduler fresh(knobs().dimensions(), Asha{27, 3, 1, 100}.schedule(), RandomSampler{}, 0);
+  const Scheduler fresh = scheduler_of(Asha{27, 3, 1, 100}.schedule(), RandomSampler{}, 0);
   const History serial = play(fresh, [](const Evaluation& task) { return task.point[0]; });
   CHECK(serial.evaluations[2].rung == 0);
   CHECK(serial.evaluations[3].rung == 1);
@@ -228,8 +233,8 @@ TEST_CASE("BOHB closes in on a minimum, among numbers and choices") {
   const auto late_median = [&](const AnySampler& sampler) {
     std::vector<double> losses;
     for (const std::uint64_t seed : {0, 1, 2}) {
-      const History history =
-          play({space.dimensions(), RandomSearch{1, 100}.schedule(), sampler, seed}, bowl);
+      const History history = play(
+          scheduler_of(RandomSearch{1, 100}.schedule(), sampler, seed, space.dimensions()), bowl);
       for (const Evaluation& one : std::span(history.evaluations).last(40))
         losses.push_back(one.loss);
     }

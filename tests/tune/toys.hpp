@@ -3,6 +3,8 @@
 
 #include <cmath>
 #include <map>
+#include <string>
+#include <string_view>
 #include <utility>
 
 #include <dlpar/tune.hpp>
@@ -37,6 +39,10 @@ inline auto results_of(const tune::History& history) {
   for (const tune::Evaluation& one : history.evaluations)
     results[{one.trial, one.resource}] = {one.loss, one.point};
   return results;
+}
+
+inline bool contains(const std::string& text, std::string_view words) {
+  return text.find(words) != std::string::npos;
 }
 
 }  // namespace dlpar::test

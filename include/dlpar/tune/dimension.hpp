@@ -26,11 +26,22 @@ struct Dimension {
   double high = 1;
   std::vector<std::string> options = {};
 
+  bool operator==(const Dimension&) const = default;
+
   double value_at(double coordinate) const {
     if (kind == Kind::uniform) return std::lerp(low, high, coordinate);
     if (kind == Kind::log_uniform)
       return std::clamp(std::exp(std::lerp(std::log(low), std::log(high), coordinate)), low, high);
     return low + std::min(std::floor(coordinate * (high - low + 1)), high - low);
+  }
+
+  /// The inverse of `value_at`, for a value from `low` to `high`.
+  double coordinate_of(double value) const {
+    if (kind == Kind::integer || kind == Kind::choice)
+      return (value - low + 0.5) / (high - low + 1);
+    if (low == high) return 0.5;
+    if (kind == Kind::uniform) return (value - low) / (high - low);
+    return (std::log(value) - std::log(low)) / (std::log(high) - std::log(low));
   }
 
   /// With every digit.

@@ -9,6 +9,7 @@
 #include <dlpar/core/compiled.hpp>
 #include <dlpar/core/finite.hpp>
 #include <dlpar/tune/dimension.hpp>
+#include <dlpar/tune/footprint.hpp>
 #include <dlpar/tune/methods.hpp>
 
 namespace dlpar::tune {
@@ -24,6 +25,7 @@ struct Evaluation {
   double seconds = 0;  ///< Since its last rung.
   std::string failure = {};
   Point point = {};
+  Footprint footprint = {};  ///< As predicted, under a budget.
 
   bool has_failed() const { return !detail::is_finite(loss); }
 
@@ -39,6 +41,10 @@ struct History {
   std::vector<Evaluation> evaluations = {};  ///< In the order in which they ended.
   Index resource_spent = 0;
   bool is_finished = false;
+  Footprint budget = {};        ///< The limits; 0 is none.
+  std::string budget_use = {};  ///< Its batch and device, in words.
+
+  bool has_budget() const { return budget != Footprint{}; }
 
   /// What its trial has trained since the rung before.
   Index cost_of(const Evaluation& result) const {

@@ -12,12 +12,17 @@ namespace dlpar::detail {
 DLPAR_INLINE TextTable leaders_table(const tune::History& history, Index count) {
   TextTable rows{{"trial", "loss", "resource"}};
   for (const tune::Dimension& side : history.dimensions) rows[0].push_back(side.name);
+  if (history.has_budget()) rows[0].insert(rows[0].end(), {"ms", "MB"});
   for (const tune::Evaluation& leader : history.leaders(count)) {
     std::vector<std::string> row{text(leader.trial),
                                  leader.has_failed() ? "failed" : short_text(leader.loss, 4),
                                  text(leader.resource)};
     for (std::size_t i = 0; i < leader.point.size(); ++i)
       row.push_back(history.dimensions[i].short_text_at(leader.point[i]));
+    if (history.has_budget()) {
+      row.push_back(short_text(1e3 * leader.footprint.seconds, 3));
+      row.push_back(short_text(leader.footprint.memory_bytes / 1e6, 3));
+    }
     rows.push_back(std::move(row));
   }
   return rows;

@@ -40,9 +40,11 @@ void with_members(Message& message, Visit visit) {
     visit(message.kind, message.result);
   } else if constexpr (std::same_as<Plain, Order>) {
     visit(message.kind, message.task, message.ended);
+  } else if constexpr (std::same_as<Plain, tune::Footprint>) {
+    visit(message.seconds, message.memory_bytes);
   } else {
-    auto& [trial, bracket, rung, resource, loss, seconds, failure, point] = message;
-    visit(trial, bracket, rung, resource, loss, seconds, failure, point);
+    auto& [trial, bracket, rung, resource, loss, seconds, failure, point, footprint] = message;
+    visit(trial, bracket, rung, resource, loss, seconds, failure, point, footprint);
   }
 }
 

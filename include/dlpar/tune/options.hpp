@@ -20,6 +20,9 @@ struct SearchOptions {
   std::string label = {};
   /// Called after each result and at the end, on a second thread of rank 0: a `Leaderboard`, say.
   std::function<void(const History&)> watch = {};
+  /// A search to start from: a result's `history`, or `io::read_search`. Its best settings are
+  /// tried first, and a sampler that learns goes by its results for the first third of the trials.
+  History earlier = {};
 };
 
 }  // namespace dlpar::tune

@@ -10,17 +10,16 @@
 
 #include <dlpar/core/finite.hpp>
 #include <dlpar/core/function_ref.hpp>
-#include <dlpar/tune/sampler.hpp>
+#include <dlpar/tune/proposer.hpp>
 
 namespace dlpar::detail {
 
 class Scheduler {
  public:
-  Scheduler(std::vector<tune::Dimension> dimensions, tune::Schedule schedule,
-            tune::AnySampler sampler, std::uint64_t seed)
-      : history_{std::move(dimensions), std::move(schedule)},
-        sampler_(std::move(sampler)),
-        random_(seed) {
+  Scheduler(Proposer proposer, tune::Schedule schedule)
+      : history_{proposer.space(), std::move(schedule)}, proposer_(std::move(proposer)) {
+    history_.budget = proposer_.allowed().constraint().limit;
+    history_.budget_use = proposer_.allowed().constraint().use;
     for (const tune::Bracket& rungs : history_.schedule.brackets) {
       const Index first = std::ssize(trials_);
       trials_.resize(first + rungs[0].trials, {.bracket = std::ssize(brackets_)});
@@ -39,12 +38,12 @@ class Scheduler {
     for (Index bracket = first_open_; bracket < std::ssize(brackets_); ++bracket) {
       if (auto promoted = promote(bracket, is_at_hand)) return promoted;
       if (auto fresh = start(bracket)) return fresh;
-      if (sampler_.parallel && !eta()) break;
+      if (proposer_.parallel() && !eta()) break;
     }
     return std::nullopt;
   }
 
-  /// Takes a result, of `next` or from a journal; its `bracket` and `rung` are filled in. Returns
+  /// Takes a result, of `next` or from a journal; its place and footprint are filled in. Returns
   /// the trials that have just lost their last chance to go on.
   std::vector<Index> record(tune::Evaluation result) {
     place(result);
@@ -154,22 +153,18 @@ class Scheduler {
     Index& trial = state.next_trial;
     while (trial < state.trials.end && trials_[trial].rungs_done > 0) ++trial;
     if (trial == state.trials.end) return std::nullopt;
-    const auto known = known_to(trial);
+    auto known = known_to(trial);
     if (!known) return std::nullopt;
-    tune::Point point = sampler_.propose(history_.dimensions, *known, random_.fork(trial));
-    if (!is_point(point, history_.dimensions.size())) {
-      throw Error(text("the sampler ", sampler_.name, " must propose ", history_.dimensions.size(),
-                       " coordinates from 0 to 1"));
-    }
+    tune::Point point = proposer_.propose(trial, std::move(*known));
     return task(trial++, std::move(point));
   }
 
   /// What the sampler is shown for `trial`, or nothing if some of that is still to come.
   std::optional<std::vector<const tune::Evaluation*>> known_to(Index trial) const {
     std::vector<const tune::Evaluation*> known;
-    if (!sampler_.parallel) return known;
+    if (!proposer_.parallel()) return known;
     const Index bracket = trials_[trial].bracket;
-    const Index last = trial - *sampler_.parallel;
+    const Index last = trial - *proposer_.parallel();
     for (Index earlier = brackets_[bracket].trials.begin; earlier <= last && !eta(); ++earlier) {
       if (trials_[earlier].rungs_done == 0) return std::nullopt;
     }
@@ -202,11 +197,12 @@ class Scheduler {
       throw Error(text("the point of trial ", result.trial, " is not in the space"));
     result.bracket = state.bracket;
     result.rung = state.rungs_done;
+    result.footprint = result.rung > 0 ? latest(result.trial)->footprint
+                                       : proposer_.allowed().footprint_of(result.point);
   }
 
   tune::History history_;
-  tune::AnySampler sampler_;
-  Random random_;
+  Proposer proposer_;
   std::vector<TrialState> trials_;
   std::vector<BracketState> brackets_;
   Index first_open_ = 0;

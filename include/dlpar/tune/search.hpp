@@ -51,7 +51,7 @@ struct TrialType {
 
 /// `search`, without the user's types.
 Outcome run_search(Group& world, const std::vector<tune::Dimension>& dimensions,
-                   tune::Schedule schedule, const TrialType& trials,
+                   const Constraint& constraint, tune::Schedule schedule, const TrialType& trials,
                    const tune::SearchOptions& options);
 
 template <class Make, class Settings>
@@ -98,7 +98,7 @@ SearchResult<Settings> search(Group& world, const Space<Settings>& space, const 
     return std::make_unique<Made>(space.at(point), group, make);
   };
   detail::Outcome outcome = detail::run_search(
-      world, space.dimensions(), method.schedule(),
+      world, space.dimensions(), space.constraint(), method.schedule(),
       {.make = make_any, .is_savable = SavableTrial<T>, .is_described = detail::DescribedTrial<T>},
       options);
   return {space.at(outcome.best.point), outcome.best, std::move(outcome.history),

@@ -17,10 +17,11 @@ namespace dlpar::detail {
 
 class SearchRun {
  public:
-  SearchRun(Group& world, std::vector<tune::Dimension> dimensions, tune::Schedule schedule,
-            const tune::SearchOptions& options, bool trials_are_savable)
+  SearchRun(Group& world, std::vector<tune::Dimension> dimensions, const Constraint& constraint,
+            tune::Schedule schedule, const tune::SearchOptions& options, bool trials_are_savable)
       : world_(world),
         history_{std::move(dimensions), std::move(schedule)},
+        constraint_(constraint),
         options_(options),
         disk_(trials_are_savable ? options.journal : tune::Journal{}) {}
 
@@ -72,11 +73,15 @@ class SearchRun {
   }
 
   void open_ledger(const Description& trial) {
+    std::optional<Proposer> proposer;
+    work_patiently<Error>(world_, [&] {
+      if (world_.rank() == 0)
+        proposer.emplace(history_.dimensions, history_.schedule.trials(), options_, constraint_);
+    });
     work_patiently<FileError>(world_, [&] {
-      if (world_.rank() != 0) return;
-      ledger_.emplace(
-          Scheduler(history_.dimensions, history_.schedule, options_.sampler, options_.seed),
-          options_.journal, identity(), trial);
+      if (proposer)
+        ledger_.emplace(Scheduler(std::move(*proposer), history_.schedule), options_.journal,
+                        identity(), trial);
     });
     fail_together<FileError>(world_, [&] {
       if (!disk_ || std::filesystem::exists(disk_.file)) return;
@@ -115,13 +120,16 @@ class SearchRun {
     std::string bytes;
     if (ledger_) {
       history_ = ledger_->scheduler().history();
-      bytes = packed(history_.evaluations) + packed(history_.resource_spent);
+      bytes = packed(history_.evaluations) + packed(history_.resource_spent) +
+              packed(history_.budget) + packed(history_.budget_use);
       ledger_.reset();  // Unlocks the journal before any worker returns.
     }
     bytes = words_of(world_, 0, std::move(bytes));
     std::string_view rest = bytes;
     unpack(history_.evaluations, rest);
     unpack(history_.resource_spent, rest);
+    unpack(history_.budget, rest);
+    unpack(history_.budget_use, rest);
     history_.is_finished = true;
 
     const tune::Evaluation best = history_.leaders(1).at(0);
@@ -137,15 +145,16 @@ class SearchRun {
 
   Group& world_;
   tune::History history_;
+  const Constraint& constraint_;
   const tune::SearchOptions& options_;
   tune::Journal disk_;            // if paused trials wait beside it
   std::optional<Ledger> ledger_;  // on rank 0
 };
 
 DLPAR_INLINE Outcome run_search(Group& world, const std::vector<tune::Dimension>& dimensions,
-                                tune::Schedule schedule, const TrialType& trials,
-                                const tune::SearchOptions& options) {
-  return SearchRun(world, dimensions, std::move(schedule), options, trials.is_savable)
+                                const Constraint& constraint, tune::Schedule schedule,
+                                const TrialType& trials, const tune::SearchOptions& options) {
+  return SearchRun(world, dimensions, constraint, std::move(schedule), options, trials.is_savable)
       .run(trials.make, trials.is_described);
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <dlpar/tune/dimension.hpp>
+#include <dlpar/tune/footprint.hpp>
 
 namespace dlpar::tune {
 
@@ -111,9 +112,19 @@ class Space {
     return all;
   }
 
+  // For the library.
+
+  const detail::Constraint& constraint() const { return constraint_; }
+
+  void constrain(detail::Constraint constraint) {
+    if (constraint_) throw Error("a space takes one budget, and this one has it already");
+    constraint_ = std::move(constraint);
+  }
+
  private:
   std::vector<Setting<Settings>> settings_;
   std::vector<Dimension> dimensions_;
+  detail::Constraint constraint_;
 };
 
 }  // namespace dlpar::tune

@@ -41,7 +41,7 @@ class HtmlPage {
   void heading(std::string_view words) { element("h2", words); }
   void paragraph(std::string_view words) { element("p", words); }
   void warning(std::string_view words) { element("aside", words); }
-  /// Markup from chart.hpp.
+  /// Markup from chart/.
   void figure(const std::string& svg) { body_ += svg + '\n'; }
 
   void table(const TextTable& rows) {

@@ -5,7 +5,8 @@
 #include <utility>
 
 #include <dlpar/core/finite.hpp>
-#include <dlpar/io/formats/chart.hpp>
+#include <dlpar/io/formats/chart/bar_chart.hpp>
+#include <dlpar/io/formats/chart/line_chart.hpp>
 #include <dlpar/io/formats/json.hpp>
 #include <dlpar/perf/files/plan_report.hpp>
 

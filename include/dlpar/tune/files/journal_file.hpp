@@ -35,11 +35,16 @@ inline std::string journal_line(const tune::Evaluation& result) {
   return line.dump() + '\n';
 }
 
-inline void check_heading(const JsonPlace& heading, const SearchIdentity& identity,
-                          const Description& trial) {
+inline Index version_of(const JsonPlace& heading) {
   const auto version = heading.at("dlpar.journal").as<Index>();
   if (version < 1 || version > journal_version)
     throw Error(text("has version ", version, ", but this dlpar reads up to ", journal_version));
+  return version;
+}
+
+inline void check_heading(const JsonPlace& heading, const SearchIdentity& identity,
+                          const Description& trial) {
+  const Index version = version_of(heading);
   for (const auto& [name, value] : identity) {
     const auto saved = heading.at(name).as<std::string>();
     if (saved == as_utf8(value)) continue;
@@ -74,11 +79,8 @@ inline tune::Evaluation evaluation_from(const JsonPlace& line) {
 
 /// Returns how many bytes count: a last line that a kill has cut short does not, and none do
 /// without a heading.
-inline std::size_t replay_journal(const std::filesystem::path& path, std::string_view bytes,
-                                  const SearchIdentity& identity, Replay replay,
-                                  const Description& trial = {}) {
-  const std::string heading = journal_heading(identity, trial);
-  if (bytes.size() < heading.size() && heading.starts_with(bytes)) return 0;
+inline std::size_t read_journal(const std::filesystem::path& path, std::string_view bytes,
+                                FunctionRef<void(const JsonPlace&)> take_heading, Replay replay) {
   bool has_heading = false;
   std::size_t begin = 0;
   for (Index number = 1; begin < bytes.size(); ++number) {
@@ -92,7 +94,7 @@ inline std::size_t replay_journal(const std::filesystem::path& path, std::string
       if (std::exchange(has_heading, true)) {
         replay(evaluation_from(JsonPlace(json)));
       } else {
-        check_heading(JsonPlace(json), identity, trial);
+        take_heading(JsonPlace(json));
       }
     } catch (const Error& error) {
       reject_file(path, "line ", number, ": ", error.what());
@@ -101,16 +103,31 @@ inline std::size_t replay_journal(const std::filesystem::path& path, std::string
   return has_heading ? bytes.size() : 0;
 }
 
+/// `read_journal`, for the search that is to go on with it. A kill may have cut its heading short.
+inline std::size_t replay_journal(const std::filesystem::path& path, std::string_view bytes,
+                                  const SearchIdentity& identity, Replay replay,
+                                  const Description& trial = {}) {
+  const std::string heading = journal_heading(identity, trial);
+  if (bytes.size() < heading.size() && heading.starts_with(bytes)) return 0;
+  return read_journal(
+      path, bytes, [&](const JsonPlace& saved) { check_heading(saved, identity, trial); }, replay);
+}
+
+inline std::string journal_bytes(const std::filesystem::path& path) {
+  const InputFile file(path);
+  require_memory(path, 4 * static_cast<double>(file.size()), "");
+  std::string bytes(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
 class JournalFile final : public OpenJournal {
  public:
   JournalFile(const std::filesystem::path& path, const SearchIdentity& identity,
               const Description& trial, Replay replay)
       : file_(path) {
     if (!file_.try_lock()) reject_file(path, "is in use by a search that is still running");
-    const InputFile old(path);
-    require_memory(path, 4 * static_cast<double>(old.size()), "");
-    std::string bytes(old.size(), '\0');
-    old.read(0, std::as_writable_bytes(std::span(bytes)));
+    std::string bytes = journal_bytes(path);
     Index results = 0;
     const auto count = [&](const tune::Evaluation& result) {
       replay(result);

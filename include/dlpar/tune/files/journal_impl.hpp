@@ -4,6 +4,7 @@
 
 #include <dlpar/tune/files/journal.hpp>
 #include <dlpar/tune/files/journal_file.hpp>
+#include <dlpar/tune/files/journal_reader.hpp>
 
 namespace dlpar::io {
 
@@ -14,6 +15,11 @@ DLPAR_INLINE tune::Journal journal(const std::filesystem::path& folder) {
              const Description& trial, Replay replay) -> std::unique_ptr<OpenJournal> {
             return std::make_unique<JournalFile>(path, identity, trial, replay);
           }};
+}
+
+DLPAR_INLINE tune::History read_search(const std::filesystem::path& folder) {
+  const std::filesystem::path path = journal(folder).file;
+  return detail::search_in(path, detail::journal_bytes(path));
 }
 
 }  // namespace dlpar::io

@@ -10,10 +10,12 @@
 namespace dlpar::io {
 
 /// A row for each trial at each rung, by trial: trial, bracket, resource, loss, seconds, the
-/// settings, and failure. A failed trial has no loss.
+/// settings, under a budget the latency in seconds and memory_bytes, and failure. A failed trial
+/// has no loss.
 DLPAR_INLINE void save_search_csv(const tune::History& history, const std::filesystem::path& path);
 
-/// One page that needs no other file: the best trials, the learning curves, and the failures.
+/// One page that needs no other file: the best trials, the learning curves, the loss against each
+/// setting and against the budget, and the failures.
 DLPAR_INLINE void save_search_html(const tune::History& history, const std::filesystem::path& path,
                                    std::string_view title = "A search");
 

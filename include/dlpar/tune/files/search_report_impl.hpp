@@ -1,59 +1,15 @@
 #pragma once
 
-#include <map>
+#include <cmath>
 #include <string>
 #include <vector>
 
 #include <dlpar/core/finite.hpp>
 #include <dlpar/core/number_text.hpp>
 #include <dlpar/io/atomic_file.hpp>
-#include <dlpar/io/formats/chart.hpp>
 #include <dlpar/io/formats/csv/cell_text.hpp>
+#include <dlpar/tune/files/search_charts.hpp>
 #include <dlpar/tune/files/search_report.hpp>
-
-namespace dlpar::detail {
-
-/// Each trial's, from its first rung.
-inline std::map<Index, std::vector<const tune::Evaluation*>> by_trial(
-    const tune::History& history) {
-  std::map<Index, std::vector<const tune::Evaluation*>> trials;
-  for (const tune::Evaluation& result : history.evaluations)
-    trials[result.trial].push_back(&result);
-  return trials;
-}
-
-/// The best five in colour, over all the others in grey.
-inline std::vector<Curve> learning_curves(const tune::History& history) {
-  constexpr Index coloured = 5;
-  constexpr Index most = 2000;
-  auto trials = by_trial(history);
-  std::vector<Curve> curves;
-  for (const tune::Evaluation& leader : history.leaders(most)) {
-    Curve curve{.name = text("trial ", leader.trial), .is_faint = std::ssize(curves) >= coloured};
-    for (const tune::Evaluation* result : trials[leader.trial]) {
-      if (!result->has_failed())
-        curve.points.push_back({static_cast<double>(result->resource), result->loss});
-    }
-    if (!curve.points.empty()) curves.push_back(std::move(curve));
-  }
-  return curves;
-}
-
-/// The least loss so far, against all the resource so far.
-inline Curve progress_curve(const tune::History& history) {
-  Curve curve{"the least loss so far"};
-  double spent = 0;
-  for (const tune::Evaluation& result : history.evaluations) {
-    spent += static_cast<double>(history.cost_of(result));
-    if (!result.has_failed() && (curve.points.empty() || result.loss < curve.points.back()[1]))
-      curve.points.push_back({spent, result.loss});
-  }
-  if (!curve.points.empty() && curve.points.back()[0] < spent)
-    curve.points.push_back({spent, curve.points.back()[1]});
-  return curve;
-}
-
-}  // namespace dlpar::detail
 
 namespace dlpar::io {
 
@@ -61,7 +17,7 @@ DLPAR_INLINE void save_search_csv(const tune::History& history, const std::files
   using namespace detail;
   std::string csv = "trial,bracket,resource,loss,seconds";
   for (const tune::Dimension& side : history.dimensions) csv += ',' + csv_text(side.name);
-  csv += ",failure\n";
+  csv += history.has_budget() ? ",latency,memory_bytes,failure\n" : ",failure\n";
   for (const auto& [trial, results] : by_trial(history)) {
     for (const tune::Evaluation* result : results) {
       csv += text(trial, ',', result->bracket, ',', result->resource, ',',
@@ -71,6 +27,9 @@ DLPAR_INLINE void save_search_csv(const tune::History& history, const std::files
         const std::optional<double> number = parse_number<double>(value);
         csv += ',' + (number && detail::is_finite(*number) ? value : csv_text(value));
       }
+      if (history.has_budget())
+        csv += text(',', exact_text(result->footprint.seconds), ',',
+                    std::llround(result->footprint.memory_bytes));
       csv += ',' + (result->has_failed() ? csv_text(result->failure) : "") + '\n';
     }
   }
@@ -84,11 +43,29 @@ DLPAR_INLINE void save_search_html(const tune::History& history, const std::file
   page.paragraph(summary_of(history) + '.');
   page.heading("The best trials");
   page.table(leaders_table(history, 10));
+  const TrialDots dots(history);
+  if (history.has_budget()) {
+    page.heading("Loss against the budget");
+    page.paragraph(text("The budget is ", describe(history.budget), " for ", history.budget_use,
+                        ". Latency and memory are predicted, not measured. The line joins the "
+                        "trials that no lighter one beats."));
+    page.figure(
+        dots.against(&tune::Footprint::seconds, "latency, ms", 1e-3, history.budget.seconds));
+    page.figure(dots.against(&tune::Footprint::memory_bytes, "memory, MB", 1e6,
+                             history.budget.memory_bytes));
+  }
   page.heading("Learning curves");
-  page.figure(line_chart(learning_curves(history), "resource of the trial", "loss", Scale::fitted));
-  page.heading("Progress");
+  page.paragraph("Poor results lie above the chart, so that the good ones can be told apart.");
   page.figure(
-      line_chart({progress_curve(history)}, "resource of all trials", "loss", Scale::fitted));
+      line_chart(learning_curves(history), "resource of the trial", "loss", Scale::for_the_least));
+  page.heading("Loss against each setting");
+  page.paragraph(
+      "Each dot is a trial at its best. Rings along the top are those that lie above the chart, in "
+      "red if they failed.");
+  page.figure(dots.against_settings(history.dimensions));
+  page.heading("Progress");
+  page.figure(line_chart({progress_curve(history)}, "resource of all trials", "loss",
+                         Scale::for_the_least));
 
   TextTable failures{{"failure", "trial", "resource"}};
   for (const tune::Evaluation& result : history.evaluations) {
