@@ -1,5 +1,5 @@
-// Records learning curves on Fashion-MNIST, and replays searches on them. searches.py runs the
-// replay beside Optuna's, and draws both.
+// Records learning curves on Fashion-MNIST, and replays searches on a surrogate of them.
+// searches.py fits that, runs the replay beside Optuna's, and draws both.
 
 #include <cmath>
 #include <fstream>
@@ -29,6 +29,7 @@ struct Settings {
   std::string curves = "benchmarks/learning_curves.txt";
   std::string data = fashion::default_folder;
   std::string journal;
+  std::string surrogate;
   Index record = 0;
   Index epochs = 2;
   Index seeds = 50;
@@ -78,39 +79,54 @@ void record(const Settings& settings) {
   });
 }
 
-std::vector<Curve> read_curves(const std::string& path) {
-  std::ifstream file(path);
-  std::vector<Curve> curves;
-  for (std::string line; std::getline(file, line);) {
-    if (line.empty() || line.starts_with('#')) continue;
-    std::istringstream numbers(line);
-    Curve& curve = curves.emplace_back();
-    for (double& coordinate : curve.point) numbers >> coordinate;
-    for (const Index resource : rungs) numbers >> curve.errors[resource];
-    if (!numbers)
-      throw FileError(detail::text(path, ": curve ", curves.size(), " needs 11 numbers"));
+/// The Gaussian processes of surrogate.py, from the numbers that it writes.
+class Surrogate {
+ public:
+  explicit Surrogate(const std::string& path) {
+    std::ifstream file(path);
+    const auto read = [&](std::size_t count) {
+      std::vector<double> numbers(count);
+      for (double& number : numbers) file >> number;
+      if (!file) throw FileError(path + ": is no surrogate; searches.py writes one");
+      return numbers;
+    };
+    std::size_t count = 0;
+    file >> floor_ >> count;
+    while (points_.size() < count) points_.push_back(read(dimensions));
+    for (const Index resource : rungs)
+      fits_[resource] = {read(1)[0], read(dimensions), read(count)};
   }
-  if (curves.empty()) throw FileError(path + ": there are no curves; make some with --record");
-  return curves;
-}
 
-/// The recorded trial that is nearest to a point stands in for it.
-struct Replayed {
-  const Curve* nearest = nullptr;
-
-  Replayed(const std::vector<Curve>& curves, const tune::Point& point) {
-    double least = dimensions + 1;
-    for (const Curve& curve : curves) {
+  double error_at(const tune::Point& point, Index resource) const {
+    const Fit& fit = fits_.at(resource);
+    double sum = fit.mean;
+    for (std::size_t i = 0; i < points_.size(); ++i) {
       double squares = 0;
       for (std::size_t d = 0; d < dimensions; ++d)
-        squares += std::pow(curve.point[d] - point[d], 2);
-      if (squares >= least) continue;
-      least = squares;
-      nearest = &curve;
+        squares += std::pow((point[d] - points_[i][d]) / fit.lengths[d], 2);
+      const double distance = std::sqrt(5 * squares);
+      sum += fit.weights[i] * (1 + distance + distance * distance / 3) * std::exp(-distance);
     }
+    return floor_ + std::exp(sum);
   }
 
-  double train_to(Index resource) const { return nearest->errors.at(resource); }
+ private:
+  struct Fit {
+    double mean;
+    std::vector<double> lengths;
+    std::vector<double> weights;
+  };
+
+  double floor_ = 0;
+  std::vector<tune::Point> points_;
+  std::map<Index, Fit> fits_;
+};
+
+struct Replayed {
+  const Surrogate* surrogate;
+  tune::Point point;
+
+  double train_to(Index resource) const { return surrogate->error_at(point, resource); }
 };
 
 struct Coordinates {
@@ -149,8 +165,8 @@ struct RepeatedHalving {
 };
 
 void replay(const Settings& settings) {
-  const std::vector<Curve> curves = read_curves(settings.curves);
-  const auto make = [&](const Coordinates& at) { return Replayed(curves, at.point); };
+  const Surrogate surrogate(settings.surrogate);
+  const auto make = [&](const Coordinates& at) { return Replayed{&surrogate, at.point}; };
   launch({.workers = 1, .across_processes = false}, [&](Group& world) {
     for (std::uint64_t seed = 0; std::cmp_less(seed, settings.seeds); ++seed) {
       const auto run = [&](const char* name, const tune::Method auto& method,
@@ -160,7 +176,7 @@ void replay(const Settings& settings) {
       };
       // Each gets about 16,000 units.
       const tune::Hyperband hyperband{.max_resource = max_resource, .sweeps = 10};
-      run("random search", tune::RandomSearch{max_resource, 200});
+
       run("successive halving", RepeatedHalving{54});
       run("ASHA", tune::Asha{.max_resource = max_resource, .trials = 4000});
       run("Hyperband", hyperband);
@@ -173,8 +189,9 @@ void replay(const Settings& settings) {
 
 int main(int argc, char** argv) {
   Settings settings;
-  CommandLine command_line("Replays searches on recorded learning curves, or records some.");
-  command_line.path("--curves", settings.curves, "The table");
+  CommandLine command_line("Replays searches on a surrogate of learning curves, or records some.");
+  command_line.path("--curves", settings.curves, "The table that is recorded");
+  command_line.path("--surrogate", settings.surrogate, "What is replayed, from searches.py");
   command_line.count("--seeds", settings.seeds, 1, 1'000'000, "Of the replay");
   command_line.count("--record", settings.record, 1, 100'000,
                      "Trains so many trials, and writes the table");
@@ -182,6 +199,9 @@ int main(int argc, char** argv) {
   command_line.count("--workers", settings.cluster.workers, 1, 4096, "That record");
   command_line.path("--data", settings.data, "Folder with the MNIST-format files");
   command_line.path("--journal", settings.journal, "Folder from which a recording goes on");
-  return command_line.run(argc, argv,
-                          [&] { settings.record > 0 ? record(settings) : replay(settings); });
+  return command_line.run(argc, argv, [&] {
+    if (settings.record > 0) return record(settings);
+    if (settings.surrogate.empty()) throw Error("give --record or --surrogate");
+    replay(settings);
+  });
 }

@@ -1,4 +1,4 @@
-"""Replays our searches and Optuna's on recorded learning curves, and plots what each must spend.
+"""Replays our searches and Optuna's on a surrogate of real training, and plots what each spends.
 
 python benchmarks/searches.py docs/searches.svg
 """
@@ -8,6 +8,7 @@ import json
 import math
 import statistics
 import subprocess
+import tempfile
 from collections import defaultdict
 from pathlib import Path
 
@@ -16,51 +17,43 @@ import numpy as np
 import optuna
 
 import figures
+from surrogate import DIMENSIONS, Surrogate
 
 HERE = Path(__file__).resolve().parent
 PROGRAM = HERE.parent / "build/benchmarks/searches"
-DIMENSIONS = 6
 RUNGS = [1, 3, 9, 27, 81]
 BUDGET = 16_000
-# The targets are the final errors that such shares of the table reach.
-SHARES = [0.05, 0.02, 0.01]
-PLOTTED_SHARE = 0.25
+# The targets are the final errors that such shares of all settings reach.
+SHARES = [1e-2, 1e-3, 1e-4]
+PLOTTED_SHARES = np.geomspace(0.1, min(SHARES), 40).tolist()
 
 # The resource spent and the least error, each time that has fallen.
 Progress = list[tuple[int, float]]
 
 
-class Table:
-    def __init__(self, path: Path) -> None:
-        rows = np.loadtxt(path)
-        self.points, self.errors = rows[:, :DIMENSIONS], rows[:, DIMENSIONS:]
-        self.finals: list[float] = sorted(self.errors[:, -1])
-
-    def nearest_curve(self, point: list[float]) -> list[float]:
-        return list(self.errors[((self.points - point) ** 2).sum(axis=1).argmin()])
-
-    def best(self, share: float) -> list[float]:
-        return self.finals[: max(round(share * len(self.finals)), 1)]
-
-
-def replay_ours(curves: Path, seeds: int) -> dict[str, list[Progress]]:
-    command = [str(PROGRAM), "--curves", str(curves), "--seeds", str(seeds)]
+def replay_ours(surrogate: Surrogate, seeds: int) -> dict[str, list[Progress]]:
+    with tempfile.NamedTemporaryFile() as file:
+        surrogate.write(Path(file.name))
+        command = [str(PROGRAM), "--surrogate", file.name, "--seeds", str(seeds)]
+        lines = subprocess.check_output(command, text=True).splitlines()
     runs = defaultdict(list)
-    for line in subprocess.check_output(command, text=True).splitlines():
+    for line in lines:
         run = json.loads(line)
         runs[run["method"]].append(run["progress"])
     return runs
 
 
-def replay_optuna(table: Table, sampler: optuna.samplers.BaseSampler, seed: int) -> Progress:
+def replay_optuna(
+    surrogate: Surrogate, sampler: optuna.samplers.BaseSampler, seed: int, target: float
+) -> Progress:
     """Like ours, a trial pays only for what it adds, and its error counts at any rung."""
     pruner = optuna.pruners.HyperbandPruner(RUNGS[0], RUNGS[-1], reduction_factor=3)
     # The name decides the brackets.
     study = optuna.create_study(sampler=sampler, pruner=pruner, study_name=str(seed))
     progress, spent = [(0, 1.0)], 0
-    while spent < BUDGET and progress[-1][1] > table.best(min(SHARES))[-1]:
+    while spent < BUDGET and progress[-1][1] > target:
         trial = study.ask()
-        curve = table.nearest_curve([trial.suggest_float(str(d), 0, 1) for d in range(DIMENSIONS)])
+        curve = surrogate.curve_at([trial.suggest_float(str(d), 0, 1) for d in range(DIMENSIONS)])
         for had, resource, error in zip([0, *RUNGS], RUNGS, curve, strict=False):
             spent += resource - had
             if error < progress[-1][1]:
@@ -81,30 +74,34 @@ def needed(runs: list[Progress], target: float) -> list[float]:
     )
 
 
-def print_table(table: Table, runs: dict[str, list[Progress]]) -> None:
-    targets = [table.best(share)[-1] for share in SHARES]
-    print("| |", " | ".join(f"{100 * target:.2f} %" for target in targets), "|")
-    print("| --- " * (len(targets) + 1) + "|")
+def needed_at_random(share: float) -> float:
+    """The median, which needs no replay."""
+    return RUNGS[-1] * math.ceil(math.log(0.5) / math.log(1 - share))
+
+
+def print_table(targets: dict[float, float], runs: dict[str, list[Progress]]) -> None:
+    print("| |", " | ".join(f"{100 * targets[share]:.2f} %" for share in SHARES), "|")
+    print("| --- " * (len(SHARES) + 1) + "|")
+    print("| random search |", " | ".join(str(needed_at_random(share)) for share in SHARES), "|")
     for method, progress in runs.items():
         cells = []
-        for target in targets:
-            costs = needed(progress, target)
+        for share in SHARES:
+            costs = needed(progress, targets[share])
             median = statistics.median(costs)
-            saving = statistics.median(needed(runs["random search"], target)) / median
             quartiles = f"{costs[len(costs) // 4]:.0f} to {costs[3 * len(costs) // 4]:.0f}"
-            cells.append(f"{median:.0f} ({quartiles}), {saving:.1f}x")
+            cells.append(f"{median:.0f} ({quartiles}), {needed_at_random(share) / median:.1f}x")
         print(f"| {method} |", " | ".join(cells), "|")
 
 
-def plot(table: Table, runs: dict[str, list[Progress]], picture: Path) -> None:
+def plot(targets: dict[float, float], runs: dict[str, list[Progress]], picture: Path) -> None:
     figure, axes = plt.subplots(figsize=(7.5, 4), layout="constrained")
-    targets = sorted(set(table.best(PLOTTED_SHARE)[len(table.best(min(SHARES))) - 1 :]))
+    errors = [100 * targets[share] for share in PLOTTED_SHARES]
+    axes.plot(errors, list(map(needed_at_random, PLOTTED_SHARES)), "k", label="random search")
     for method, progress in runs.items():
         axes.plot(
-            [100 * target for target in targets],
-            [statistics.median(needed(progress, target)) for target in targets],
+            errors,
+            [statistics.median(needed(progress, targets[share])) for share in PLOTTED_SHARES],
             "--" if method.startswith("Optuna") else "-",
-            color="black" if method == "random search" else None,
             label=method,
         )
     axes.set(yscale="log", xlabel="validation error to reach, %")
@@ -122,15 +119,19 @@ def main() -> None:
     args = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
 
-    table = Table(args.curves)
-    runs = replay_ours(args.curves, args.seeds)
+    surrogate = Surrogate(args.curves)
+    print(surrogate.quality())
+    finals = surrogate.final_errors(thousands=1000)
+    targets = {share: float(np.quantile(finals, share)) for share in SHARES + PLOTTED_SHARES}
+    runs = replay_ours(surrogate, args.seeds)
     samplers = {"random": optuna.samplers.RandomSampler, "TPE": optuna.samplers.TPESampler}
     for name, sampler in samplers.items():
         runs[f"Optuna's Hyperband, {name}"] = [
-            replay_optuna(table, sampler(seed=seed), seed) for seed in range(args.seeds)
+            replay_optuna(surrogate, sampler(seed=seed), seed, targets[min(SHARES)])
+            for seed in range(args.seeds)
         ]
-    print_table(table, runs)
-    plot(table, runs, args.picture)
+    print_table(targets, runs)
+    plot(targets, runs, args.picture)
 
 
 if __name__ == "__main__":

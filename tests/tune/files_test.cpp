@@ -190,9 +190,9 @@ TEST_CASE("a journal of version 1 goes on, also after an editor has saved it") {
     const TemporaryFolder folder;
     folder.write("journal.jsonl", bytes);
     const auto kept = results_of(io::read_search(folder.path()));
-    CHECK(!kept.empty());
-    CHECK(std::ranges::includes(results_of(whole.result.history), kept));
     const Run resumed = run<Toy>({.journal = io::journal(folder.path())});
+    CHECK(std::ssize(kept) == std::ranges::count(original, '\n') - 1);
+    CHECK(std::ranges::includes(results_of(resumed.result.history), kept));
     CHECK(resumed.units < whole.units);
     CHECK(resumed.result.history.evaluations.size() == whole.result.history.evaluations.size());
     CHECK(resumed.result.settings.x == whole.result.settings.x);
@@ -256,7 +256,7 @@ TEST_CASE("no poor trial decides the axis of the losses") {
     const detail::Axis axis = detail::axis_for_the_least("loss", losses);
     CHECK(axis.low < axis.high);
     CHECK(axis.ticks.size() >= 2);
-    CHECK(axis.ticks.size() <= 10);
+    CHECK(axis.ticks.size() <= 13);
   }
 }
 

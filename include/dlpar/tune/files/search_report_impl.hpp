@@ -55,7 +55,8 @@ DLPAR_INLINE void save_search_html(const tune::History& history, const std::file
                              history.budget.memory_bytes));
   }
   page.heading("Learning curves");
-  page.paragraph("Poor results lie above the chart, so that the good ones can be told apart.");
+  page.paragraph(
+      "Results far above the median are cut off, so that the good ones can be told apart.");
   page.figure(
       line_chart(learning_curves(history), "resource of the trial", "loss", Scale::for_the_least));
   page.heading("Loss against each setting");

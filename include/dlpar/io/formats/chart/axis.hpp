@@ -62,13 +62,23 @@ inline Axis logarithmic_axis(std::string name, double low, double high) {
   Axis axis{std::move(name), drawable(low), std::max(drawable(high), 5 * drawable(low)), true};
   const auto first = static_cast<int>(std::floor(std::log10(axis.low)));
   const auto last = static_cast<int>(std::floor(std::log10(axis.high)));
-  for (int power = first; power <= last; power += (last - first) / 8 + 1) {
-    for (const int factor : {1, 2, 5}) {
+  if (last - first > 2) {
+    for (auto power = static_cast<int>(std::ceil(std::log10(axis.low))); power <= last;
+         power += (last - first) / 8 + 1)
+      axis.ticks.push_back({std::pow(10, power), text(std::pow(10, power))});
+    return axis;
+  }
+  // A short one is widened to round numbers.
+  for (int power = first - 1; power <= last + 1; ++power) {
+    for (const int factor : {1, 2, 3, 5}) {
       const double value = factor * std::pow(10, power);
-      if (value >= axis.low && value <= axis.high && (factor == 1 || last - first < 3))
+      if (value <= axis.low) axis.ticks.clear();
+      if (axis.ticks.empty() || axis.ticks.back().value < axis.high)
         axis.ticks.push_back({value, text(value)});
     }
   }
+  axis.low = axis.ticks.front().value;
+  axis.high = axis.ticks.back().value;
   return axis;
 }
 
