@@ -89,7 +89,8 @@ def print_table(targets: dict[float, float], runs: dict[str, list[Progress]]) ->
             costs = needed(progress, targets[share])
             median = statistics.median(costs)
             quartiles = f"{costs[len(costs) // 4]:.0f} to {costs[3 * len(costs) // 4]:.0f}"
-            cells.append(f"{median:.0f} ({quartiles}), {needed_at_random(share) / median:.1f}x")
+            cell = f"{median:.0f} ({quartiles}), {needed_at_random(share) / median:.1f}x"
+            cells.append("more" if median == math.inf else cell.replace("inf", "more"))
         print(f"| {method} |", " | ".join(cells), "|")
 
 

@@ -49,7 +49,7 @@ if(DLPAR_BUILD_EXAMPLES)
   add_executable(count_work EXCLUDE_FROM_ALL cuda/count_work.cpp ${stand_in}/traffic.cpp)
   target_link_libraries(count_work PRIVATE cuda_stand_in)
   set_source_files_properties(cuda/count_work.cpp PROPERTIES COMPILE_OPTIONS
-    "-fsanitize=kernel-address;--param=asan-instrumentation-with-call-threshold=0")
+    "-fsanitize=kernel-address;--param=asan-instrumentation-with-call-threshold=0;-Wno-unused-command-line-argument")  # The last is for clang-tidy.
 endif()
 
 if(DLPAR_NVCC)

@@ -162,7 +162,7 @@ TEST_CASE(
         gpu.sum_columns({2, rows, 3}, RowNumber{}, sums.span());
         const Tensor<double> result = sums.to_host();
         for (Index i = 0; i < 6; ++i)
-          CHECK(result.data()[i] == static_cast<double>(rows * (rows - 1) / 2 + rows * i));
+          CHECK(result.data()[i] == static_cast<double>(rows * (rows - 1 + 2 * i)) / 2);
       }
     });
   }
@@ -177,7 +177,7 @@ TEST_CASE("rows of any length are reduced, in order if the operation is unknown"
     gpu.reduce_rows(columns, ColumnNumber{}, TakeLater{}, 0.0, results.span());
     CHECK(results.to_host()(2) == (columns == 0 ? 0 : static_cast<double>(columns + 2)));
     gpu.reduce_rows(columns, ColumnNumber{}, std::plus<>{}, 0.0, results.span());
-    CHECK(results.to_host()(2) == static_cast<double>(columns * (columns + 1) / 2 + 2 * columns));
+    CHECK(results.to_host()(2) == static_cast<double>(columns * (columns + 5)) / 2);
   }
 }
 

@@ -110,10 +110,10 @@ TEST_CASE("an offloaded optimizer leaves the device just the weights, and change
     const auto path = folder.path() / detail::text(i);
     const auto compare = [&](Group& world) {
       // With a budget, no trainer keeps its gradients for one update at the end.
-const auto make = [&](const auto& optimizer) {
-        return make_trainer<Gpu>(
-            plans[i / 2], world, cnn, SoftmaxCrossEntropy{}, optimizer,
-            {.gradients = {4, i % 2 == 0 ? std::optional(0.5) : std::nullopt}, .memory = {.budget_bytes = 1 << 30}});
+      const auto make = [&](const auto& optimizer) {
+        return make_trainer<Gpu>(plans[i / 2], world, cnn, SoftmaxCrossEntropy{}, optimizer,
+                                 {.gradients = {4, i % 2 == 0 ? std::optional(0.5) : std::nullopt},
+                                  .memory = {.budget_bytes = 1 << 30}});
       };
       auto plain = make(adamw);
       auto offloaded = make(Offloaded{adamw});

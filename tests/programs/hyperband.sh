@@ -28,7 +28,7 @@ succeeds "${small[@]}" --workers 2 --efficiency 0.01 --save weights
 grep -q "workers of a trial: 2" err || fail "not sized: $(cat err)"
 succeeds "${small[@]}" --journal unbounded
 succeeds "${small[@]}" --device v100 --memory 1 --earlier unbounded --html budget.html
-holds "$(field memory_bytes) > 0 && $(field memory_bytes) <= 800000"
+holds "$(field memory_bytes) > 0 && $(field memory_bytes) <= 650000"
 grep -q "latency, ms" budget.html || fail "the page lacks the latency"
 refuses "no settings keep the budget" "${small[@]}" --device v100 --latency 1e-6
 refuses "nowhere" "${small[@]}" --earlier nowhere

@@ -79,8 +79,8 @@ TEST_CASE("no trial is over the budget, and the schedule is still filled") {
     for (const Evaluation& result : history.evaluations) {
       const perf::Prediction pass = pass_of(space.at(result.point), batch);
       CHECK(result.footprint == Footprint{pass.step_seconds, pass.memory_bytes});
-      CHECK((budget.seconds == 0 || pass.step_seconds <= 0.8 * budget.seconds));
-      CHECK((budget.memory_bytes == 0 || pass.memory_bytes <= 0.8 * budget.memory_bytes));
+      CHECK((budget.seconds == 0 || pass.step_seconds <= 0.65 * budget.seconds));
+      CHECK((budget.memory_bytes == 0 || pass.memory_bytes <= 0.65 * budget.memory_bytes));
     }
     CHECK(results_of(run(space, options, 3).history) == results_of(history));
   }

@@ -244,7 +244,7 @@ TEST_CASE("names and failures stay text in the CSV file and on the page") {
 TEST_CASE("no poor trial decides the axis of the losses") {
   for (const double poor : {5.0, 1e30, std::numeric_limits<double>::max()}) {
     for (const double least : {-1.0, 0.0, 0.1}) {
-      const detail::Axis axis =
+      const detail::ChartAxis axis =
           detail::axis_for_the_least("loss", {least + 0.02, poor, least, least + 0.03});
       CHECK(axis.share_at(least + 0.03) - axis.share_at(least) > 0.7);
       CHECK(axis.share_at(least) >= 0);
@@ -253,7 +253,7 @@ TEST_CASE("no poor trial decides the axis of the losses") {
   }
   for (const std::vector<double>& losses : std::vector<std::vector<double>>{
            {0}, {1, 1}, {1e-320, 1e308}, {-1e308, 1e308}, {1e-200, 1e200}, {1e305, 1e308}}) {
-    const detail::Axis axis = detail::axis_for_the_least("loss", losses);
+    const detail::ChartAxis axis = detail::axis_for_the_least("loss", losses);
     CHECK(axis.low < axis.high);
     CHECK(axis.ticks.size() >= 2);
     CHECK(axis.ticks.size() <= 13);

@@ -16,7 +16,7 @@ struct Budget {
   Index batch = 1;
   double seconds = 0;       ///< 0 is no limit.
   double memory_bytes = 0;  ///< 0 is the device's, if it has a limit.
-  double headroom = 0.2;    ///< The share of each limit that is kept for the prediction's error.
+  double headroom = 0.35;   ///< The share of each limit that is kept for the prediction's error.
 };
 
 /// The part of `space` in which `network(settings)` is predicted to keep the budget.

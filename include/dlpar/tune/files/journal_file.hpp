@@ -35,7 +35,7 @@ inline std::string journal_line(const tune::Evaluation& result) {
   return line.dump() + '\n';
 }
 
-inline Index version_of(const JsonPlace& heading) {
+inline Index journal_version_of(const JsonPlace& heading) {
   const auto version = heading.at("dlpar.journal").as<Index>();
   if (version < 1 || version > journal_version)
     throw Error(text("has version ", version, ", but this dlpar reads up to ", journal_version));
@@ -44,7 +44,7 @@ inline Index version_of(const JsonPlace& heading) {
 
 inline void check_heading(const JsonPlace& heading, const SearchIdentity& identity,
                           const Description& trial) {
-  const Index version = version_of(heading);
+  const Index version = journal_version_of(heading);
   for (const auto& [name, value] : identity) {
     const auto saved = heading.at(name).as<std::string>();
     if (saved == as_utf8(value)) continue;

@@ -71,7 +71,7 @@ inline tune::Schedule schedule_from(const std::string& words) {
 }
 
 inline Scheduler scheduler_from(const JsonPlace& heading) {
-  version_of(heading);
+  journal_version_of(heading);
   const tune::Schedule schedule = schedule_from(heading.at("brackets").as<std::string>());
   const Index settings = parse_number<Index>(heading.at("settings").as<std::string>()).value_or(0);
   if (settings < 1) throw Error("has no settings");

@@ -53,12 +53,12 @@ inline Curve progress_curve(const tune::History& history) {
   return curve;
 }
 
-inline Axis axis_of(const tune::Dimension& side) {
+inline ChartAxis setting_axis(const tune::Dimension& side) {
   using Kind = tune::Dimension::Kind;
   if (side.kind == Kind::log_uniform) return logarithmic_axis(side.name, side.low, side.high);
   if (side.kind == Kind::uniform || (side.kind == Kind::integer && side.high - side.low > 6))
     return linear_axis(side.name, side.low, side.high);
-  Axis axis{side.name, side.low - 0.5, side.high + 0.5};
+  ChartAxis axis{side.name, side.low - 0.5, side.high + 0.5};
   for (Index step = 0; step <= static_cast<Index>(side.high - side.low); ++step) {
     const double value = side.low + static_cast<double>(step);
     axis.ticks.push_back({value, side.text_at(side.coordinate_of(value))});
@@ -92,8 +92,8 @@ class TrialDots {
     for (std::size_t d = 0; d < space.size(); ++d) {
       const double left = width * static_cast<double>(d % columns);
       if (d > 0 && d % columns == 0) top += height;
-      const Plot plot{axis_of(space[d]), loss_,    left + 56,
-                      left + width - 16, top + 34, top + height - 46};
+      const Plot plot{setting_axis(space[d]), loss_,    left + 56,
+                      left + width - 16,      top + 34, top + height - 46};
       draw(drawing, plot,
            [&](const tune::Evaluation& trial) { return space[d].value_at(trial.point[d]); });
     }
@@ -105,6 +105,7 @@ class TrialDots {
                       double limit) const {
     const auto x_of = [&](const tune::Evaluation& trial) { return trial.footprint.*member / unit; };
     std::vector<double> xs;
+    xs.reserve(best_.size());
     for (const tune::Evaluation& trial : best_) xs.push_back(x_of(trial));
     if (xs.empty()) return "";
     const auto [least, most] = std::ranges::minmax(xs);
@@ -145,16 +146,17 @@ class TrialDots {
   void draw(Drawing& drawing, const Plot& plot,
             FunctionRef<double(const tune::Evaluation&)> x_of) const {
     plot.draw_axes(drawing);
-    for (auto trial = best_.rbegin(); trial != best_.rend(); ++trial) {
+    for (std::size_t place = best_.size(); place-- > 0;) {  // The best come on top.
+      const tune::Evaluation& trial = best_[place];
       const std::string tip =
-          text("trial ", trial->trial, ": ", trial->has_failed() ? "failed" : rounded(trial->loss));
-      const char* shade = shade_of(trial->resource);
-      const double x = plot.across(x_of(*trial));
-      if (is_off(*trial)) {
-        drawing.dot(x, plot.top - 6, 2.5, "white", trial->has_failed() ? Drawing::colour(3) : shade,
+          text("trial ", trial.trial, ": ", trial.has_failed() ? "failed" : rounded(trial.loss));
+      const char* shade = shade_of(trial.resource);
+      const double x = plot.across(x_of(trial));
+      if (is_off(trial)) {
+        drawing.dot(x, plot.top - 6, 2.5, "white", trial.has_failed() ? Drawing::colour(3) : shade,
                     tip);
       } else {
-        drawing.dot(x, plot.down(trial->loss), 3, shade, "none", tip);
+        drawing.dot(x, plot.down(trial.loss), 3, shade, "none", tip);
       }
     }
   }
@@ -172,7 +174,7 @@ class TrialDots {
 
   std::vector<tune::Evaluation> best_;
   std::set<Index> resources_;
-  Axis loss_;
+  ChartAxis loss_;
 };
 
 }  // namespace dlpar::detail

@@ -12,7 +12,7 @@
 
 namespace dlpar::detail {
 
-struct Axis {
+struct ChartAxis {
   struct Tick {
     double value;
     std::string label;
@@ -44,22 +44,22 @@ inline double tick_distance(double range) {
 inline double drawable(double value) { return std::clamp(value, -1e300, 1e300); }
 
 /// Widened to round numbers.
-inline Axis linear_axis(std::string name, double low, double high) {
+inline ChartAxis linear_axis(std::string name, double low, double high) {
   low = drawable(low);
   high = std::max(drawable(high), low + 1e-9 + 1e-4 * std::abs(low));
   const double tick = tick_distance(high - low);
   const double first = std::floor(low / tick);
   const auto count = static_cast<int>(std::ceil(high / tick) - first);
-  Axis axis{std::move(name), first * tick, (first + count) * tick};
+  ChartAxis axis{std::move(name), first * tick, (first + count) * tick};
   for (int i = 0; i <= count; ++i)
     axis.ticks.push_back({(first + i) * tick, text((first + i) * tick)});
   return axis;
 }
 
 /// Linear if the ends are near each other, or not positive.
-inline Axis logarithmic_axis(std::string name, double low, double high) {
+inline ChartAxis logarithmic_axis(std::string name, double low, double high) {
   if (low < 1e-300 || high < 5 * low) return linear_axis(std::move(name), low, high);
-  Axis axis{std::move(name), drawable(low), std::max(drawable(high), 5 * drawable(low)), true};
+  ChartAxis axis{std::move(name), drawable(low), std::max(drawable(high), 5 * drawable(low)), true};
   const auto first = static_cast<int>(std::floor(std::log10(axis.low)));
   const auto last = static_cast<int>(std::floor(std::log10(axis.high)));
   if (last - first > 2) {
@@ -84,7 +84,7 @@ inline Axis logarithmic_axis(std::string name, double low, double high) {
 
 /// For losses, where the least matter. It ends at most three times as far above the least as the
 /// median is, so that no poor result flattens the rest.
-inline Axis axis_for_the_least(std::string name, std::vector<double> values) {
+inline ChartAxis axis_for_the_least(std::string name, std::vector<double> values) {
   if (values.empty()) return linear_axis(std::move(name), 0, 1);
   std::sort(values.begin(), values.end());
   const double least = drawable(values[0]);
@@ -97,8 +97,8 @@ inline Axis axis_for_the_least(std::string name, std::vector<double> values) {
 
 /// Two axes at a place in a drawing.
 struct Plot {
-  Axis x;
-  Axis y;
+  ChartAxis x;
+  ChartAxis y;
   double left = 56;
   double right = Drawing::width - 30;
   double top = 30;

@@ -22,15 +22,19 @@ struct DeviceSegmentedReduce {
     stand_in::require_memory(stream, output, segments * sizeof(T));
     static_assert(sizeof(begins[0]) == 4, "a kernel counts in 32 bits");
     stand_in::require(ends[0] - begins[0] >= 128, "a block of 256 threads for a short segment");
-    stand_in::launch(stream, [=] {
-      for (int segment = 0; segment < segments; ++segment) {
-        decltype(combine(initial, input[0])) result = initial;
-        // Backwards: CUB keeps no order among the terms.
-        for (int i = ends[segment] - 1; i >= begins[segment]; --i)
-          result = combine(result, input[i]);
-        output[segment] = static_cast<T>(result);
-      } }, stand_in::Work::kernel);
- return cudaSuccess;
+    stand_in::launch(
+        stream,
+        [=] {
+          for (int segment = 0; segment < segments; ++segment) {
+            decltype(combine(initial, input[0])) result = initial;
+            // Backwards: CUB keeps no order among the terms.
+            for (int i = ends[segment] - 1; i >= begins[segment]; --i)
+              result = combine(result, input[i]);
+            output[segment] = static_cast<T>(result);
+          }
+        },
+        stand_in::Work::kernel);
+    return cudaSuccess;
   }
 };
 

@@ -20,7 +20,9 @@ Iterator for_each_n(OnStream& policy, Iterator first, Size count, Function funct
   static_assert(std::is_trivially_copyable_v<Function>, "a kernel's argument is copied as bytes");
   static_assert(sizeof(first[0]) == 4, "a kernel counts its threads in 32 bits");
   stand_in::count(&Counts::threads, count);
-  const auto kernel = [=] { for_each_thread(count, [&](unsigned thread) { function(first[thread]); }); };
+  const auto kernel = [=] {
+    for_each_thread(count, [&](unsigned thread) { function(first[thread]); });
+  };
   launch(policy.stream, kernel, Work::kernel);
   return first + count;
 }
