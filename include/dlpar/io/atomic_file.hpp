@@ -79,12 +79,14 @@ class AtomicFile {
   void commit() {
     sync_file(file_, path_);
     FileLock::require_free(path_, own_);
-    if (temporary_.empty()) {
-      take_name([&](const char* name) {
-        return ::linkat(AT_FDCWD, link_to_file().c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
-      });
+    const auto link_as = [&](const char* name) {
+      return ::linkat(AT_FDCWD, link_to_file().c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+    };
+    // Only replacing a file needs a second name, which a kill could leave behind.
+    if (!temporary_.empty() || !link_as(target_.c_str())) {
+      take_name(link_as);
+      if (::rename(temporary_.c_str(), target_.c_str()) != 0) reject_with_errno(path_, "replace");
     }
-    if (::rename(temporary_.c_str(), target_.c_str()) != 0) reject_with_errno(path_, "replace");
     committed_ = true;
     // The new name is durable once its folder is. Some file systems cannot sync a folder.
     const Descriptor folder(::open(parent().c_str(), O_RDONLY | O_CLOEXEC));
